@@ -1,0 +1,50 @@
+# A thin front for CMake. docs/developing.md describes the targets.
+BUILD ?= build
+VENV ?= .venv
+CPUS ?= $(shell getconf _NPROCESSORS_ONLN)
+CMAKE_FLAGS ?=
+PYTEST = TRAINCAST_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -m pytest -q
+
+.PHONY: all demo test test-build test-reference test-frameworks test-system bench install clean
+
+all:
+	@scripts/setup
+	@cmake -S . -B $(BUILD) -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF $(CMAKE_FLAGS) >/dev/null
+	@cmake --build $(BUILD) --parallel $(CPUS) -- --no-print-directory -s
+
+demo: all
+	@scripts/demo $(BUILD)/traincast
+
+test-build:
+	@scripts/setup test
+	@$(MAKE) --no-print-directory all CMAKE_FLAGS="-DTRAINCAST_TESTS=ON $(CMAKE_FLAGS)"
+
+# $(VENV)/NAME.installed stands for the packages of requirements/NAME.txt.
+$(VENV)/%.installed: requirements/%.txt
+	test -x $(VENV)/bin/python || python3 -m venv $(VENV)
+	$(VENV)/bin/python -m pip install -q -r $<
+	touch $@
+
+test: test-build
+	@$(MAKE) --no-print-directory -s $(VENV)/test.installed
+	cd $(BUILD) && ctest --output-on-failure --parallel $(CPUS)
+	$(PYTEST) tests/cli
+
+test-reference: test-build $(VENV)/test.installed
+	$(PYTEST) tests/reference
+
+test-frameworks: test-build $(VENV)/test.installed $(VENV)/frameworks.installed
+	$(PYTEST) tests/frameworks
+
+test-system: test-build $(VENV)/test.installed $(VENV)/frameworks.installed
+	$(PYTEST) tests/system
+
+bench: all $(VENV)/frameworks.installed
+	@status=0; for benchmark in benchmarks/bench_*.py; do \
+	    TRAINCAST_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python $$benchmark || status=1; done; exit $$status
+
+install: all
+	cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,33 @@
+/* The one door for text that people saved. Whatever wrote it, readers get UTF-8 lines without byte-order
+ * marks, carriage returns, colour codes or no-break spaces. Gzip is unpacked. "-" is standard input. */
+#ifndef TC_BASE_INPUT_H
+#define TC_BASE_INPUT_H
+
+#include "base/text.h"
+
+/* The longest line, and the largest file that is read whole. */
+#define TC_MAX_TEXT_BYTES ((size_t)256 << 20)
+
+/* Reads line by line, in memory that follows the longest line. A lone carriage return ends a line too. */
+typedef struct tc_lines tc_lines;
+
+tc_status tc_lines_open(tc_lines **out, const char *path, tc_error *err);
+
+/* The same over bytes that outlive the reader; `name` is for messages. */
+tc_status tc_lines_from_memory(tc_lines **out, const void *bytes, size_t size, const char *name,
+                               tc_error *err);
+
+/* Sets *line to the next line, without its ending, or to NULL at the end. The caller may change the line,
+ * which lasts until the next call. */
+tc_status tc_lines_next(tc_lines *lines, char **line, tc_error *err);
+
+size_t tc_lines_number(const tc_lines *lines);    /* of the last line, from 1 */
+bool tc_lines_unfinished(const tc_lines *lines);  /* the last line had no ending, so it may be cut off */
+const char *tc_lines_name(const tc_lines *lines); /* the path, or "standard input" */
+void tc_lines_close(tc_lines *lines);
+
+/* Append the whole of a file, or of bytes, cleaned in the same way. */
+tc_status tc_input_read(tc_text *out, const char *path, tc_error *err);
+tc_status tc_input_clean(tc_text *out, const void *bytes, size_t size, const char *name, tc_error *err);
+
+#endif

@@ -1,0 +1,44 @@
+/* Accelerators and processors, as their data sheets describe them. */
+#ifndef TC_HARDWARE_DEVICE_H
+#define TC_HARDWARE_DEVICE_H
+
+#include "base/json.h"
+
+typedef enum { TC_VENDOR_NVIDIA, TC_VENDOR_AMD, TC_VENDOR_GOOGLE, TC_VENDOR_CPU, TC_VENDOR_OTHER } tc_vendor;
+
+/* NVIDIA's generations, in order. Another maker's accelerator takes the one that it most resembles. */
+typedef enum {
+    TC_KEPLER,
+    TC_MAXWELL,
+    TC_PASCAL,
+    TC_VOLTA,
+    TC_TURING,
+    TC_AMPERE,
+    TC_ADA,
+    TC_HOPPER,
+    TC_BLACKWELL
+} tc_generation;
+
+/* Rates are a second, in FLOPs and bytes. A rate of 0 means that the part lacks the feature. Every other
+ * figure is positive: the loader works out or assumes what the table leaves empty. */
+typedef struct tc_device {
+    const char *name;
+    const char *architecture;
+    tc_vendor vendor;
+    tc_generation generation;
+    double multiprocessors, clock_hz; /* a CPU's cores */
+    double fp64, fp32;                /* without tensor cores; fp32 is always positive */
+    double tf32, fp16, bf16, fp8;     /* dense, on tensor cores */
+    double memory_bytes;              /* nominal */
+    double bandwidth;                 /* of that memory */
+    double power_w;
+    const char *link;
+    double link_rate; /* to a peer, one way */
+    double host_rate; /* to the host, one way */
+    bool fabric;      /* peers are joined by NVLink or the like, not PCIe */
+    bool hbm;         /* stacked memory, not GDDR */
+    bool consumer;    /* GeForce or Titan: no peer-to-peer copies, no ECC */
+    bool inline_ecc;  /* a server card with GDDR, which gives a sixteenth of it to ECC */
+} tc_device;
+
+#endif

@@ -1,0 +1,235 @@
+#include "model/builder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+tc_status tc_builder_start(tc_builder *builder, const char *name, tc_error *err) {
+    tc_graph *graph = calloc(1, sizeof *graph);
+    *builder = (tc_builder){.graph = graph, .err = err};
+    if (!graph || !(graph->notes = json_array()) || !(graph->name = tc_arena_copy(&graph->arena, name))) {
+        tc_graph_free(graph);
+        builder->graph = NULL;
+        builder->status = tc_no_memory(err);
+    }
+    return builder->status;
+}
+
+int tc_builder_fail(tc_builder *builder, const char *format, ...) {
+    if (builder->status == TC_OK) {
+        tc_text message = {0};
+        va_list args;
+        va_start(args, format);
+        tc_text_vprintf(&message, format, args);
+        va_end(args);
+        builder->status = tc_bad_input(builder->err, "%s", tc_text_string(&message));
+        tc_text_free(&message);
+    }
+    return TC_NO_OP;
+}
+
+static bool allocated(tc_builder *builder, bool ok) {
+    if (!ok && builder->status == TC_OK) {
+        builder->status = tc_no_memory(builder->err);
+    }
+    return builder->status == TC_OK;
+}
+
+static bool has_room(tc_builder *builder, void *items, size_t *capacity, int count, size_t size) {
+    if (count >= TC_MAX_OPS) {
+        tc_builder_fail(builder, "the model is over the limit of %d operators, weights or blocks",
+                        TC_MAX_OPS);
+    }
+    return builder->status == TC_OK &&
+           allocated(builder, tc_reserve(items, capacity, (size_t)count + 1, size));
+}
+
+void tc_builder_begin_block(tc_builder *builder, tc_block block) {
+    enum { MOST_REPEATS = 1000000 };
+    tc_graph *graph = builder->graph;
+    block.name = block.name ? block.name : "";
+    if (block.repeat < 1 || block.repeat > MOST_REPEATS) {
+        tc_builder_fail(builder, "%s repeats %lld times; the valid range is 1 to %d", block.name,
+                        (long long)block.repeat, MOST_REPEATS);
+    }
+    if (builder->status != TC_OK ||
+        !has_room(builder, &graph->blocks, &builder->block_capacity, graph->block_count, sizeof block) ||
+        !allocated(builder, (block.name = tc_arena_copy(&graph->arena, block.name)) != NULL)) {
+        return;
+    }
+    block.first_op = graph->op_count;
+    block.op_count = 0;
+    graph->blocks[graph->block_count++] = block;
+    builder->block_open = true;
+}
+
+void tc_builder_end_block(tc_builder *builder) {
+    builder->block_open = false;
+}
+
+/* What stands outside any block gets one that runs once. */
+static tc_block *current_block(tc_builder *builder) {
+    if (!builder->block_open) {
+        tc_builder_begin_block(builder, (tc_block){.repeat = 1});
+    }
+    return builder->status == TC_OK ? &builder->graph->blocks[builder->graph->block_count - 1] : NULL;
+}
+
+static int64_t checked_elements(tc_builder *builder, const char *name, const tc_shape *shape) {
+    int64_t elements = 1;
+    if (shape->rank < 0 || shape->rank > TC_MAX_RANK) {
+        return tc_builder_fail(builder, "%s has %d axes; the limit is %d", name, shape->rank, TC_MAX_RANK);
+    }
+    for (int i = 0; i < shape->rank; i++) {
+        if (shape->dim[i] < 1) {
+            return tc_builder_fail(builder, "%s has an axis of size %lld; each must be at least 1", name,
+                                   (long long)shape->dim[i]);
+        }
+        if (!tc_multiply(&elements, elements, shape->dim[i])) {
+            return tc_builder_fail(builder,
+                                   "%s has over 2^53 elements; check the model's sizes and its input", name);
+        }
+    }
+    return elements;
+}
+
+int tc_builder_weight(tc_builder *builder, tc_shape shape) {
+    tc_graph *graph = builder->graph;
+    int64_t elements = checked_elements(builder, "a weight", &shape);
+    const tc_block *block = current_block(builder);
+    if (!block || !has_room(builder, &graph->weights, &builder->weight_capacity, graph->weight_count,
+                            sizeof(tc_weight))) {
+        return -1;
+    }
+    graph->weights[graph->weight_count] = (tc_weight){.elements = elements,
+                                                      .copies = block->shares_weights ? 1 : block->repeat,
+                                                      .block = graph->block_count - 1,
+                                                      .active_share = 1,
+                                                      .op = TC_NO_OP};
+    return graph->weight_count++;
+}
+
+static bool is_size(int64_t size) {
+    return size >= 1 && size <= TC_MAX_COUNT;
+}
+
+static bool window_is_valid(const tc_op *op, const tc_shape *input) {
+    const tc_window *window = &op->window;
+    bool valid =
+        window->axes >= 1 && window->axes <= 3 && input->rank > window->axes && op->shape.rank > window->axes;
+    for (int i = 0; valid && i < window->axes; i++) {
+        valid = is_size(window->kernel[i]) && is_size(window->stride[i]);
+    }
+    return valid && (op->kind == TC_OP_POOL || (window->groups >= 1 && input->dim[0] % window->groups == 0 &&
+                                                op->shape.dim[0] % window->groups == 0));
+}
+
+/* What the forecast divides by, or looks up with, must be sound whatever a file said. */
+static bool attributes_are_valid(const tc_graph *graph, const tc_op *op) {
+    const tc_attention *attention = &op->attention;
+    switch (op->kind) {
+    case TC_OP_LINEAR:
+        return is_size(op->linear.inputs) && is_size(op->linear.outputs) && op->linear.experts >= 0;
+    case TC_OP_CONV:
+    case TC_OP_POOL:
+        return window_is_valid(op, &graph->ops[op->inputs[0]].shape);
+    case TC_OP_MATMUL:
+        return is_size(op->matmul_depth);
+    case TC_OP_ATTENTION:
+        return is_size(attention->groups) && is_size(attention->heads) && is_size(attention->kv_heads) &&
+               is_size(attention->key_width) && is_size(attention->value_width) &&
+               is_size(attention->queries) && is_size(attention->keys) && attention->window >= 0;
+    case TC_OP_RECURRENT:
+        return (unsigned)op->recurrent.cell <= TC_CELL_LSTM && is_size(op->recurrent.steps) &&
+               is_size(op->recurrent.inputs) && is_size(op->recurrent.units);
+    case TC_OP_NORM:
+        return (unsigned)op->norm <= TC_NORM_GROUP;
+    case TC_OP_DISPATCH:
+    case TC_OP_COMBINE:
+        return is_size(op->experts);
+    default:
+        return (unsigned)op->kind < TC_OP_KIND_COUNT;
+    }
+}
+
+static bool links_are_valid(const tc_graph *graph, const tc_op *op) {
+    bool source = op->kind == TC_OP_INPUT || op->kind == TC_OP_CONSTANT;
+    bool valid = op->input_count >= !source && op->weight_count >= 0 &&
+                 op->weight_count <= (int)TC_COUNT_OF(op->weights);
+    for (int i = 0; valid && i < op->input_count; i++) {
+        valid = op->inputs[i] >= 0 && op->inputs[i] < graph->op_count;
+    }
+    for (int i = 0; valid && i < op->weight_count; i++) {
+        valid = op->weights[i] >= 0 && op->weights[i] < graph->weight_count;
+    }
+    return valid;
+}
+
+static void link_op(tc_graph *graph, tc_op *op) {
+    bool batched = op->kind == TC_OP_INPUT, divided = false;
+    for (int i = 0; i < op->input_count; i++) {
+        tc_op *input = &graph->ops[op->inputs[i]];
+        input->readers++;
+        batched = batched || !input->unbatched;
+        divided = divided || input->divided;
+        op->training_only = op->training_only || (input->training_only && op->input_count == 1);
+    }
+    for (int i = 0; i < op->weight_count; i++) {
+        tc_weight *weight = &graph->weights[op->weights[i]];
+        weight->op = weight->op == TC_NO_OP ? graph->op_count : weight->op;
+    }
+    op->unbatched = op->unbatched || !batched;
+    op->divided = op->split == TC_SPLIT_NONE ? divided : op->split == TC_SPLIT_COLUMNS;
+}
+
+int tc_builder_add(tc_builder *builder, const tc_op *op) {
+    tc_graph *graph = builder->graph;
+    tc_op copy = *op;
+    const char *name = op->name ? op->name : "";
+    copy.elements = (double)checked_elements(builder, name, &op->shape);
+    if (builder->status == TC_OK && !links_are_valid(graph, op)) {
+        return tc_builder_fail(builder, "%s takes an input or weight that nothing before it makes", name);
+    }
+    if (builder->status == TC_OK && !attributes_are_valid(graph, op)) {
+        return tc_builder_fail(builder, "%s has sizes that are not positive or do not suit its input", name);
+    }
+    tc_block *block = current_block(builder);
+    if (!block || !has_room(builder, &graph->ops, &builder->op_capacity, graph->op_count, sizeof copy)) {
+        return TC_NO_OP;
+    }
+    int *inputs = tc_arena_alloc(&graph->arena, (size_t)op->input_count, sizeof *inputs);
+    copy.name = tc_arena_copy(&graph->arena, name);
+    copy.detail = op->detail ? tc_arena_copy(&graph->arena, op->detail) : NULL;
+    if (!allocated(builder, inputs && copy.name && (copy.detail || !op->detail))) {
+        return TC_NO_OP;
+    }
+    for (int i = 0; i < op->input_count; i++) {
+        inputs[i] = op->inputs[i];
+    }
+    copy.inputs = inputs;
+    copy.block = graph->block_count - 1;
+    copy.readers = 0;
+    link_op(graph, &copy);
+    block->op_count++;
+    graph->ops[graph->op_count] = copy;
+    return graph->op_count++;
+}
+
+tc_shape tc_builder_shape(const tc_builder *builder, int op) {
+    return builder->status == TC_OK && op >= 0 ? builder->graph->ops[op].shape : (tc_shape){0};
+}
+
+tc_status tc_builder_finish(tc_graph **out, tc_builder *builder) {
+    if (builder->status == TC_OK && builder->graph->op_count < 2) {
+        tc_builder_fail(builder, "the model has no layers; give it at least one");
+    }
+    if (builder->status == TC_OK && tc_graph_counts(builder->graph).params > (double)TC_MAX_COUNT) {
+        tc_builder_fail(builder, "the model has over 2^53 parameters; check its sizes");
+    }
+    if (builder->status == TC_OK) {
+        *out = builder->graph;
+    } else {
+        tc_graph_free(builder->graph);
+    }
+    builder->graph = NULL;
+    return builder->status;
+}

@@ -1,0 +1,54 @@
+/* Builds a graph. The first failure sticks and later calls do nothing, so a reader checks once, at the end.
+ */
+#ifndef TC_MODEL_BUILDER_H
+#define TC_MODEL_BUILDER_H
+
+#include "model/graph.h"
+
+typedef struct tc_builder {
+    tc_graph *graph;
+    tc_status status;
+    tc_error *err;
+    bool block_open;
+    size_t op_capacity, weight_capacity, block_capacity;
+} tc_builder;
+
+tc_status tc_builder_start(tc_builder *builder, const char *name, tc_error *err);
+
+/* Hands over the graph, or frees it and returns the first failure. */
+tc_status tc_builder_finish(tc_graph **out, tc_builder *builder);
+
+/* Records bad input unless something failed before. Returns TC_NO_OP. */
+int tc_builder_fail(tc_builder *builder, const char *format, ...) TC_PRINTF(2, 3);
+
+/* Operators and weights between these two belong to the block. Blocks do not nest. */
+void tc_builder_begin_block(tc_builder *builder, tc_block block);
+void tc_builder_end_block(tc_builder *builder);
+
+/* Declares a trainable weight, which counts even if no operator uses it. Returns its index, or -1. */
+int tc_builder_weight(tc_builder *builder, tc_shape shape);
+
+/* Checks and copies an operator, with its name, detail and inputs. Returns its index, or TC_NO_OP. */
+int tc_builder_add(tc_builder *builder, const tc_op *op);
+
+/* A scalar's shape for TC_NO_OP. */
+tc_shape tc_builder_shape(const tc_builder *builder, int op);
+
+/* ---- Common operators, with their shapes and weights worked out. `x` is the input. ---- */
+
+int tc_add_input(tc_builder *builder, const char *name, tc_shape shape, bool integer);
+int tc_add_linear(tc_builder *builder, const char *name, int x, int64_t outputs, bool bias, tc_split split);
+int tc_add_embedding(tc_builder *builder, const char *name, int ids, int64_t rows, int64_t width,
+                     tc_split split);
+
+/* `weights` is 0, 1 for a scale, or 2 for a scale and a shift. */
+int tc_add_norm(tc_builder *builder, const char *name, int x, tc_norm_kind kind, int weights);
+int tc_add_activation(tc_builder *builder, const char *name, int x, const char *function);
+
+/* Broadcasts as NumPy does. */
+int tc_add_elementwise(tc_builder *builder, const char *name, int x, int y, bool multiplies);
+
+/* For kinds that need nothing but a shape: dropout, softmax, rotary, reduce, copy, slice and view. */
+int tc_add_simple(tc_builder *builder, tc_op_kind kind, const char *name, int x, tc_shape shape);
+
+#endif

@@ -1,0 +1,100 @@
+#include "model/graph.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+double tc_shape_elements(const tc_shape *shape) {
+    double elements = 1;
+    for (int i = 0; i < shape->rank; i++) {
+        elements *= (double)shape->dim[i];
+    }
+    return elements;
+}
+
+int64_t tc_shape_last(const tc_shape *shape) {
+    return shape->rank > 0 ? shape->dim[shape->rank - 1] : 1;
+}
+
+json_t *tc_shape_to_json(const tc_shape *shape) {
+    json_t *array = json_array();
+    for (int i = 0; i < shape->rank; i++) {
+        json_array_append_new(array, json_integer(shape->dim[i]));
+    }
+    return array;
+}
+
+void tc_graph_free(tc_graph *graph) {
+    if (!graph) {
+        return;
+    }
+    free(graph->ops);
+    free(graph->weights);
+    free(graph->blocks);
+    json_decref(graph->notes);
+    json_decref(graph->job_defaults);
+    json_decref(graph->facts);
+    tc_arena_free(&graph->arena);
+    free(graph);
+}
+
+const char *tc_op_kind_name(tc_op_kind kind) {
+    static const char *const names[TC_OP_KIND_COUNT] = {
+        "input",    "constant",   "linear",      "conv",    "matmul",  "attention", "recurrent", "embedding",
+        "norm",     "activation", "elementwise", "softmax", "dropout", "rotary",    "pool",      "reduce",
+        "dispatch", "combine",    "copy",        "slice",   "view",    "unknown"};
+    return names[kind];
+}
+
+static double conv_flops(const tc_graph *graph, const tc_op *op) {
+    const tc_op *input = &graph->ops[op->inputs[0]];
+    /* A transposed convolution applies its kernel once for each element of its input. */
+    double applications = op->window.transposed ? input->elements : op->elements;
+    double channels = (double)(op->window.transposed ? op : input)->shape.dim[0] / (double)op->window.groups;
+    double flops = 2 * applications * channels;
+    for (int i = 0; i < op->window.axes; i++) {
+        flops *= (double)op->window.kernel[i];
+    }
+    return flops;
+}
+
+double tc_op_flops(const tc_graph *graph, const tc_op *op) {
+    static const double gates[] = {[TC_CELL_SIMPLE] = 1, [TC_CELL_GRU] = 3, [TC_CELL_LSTM] = 4};
+    const tc_attention *attention = &op->attention;
+    switch (op->kind) {
+    case TC_OP_LINEAR:
+        return 2 * op->elements * (double)op->linear.inputs;
+    case TC_OP_CONV:
+        return conv_flops(graph, op);
+    case TC_OP_MATMUL:
+        return 2 * op->elements * (double)op->matmul_depth;
+    case TC_OP_ATTENTION:
+        return 2.0 * attention->groups * attention->heads * attention->queries * attention->keys *
+               (attention->key_width + attention->value_width);
+    case TC_OP_RECURRENT:
+        return 2 * gates[op->recurrent.cell] * op->recurrent.steps * op->recurrent.units *
+               (op->recurrent.inputs + op->recurrent.units);
+    default:
+        return 0;
+    }
+}
+
+tc_counts tc_graph_counts(const tc_graph *graph) {
+    tc_counts counts = {0};
+    for (int i = 0; i < graph->weight_count; i++) {
+        const tc_weight *weight = &graph->weights[i];
+        double elements = (double)weight->elements * (double)weight->copies;
+        counts.params += elements;
+        counts.active_params += round(elements * weight->active_share);
+        counts.trainable_params += weight->frozen ? 0 : elements;
+    }
+    for (int i = 0; i < graph->op_count; i++) {
+        const tc_op *op = &graph->ops[i];
+        if (!op->training_only) {
+            counts.forward_flops += tc_op_flops(graph, op) * (double)graph->blocks[op->block].repeat;
+        }
+    }
+    for (int i = 0; i < graph->block_count; i++) {
+        counts.layers += graph->blocks[i].layer ? graph->blocks[i].repeat : 0;
+    }
+    return counts;
+}

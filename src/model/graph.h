@@ -1,0 +1,177 @@
+/* The operator graph: one forward pass of one sample, with every shape known.
+ *
+ * A reader turns its format into this, and nothing after it knows the format. Backward, loss and optimizer
+ * work are not in the graph: the forecast derives them. Operators are as coarse as the kernels that a GPU
+ * could run them in, so attention is one operator whichever way a job computes it. */
+#ifndef TC_MODEL_GRAPH_H
+#define TC_MODEL_GRAPH_H
+
+#include "base/json.h"
+#include "base/memory.h"
+
+enum { TC_MAX_RANK = 8, TC_MAX_OPS = 1000000, TC_NO_OP = -1 };
+
+/* One sample's tensor, without the batch axis. Convolutions, pooling and batch norms take channels first;
+ * everything else takes features last. */
+typedef struct tc_shape {
+    int rank;
+    int64_t dim[TC_MAX_RANK];
+} tc_shape;
+
+#define TC_SHAPE(...) ((tc_shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
+
+double tc_shape_elements(const tc_shape *shape);
+int64_t tc_shape_last(const tc_shape *shape); /* 1 for a scalar */
+json_t *tc_shape_to_json(const tc_shape *shape);
+
+typedef enum {
+    TC_OP_INPUT,       /* data from the loader */
+    TC_OP_CONSTANT,    /* a buffer, or a weight that is read as a tensor: a mask, a class token */
+    TC_OP_LINEAR,      /* input x weight */
+    TC_OP_CONV,        /* 1D to 3D, grouped, depthwise or transposed */
+    TC_OP_MATMUL,      /* a product of two tensors */
+    TC_OP_ATTENTION,   /* scores, softmax and weighted sum; inputs are queries, keys, values, or one packed */
+    TC_OP_RECURRENT,   /* one direction of one layer over all steps, with its input projection */
+    TC_OP_EMBEDDING,   /* a lookup */
+    TC_OP_NORM,        /* with its scale and shift */
+    TC_OP_ACTIVATION,  /* a function of one tensor's elements, whose backward pass reads that tensor */
+    TC_OP_ELEMENTWISE, /* arithmetic on tensors and perhaps a weight, with broadcasting */
+    TC_OP_SOFTMAX,
+    TC_OP_DROPOUT,
+    TC_OP_ROTARY, /* rotary positions, on queries or on keys */
+    TC_OP_POOL,
+    TC_OP_REDUCE,   /* a sum, mean or maximum along axes */
+    TC_OP_DISPATCH, /* tokens to experts: [tokens, width] to [tokens, experts a token, width] */
+    TC_OP_COMBINE,  /* and back, weighted */
+    TC_OP_COPY,     /* moves elements: concatenation, padding, rolling, resizing, a transpose made real */
+    TC_OP_SLICE,    /* a view of a part, whose backward pass fills a whole gradient */
+    TC_OP_VIEW,     /* free: a reshape, a lazy transpose, one piece of a split */
+    TC_OP_UNKNOWN,  /* charged as a copy, and listed in every answer */
+    TC_OP_KIND_COUNT
+} tc_op_kind;
+
+typedef enum { TC_NORM_BATCH, TC_NORM_LAYER, TC_NORM_RMS, TC_NORM_GROUP } tc_norm_kind;
+typedef enum { TC_CELL_SIMPLE, TC_CELL_GRU, TC_CELL_LSTM } tc_cell_kind;
+
+/* How tensor parallelism divides a linear layer or an embedding. What lies between a column and a row layer
+ * is divided too. */
+typedef enum {
+    TC_SPLIT_NONE,
+    TC_SPLIT_COLUMNS, /* by outputs: queries, keys, values, the feed-forward's first layers, the head */
+    TC_SPLIT_ROWS     /* by inputs, so the outputs are summed: the layers after those, token embeddings */
+} tc_split;
+
+typedef struct tc_linear {
+    int64_t inputs, outputs; /* features */
+    int64_t experts;         /* copies of the weight that share the rows; 0 for an ordinary layer */
+    bool head;               /* the model's output layer, which LoRA and quantization leave alone */
+} tc_linear;
+
+/* Of a convolution or a pool. Padding and dilation show in the output's shape. */
+typedef struct tc_window {
+    int axes;
+    int64_t kernel[3], stride[3];
+    int64_t groups;  /* convolutions */
+    bool transposed; /* convolutions */
+    bool maximum;    /* pools: a maximum, which keeps its indexes, and not a mean */
+} tc_window;
+
+typedef struct tc_attention {
+    int64_t groups; /* separate attentions in one sample, such as Swin's windows; at least 1 */
+    int64_t heads, kv_heads;
+    int64_t key_width, value_width; /* of one head */
+    int64_t queries, keys;          /* lengths */
+    int64_t window;                 /* a sliding window's length; 0 for none */
+    bool causal, dropout;
+    bool fp32_softmax; /* the family's eager code casts scores to fp32 */
+    bool eager_only;   /* the model's code has no fused path, as with T5's position bias */
+} tc_attention;
+
+typedef struct tc_op {
+    tc_op_kind kind;
+    const char *name;   /* the module's path, whose last part LoRA's targets match: "self_attn.q_proj" */
+    const char *detail; /* for people, or NULL: "gelu", "add", an unknown operator's own name */
+    tc_shape shape;     /* of the one output, which the operator's index stands for */
+    const int *inputs;  /* earlier operators */
+    int input_count;
+    int weights[4]; /* indexes into the graph's weights, the largest first; operators may share them */
+    int weight_count;
+    tc_split split;
+    bool integer;       /* the output holds ids or a mask, and takes no gradient */
+    bool unbatched;     /* one result serves the whole batch; set by the builder if no input is batched */
+    bool in_place;      /* overwrites its first input */
+    bool detached;      /* no gradient flows back through it */
+    bool training_only; /* an auxiliary head: run in training, but left out of forward_flops */
+    union {
+        tc_linear linear;
+        tc_window window;
+        tc_attention attention;
+        int64_t matmul_depth; /* the length that is summed over */
+        struct {
+            tc_cell_kind cell;
+            int64_t steps, inputs, units;
+        } recurrent;
+        tc_norm_kind norm;
+        struct {
+            bool saves_output; /* as relu, sigmoid and tanh do; the others save their input */
+            int kernels;       /* when eager code spells it out in several; 0 means 1 */
+        } activation;
+        bool multiplies; /* elementwise: a product or quotient, whose backward pass reads its inputs */
+        int64_t experts; /* dispatch and combine */
+    };
+
+    /* Filled in by the builder. */
+    int block;
+    double elements; /* of the output */
+    int readers;     /* operators that take the output */
+    bool divided;    /* tensor parallelism leaves each rank a share of the output */
+} tc_op;
+
+typedef struct tc_weight {
+    int64_t elements;    /* of one copy */
+    int64_t copies;      /* its block's repeats, unless they share weights */
+    int block;           /* where it was declared */
+    double active_share; /* of routed experts: those a token visits over all; otherwise 1 */
+    bool frozen;
+    int op; /* the first operator that uses it, or TC_NO_OP */
+} tc_weight;
+
+/* A run of operators that is stored once and runs `repeat` times, each feeding the next. */
+typedef struct tc_block {
+    const char *name;
+    int first_op, op_count;
+    int64_t repeat;
+    bool layer;          /* a unit of recomputation, sharding and pipelining, such as a transformer layer */
+    bool shares_weights; /* among its repeats, as in ALBERT */
+    bool checkpointed;   /* the model's own code recomputes it */
+} tc_block;
+
+typedef struct tc_graph {
+    const char *name;
+    tc_op *ops; /* each after its inputs. One that nothing reads is an output; the last is the main one */
+    tc_weight *weights;
+    tc_block *blocks; /* in order, covering every operator */
+    int op_count, weight_count, block_count;
+    tc_shape input;       /* as the job would give it */
+    int64_t tokens;       /* in a sample; 0 if the model takes no sequence */
+    json_t *notes;        /* sentences: what the reader assumed */
+    json_t *job_defaults; /* job keys that the model's file states, such as an adapter's rank; or NULL */
+    json_t *facts;        /* more keys for `describe`, such as the family; or NULL */
+    tc_arena arena;
+} tc_graph;
+
+void tc_graph_free(tc_graph *graph);
+
+const char *tc_op_kind_name(tc_op_kind kind);
+
+/* Products and convolutions of one sample, at 2 a multiply-add, with no causal saving. One repeat. */
+double tc_op_flops(const tc_graph *graph, const tc_op *op);
+
+typedef struct tc_counts {
+    double params, active_params, trainable_params, forward_flops;
+    int64_t layers; /* the repeats of all blocks that are layers */
+} tc_counts;
+
+tc_counts tc_graph_counts(const tc_graph *graph);
+
+#endif

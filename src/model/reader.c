@@ -1,0 +1,67 @@
+#include "model/reader.h"
+
+#include "base/files.h"
+
+#include <string.h>
+
+static tc_status refuse_format(const tc_model_file *file, tc_error *err) {
+    tc_text formats = {0};
+    for (const tc_reader *const *reader = tc_readers; *reader; reader++) {
+        tc_text_printf(&formats, "%s%s",
+                       reader == tc_readers ? ""
+                       : reader[1]          ? ", "
+                                            : " or ",
+                       (*reader)->format);
+    }
+    tc_error_set(err, "%s: this is no model that traincast reads; give %s", file->name,
+                 tc_text_string(&formats));
+    tc_text_free(&formats);
+    return TC_BAD_INPUT;
+}
+
+tc_status tc_model_read(tc_graph **out, const tc_model_file *file, const tc_model_args *args, tc_error *err) {
+    const tc_reader *const *reader = tc_readers;
+    while (*reader && !(*reader)->sniff(file)) {
+        reader++;
+    }
+    if (!*reader) {
+        return refuse_format(file, err);
+    }
+    tc_builder builder;
+    TC_TRY(tc_builder_start(&builder, file->name, err));
+    (*reader)->read(&builder, file, args);
+    tc_status status = tc_builder_finish(out, &builder);
+    if (status != TC_OK) {
+        tc_error_prefix(err, "%s", file->name);
+    }
+    return status;
+}
+
+static bool looks_like_json(const tc_bytes *bytes) {
+    enum { GLANCE_BYTES = 256 };
+    tc_text start = {0};
+    tc_input_clean(&start, bytes->data, bytes->size < GLANCE_BYTES ? bytes->size : GLANCE_BYTES, "", NULL);
+    const char *text = tc_text_string(&start);
+    char first = text[strspn(text, " \t\n")];
+    tc_text_free(&start);
+    return first == '{' || first == '[' || first == '/';
+}
+
+tc_status tc_model_read_path(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err) {
+    tc_bytes bytes;
+    TC_TRY(tc_bytes_open(&bytes, path, err));
+    tc_model_file file = {.name = path, .path = path, .bytes = bytes.data, .size = bytes.size};
+    tc_text text = {0};
+    tc_status status = TC_OK;
+    if (looks_like_json(&bytes) &&
+        (status = tc_input_clean(&text, bytes.data, bytes.size, path, err)) == TC_OK) {
+        status = tc_json_parse(&file.json, tc_text_string(&text), path, 1, err);
+    }
+    if (status == TC_OK) {
+        status = tc_model_read(out, &file, args, err);
+    }
+    json_decref(file.json);
+    tc_text_free(&text);
+    tc_bytes_close(&bytes);
+    return status;
+}

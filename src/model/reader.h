@@ -1,0 +1,37 @@
+/* One reader for each model format. The file src/model/NAME_reader.c, or src/model/FOLDER/NAME_reader.c,
+ * defines tc_reader_NAME, and the build lists it in tc_readers. */
+#ifndef TC_MODEL_READER_H
+#define TC_MODEL_READER_H
+
+#include "model/builder.h"
+
+/* What a job may change about a model. Zero and NULL leave the model's own. A reader refuses what it cannot
+ * honour, and notes what it chose. */
+typedef struct tc_model_args {
+    tc_shape input;
+    int64_t seq_len, classes, vocab_size;
+    const char *treat_as; /* a family to read an unknown Hugging Face config as */
+} tc_model_args;
+
+typedef struct tc_model_file {
+    const char *name;           /* for messages */
+    const char *path;           /* NULL for an inline or built-in model */
+    const unsigned char *bytes; /* NULL for an inline or built-in model */
+    size_t size;
+    json_t *json; /* NULL if the file is not JSON */
+} tc_model_file;
+
+typedef struct tc_reader {
+    const char *format;                       /* for messages: "a Hugging Face config" */
+    bool (*sniff)(const tc_model_file *file); /* no two readers claim one file */
+    /* Reports failure through the builder. The caller puts the file's name before the message. */
+    void (*read)(tc_builder *builder, const tc_model_file *file, const tc_model_args *args);
+} tc_reader;
+
+extern const tc_reader *const tc_readers[]; /* ends with NULL */
+
+/* Reads a file with the reader that claims it. */
+tc_status tc_model_read(tc_graph **out, const tc_model_file *file, const tc_model_args *args, tc_error *err);
+tc_status tc_model_read_path(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err);
+
+#endif

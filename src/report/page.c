@@ -1,0 +1,106 @@
+#include "report/page.h"
+
+#include "base/utf8.h"
+
+#include <string.h>
+
+/* A name from a user's file must not move the cursor or break a row. */
+static void blank_controls(tc_text *text, size_t from) {
+    for (size_t i = from; i < text->length; i++) {
+        if ((unsigned char)text->data[i] < ' ' || text->data[i] == 0x7F) {
+            text->data[i] = ' ';
+        }
+    }
+}
+
+void tc_page_line(tc_page *page, const char *lead, const char *format, ...) {
+    tc_text prose = {0};
+    va_list args;
+    va_start(args, format);
+    tc_text_vprintf(&prose, format, args);
+    va_end(args);
+    blank_controls(&prose, 0);
+    size_t indent = tc_utf8_width(lead, strlen(lead)), column = indent;
+    tc_text_puts(&page->text, lead);
+    for (const char *at = tc_text_string(&prose); *at;) {
+        size_t gap = strspn(at, " "), length = strcspn(at + gap, " ");
+        size_t width = tc_utf8_width(at + gap, length);
+        if (page->columns > 0 && column > indent && column + gap + width > (size_t)page->columns) {
+            tc_text_puts(&page->text, "\n");
+            tc_text_repeat(&page->text, ' ', column = indent);
+            at += gap;
+            gap = 0;
+        }
+        tc_text_append(&page->text, at, gap + length);
+        column += gap + width;
+        at += gap + length;
+    }
+    tc_text_puts(&page->text, "\n");
+    page->text.failed |= prose.failed;
+    tc_text_free(&prose);
+}
+
+void tc_page_list(tc_page *page, const char *heading, const json_t *sentences) {
+    if (json_array_size(sentences) > 0) {
+        tc_text_printf(&page->text, "\n%s\n", heading);
+    }
+    for (size_t i = 0; i < json_array_size(sentences); i++) {
+        tc_page_line(page, "  - ", "%s", json_string_value(json_array_get(sentences, i)));
+    }
+}
+
+void tc_table_cell(tc_table *table, const char *format, ...) {
+    size_t start = table->cells.length;
+    va_list args;
+    va_start(args, format);
+    tc_text_vprintf(&table->cells, format, args);
+    va_end(args);
+    blank_controls(&table->cells, start);
+    tc_text_repeat(&table->cells, '\0', 1);
+}
+
+void tc_table_label(tc_table *table, tc_label label) {
+    tc_table_text(table, label.text);
+}
+
+void tc_table_text(tc_table *table, const char *text) {
+    tc_table_cell(table, "%s", text ? text : "-");
+}
+
+void tc_table_heading(tc_table *table, const char *headings) {
+    do {
+        size_t length = strcspn(headings, "|");
+        tc_table_cell(table, "%.*s", (int)length, headings);
+        headings += length;
+    } while (*headings++);
+}
+
+static void end_row(tc_text *out) {
+    while (out->length > 0 && out->data[out->length - 1] == ' ') {
+        out->length--;
+    }
+    tc_text_puts(out, "\n");
+}
+
+void tc_page_table(tc_page *page, tc_table *table) {
+    enum { MOST_COLUMNS = 64 };
+    size_t widths[MOST_COLUMNS] = {0}, columns = strnlen(table->align, MOST_COLUMNS), index = 0;
+    const char *first = tc_text_string(&table->cells), *end = first + table->cells.length;
+    page->text.failed |= table->cells.failed;
+    for (const char *cell = first; cell < end; cell += strlen(cell) + 1, index++) {
+        size_t width = tc_utf8_width(cell, strlen(cell));
+        widths[index % columns] = width > widths[index % columns] ? width : widths[index % columns];
+    }
+    index = 0;
+    for (const char *cell = first; cell < end; cell += strlen(cell) + 1, index++) {
+        size_t column = index % columns, padding = widths[column] - tc_utf8_width(cell, strlen(cell));
+        bool right = table->align[column] == 'r';
+        tc_text_repeat(&page->text, ' ', 2 + (right ? padding : 0));
+        tc_text_puts(&page->text, cell);
+        tc_text_repeat(&page->text, ' ', right ? 0 : padding);
+        if (column + 1 == columns) {
+            end_row(&page->text);
+        }
+    }
+    tc_text_free(&table->cells);
+}

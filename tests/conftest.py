@@ -1,0 +1,15 @@
+import sys
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def traincast_home(tmp_path, monkeypatch):
+    """Each test gets its own store and caches, and this interpreter for work that needs a framework."""
+    home = tmp_path / "traincast-home"
+    monkeypatch.setenv("TRAINCAST_HOME", str(home))
+    monkeypatch.setenv("TRAINCAST_PYTHON", sys.executable)
+    # A sanitizer's report must not pass for the exit status of bad input.
+    monkeypatch.setenv("ASAN_OPTIONS", "exitcode=86")
+    monkeypatch.setenv("UBSAN_OPTIONS", "exitcode=86:print_stacktrace=1")
+    return home
