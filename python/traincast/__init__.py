@@ -1,0 +1,1 @@
+"""Forecasts of the time, memory and cost of training a neural network."""
