@@ -1,0 +1,40 @@
+/* Runs a program and measures it together with everything that it starts. Linux only. */
+#ifndef TC_OBSERVE_WATCH_H
+#define TC_OBSERVE_WATCH_H
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+/* Only `argv` is required. The program reads nothing: its standard input is /dev/null. */
+typedef struct tc_watch_options {
+    const char *const *argv;        /* ends with NULL; found through PATH, without a shell */
+    const char *const *environment; /* NAME=VALUE additions, ending with NULL */
+    const char *folder;
+    double limit_s; /* 0 for none */
+
+    /* Gets both output streams as they arrive, with the seconds since the start. Without it they go to
+     * `output_descriptor`, or nowhere if that is 0. */
+    void (*on_output)(const char *bytes, size_t size, double at_s, void *user);
+    int output_descriptor;
+
+    /* The GPU memory that these processes hold now, or NaN. Asked a few times a second. */
+    double (*gpu_bytes)(const pid_t *processes, size_t count, void *user);
+    void *user;
+} tc_watch_options;
+
+typedef struct tc_watched {
+    double wall_s, user_s, system_s;
+    double peak_memory_bytes; /* resident in the whole tree at one moment, shared pages counted once */
+    double peak_gpu_bytes;    /* NaN if unknown */
+    int exit_status;          /* as a shell gives it: 128 plus the signal, if one ended the program */
+    int signal;               /* or 0 */
+    bool timed_out;
+    bool interrupted; /* by Ctrl-C, SIGTERM or SIGHUP, which this call consumed: the caller should stop */
+} tc_watched;
+
+/* TC_BAD_INPUT if the program cannot be started; one that fails is a result. No descendant outlives the
+ * call, nor this process if it is killed. */
+tc_status tc_watch(tc_watched *out, const tc_watch_options *options, tc_error *err);
+
+#endif
