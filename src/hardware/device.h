@@ -33,12 +33,13 @@ typedef struct tc_device {
     double bandwidth;                 /* of that memory */
     double power_w;
     const char *link;
-    double link_rate; /* to a peer, one way */
-    double host_rate; /* to the host, one way */
-    bool fabric;      /* peers are joined by NVLink or the like, not PCIe */
-    bool hbm;         /* stacked memory, not GDDR */
-    bool consumer;    /* GeForce or Titan: no peer-to-peer copies, no ECC */
-    bool inline_ecc;  /* a server card with GDDR, which gives a sixteenth of it to ECC */
+    double link_rate;             /* to a peer, one way */
+    double host_rate;             /* to the host, one way */
+    bool fabric;                  /* peers are joined by NVLink or the like, not PCIe */
+    bool hbm;                     /* stacked memory, not GDDR */
+    bool consumer;                /* GeForce or Titan: no peer-to-peer copies, no ECC */
+    bool inline_ecc;              /* a server card with GDDR, which gives a sixteenth of it to ECC */
+    const struct tc_sheet *sheet; /* the figures as they were stated; NULL for this machine's CPU */
 } tc_device;
 
 #endif
