@@ -1,0 +1,29 @@
+/* This machine, probed once a session. */
+#ifndef TC_API_MACHINE_H
+#define TC_API_MACHINE_H
+
+#include "api/session.h"
+#include "base/units.h"
+#include "hardware/local.h"
+
+typedef struct tc_machine {
+    tc_cpu cpu;
+    tc_device cpu_device;
+    const char *gpu_name; /* of the first visible GPU, as its driver gives it; NULL without one */
+    tc_label hardware;    /* the same on machines with the same CPU, usable cores and GPU */
+    json_t *description;  /* {hardware, cpu, system, gpus}, naming no user or host; do not change it */
+} tc_machine;
+
+tc_status tc_session_machine(const tc_machine **out, tc_session *session, tc_error *err);
+
+/* A new array: the fields of `gpus` in the description. */
+json_t *tc_default_gpu_fields(void);
+
+/* Whether a job's `device` means this machine: "local", or "cpu" for its processor even beside a GPU. */
+bool tc_is_local_name(const char *name);
+
+/* The device of such a name: the GPU's row of the table if there is a GPU, else the CPU. */
+tc_status tc_session_local_device(const tc_device **out, tc_session *session, const char *name, json_t *notes,
+                                  tc_error *err);
+
+#endif
