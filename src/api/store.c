@@ -37,8 +37,9 @@ static tc_status complete(json_t *record, tc_session *session, const char *kind,
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     json_t *unique = json_pack("[OIIi]", record, (json_int_t)now.tv_sec, (json_int_t)now.tv_nsec, getpid());
-    json_t *stamps = json_pack("{ss ss si ss ss}", "id", tc_json_digest(unique).text, "source", kind, "version",
-                               TC_RECORD_VERSION, "kind", kind, "time", tc_format_time((double)now.tv_sec).text);
+    json_t *stamps =
+        json_pack("{ss ss si ss ss}", "id", tc_json_digest(unique).text, "source", kind, "version",
+                  TC_RECORD_VERSION, "kind", kind, "time", tc_format_time((double)now.tv_sec).text);
     bool stamped = unique && stamps && json_object_update_missing(record, stamps) == 0;
     json_decref(unique);
     json_decref(stamps);

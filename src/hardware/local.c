@@ -120,8 +120,8 @@ static void limit_by_cgroups(tc_cpu *cpu, const char *root) {
         for (int length = (int)strcspn(path, "\n"); length >= 0; length--) {
             if (path[length] == '/' || path[length] == '\n' || path[length] == '\0') {
                 char folder[PATH_BYTES];
-                snprintf(folder, sizeof folder, "%s/sys/fs/cgroup/%.*s%.*s", root, names_length, names, length,
-                         path);
+                snprintf(folder, sizeof folder, "%s/sys/fs/cgroup/%.*s%.*s", root, names_length, names,
+                         length, path);
                 limit_by_folder(cpu, folder);
             }
         }
@@ -161,7 +161,8 @@ static double count_processors(const char *list) { /* "0-63,128-191" */
 tc_cpu tc_cpu_probe(const char *root) {
     tc_cpu cpu = {0};
     struct utsname names;
-    snprintf(cpu.architecture, sizeof cpu.architecture, "%.64s", uname(&names) == 0 ? names.machine : "unknown");
+    snprintf(cpu.architecture, sizeof cpu.architecture, "%.64s",
+             uname(&names) == 0 ? names.machine : "unknown");
     head info, file;
     identify(&cpu, read_head(&info, "%s/proc/cpuinfo", root));
     cpu.clock_hz =
@@ -169,7 +170,8 @@ tc_cpu tc_cpu_probe(const char *root) {
     if (isnan(cpu.clock_hz)) {
         cpu.clock_hz = 1e8 * round(positive(value_of(info.text, "cpu MHz")) / 100);
     }
-    cpu.cores = cpu.cores_total = count_processors(read_head(&file, "%s/sys/devices/system/cpu/online", root));
+    cpu.cores = cpu.cores_total =
+        count_processors(read_head(&file, "%s/sys/devices/system/cpu/online", root));
     double memory = 1024 * positive(value_of(read_head(&file, "%s/proc/meminfo", root), "MemTotal"));
     cpu.memory_bytes = cpu.memory_total_bytes =
         isnan(memory) ? (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE) : memory;

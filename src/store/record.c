@@ -86,8 +86,7 @@ tc_label tc_json_digest(const json_t *value) {
 static tc_label identity(const json_t *record) {
     tc_label label;
     snprintf(label.text, sizeof label.text, "%016" PRIx64 "%016" PRIx64,
-             hash_value(json_object_get(record, "id")),
-             hash_value(json_object_get(record, "measured")));
+             hash_value(json_object_get(record, "id")), hash_value(json_object_get(record, "measured")));
     return label;
 }
 

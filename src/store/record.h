@@ -45,7 +45,8 @@ typedef struct tc_batch {
 tc_status tc_batch_add(tc_batch *batch, json_t *record, tc_error *err);
 
 /* The same for one line of JSON Lines. Errors name the place. */
-tc_status tc_batch_add_line(tc_batch *batch, const char *line, const char *name, size_t number, tc_error *err);
+tc_status tc_batch_add_line(tc_batch *batch, const char *line, const char *name, size_t number,
+                            tc_error *err);
 
 void tc_batch_free(tc_batch *batch);
 
