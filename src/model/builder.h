@@ -44,6 +44,7 @@ int tc_add_embedding(tc_builder *builder, const char *name, int ids, int64_t row
 /* `weights` is 0, 1 for a scale, or 2 for a scale and a shift. */
 int tc_add_norm(tc_builder *builder, const char *name, int x, tc_norm_kind kind, int weights);
 int tc_add_activation(tc_builder *builder, const char *name, int x, const char *function);
+bool tc_activation_saves_output(const char *function);
 
 /* Broadcasts as NumPy does. */
 int tc_add_elementwise(tc_builder *builder, const char *name, int x, int y, bool multiplies);

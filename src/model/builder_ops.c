@@ -48,13 +48,20 @@ int tc_add_norm(tc_builder *builder, const char *name, int x, tc_norm_kind kind,
     return tc_builder_add(builder, &op);
 }
 
-int tc_add_activation(tc_builder *builder, const char *name, int x, const char *function) {
+bool tc_activation_saves_output(const char *function) {
     static const char *const saves_output[] = {"relu", "sigmoid", "tanh", "exp", "exponential"};
+    for (size_t i = 0; i < TC_COUNT_OF(saves_output); i++) {
+        if (strcmp(function, saves_output[i]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int tc_add_activation(tc_builder *builder, const char *name, int x, const char *function) {
     tc_op op = unary(builder, TC_OP_ACTIVATION, name, &x);
     op.detail = function;
-    for (size_t i = 0; i < TC_COUNT_OF(saves_output); i++) {
-        op.activation.saves_output |= strcmp(function, saves_output[i]) == 0;
-    }
+    op.activation.saves_output = tc_activation_saves_output(function);
     return tc_builder_add(builder, &op);
 }
 

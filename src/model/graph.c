@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 double tc_shape_elements(const tc_shape *shape) {
     double elements = 1;
@@ -21,6 +22,59 @@ json_t *tc_shape_to_json(const tc_shape *shape) {
         json_array_append_new(array, json_integer(shape->dim[i]));
     }
     return array;
+}
+
+void tc_shape_write(tc_text *out, const tc_shape *shape) {
+    tc_text_puts(out, shape->rank == 0 ? "()" : "");
+    for (int i = 0; i < shape->rank; i++) {
+        tc_text_puts(out, i > 0 ? "x" : "");
+        if (shape->dim[i] > 0) {
+            tc_text_printf(out, "%lld", (long long)shape->dim[i]);
+        } else {
+            tc_text_puts(out, "?");
+        }
+    }
+}
+
+bool tc_shape_equal(const tc_shape *a, const tc_shape *b) {
+    return a->rank == b->rank && memcmp(a->dim, b->dim, (size_t)a->rank * sizeof *a->dim) == 0;
+}
+
+bool tc_shape_insert(tc_shape *shape, int axis, int64_t size) {
+    if (shape->rank == TC_MAX_RANK) {
+        return false;
+    }
+    memmove(shape->dim + axis + 1, shape->dim + axis, (size_t)(shape->rank++ - axis) * sizeof size);
+    shape->dim[axis] = size;
+    return true;
+}
+
+void tc_shape_remove(tc_shape *shape, int axis) {
+    memmove(shape->dim + axis, shape->dim + axis + 1, (size_t)(--shape->rank - axis) * sizeof *shape->dim);
+}
+
+bool tc_shape_broadcast(tc_shape *out, const tc_shape *a, const tc_shape *b) {
+    tc_shape shape = a->rank >= b->rank ? *a : *b;
+    bool joins = true;
+    for (int back = 1; back <= a->rank && back <= b->rank; back++) {
+        int64_t left = a->dim[a->rank - back], right = b->dim[b->rank - back];
+        joins = joins && (left == right || left == 1 || right == 1);
+        shape.dim[shape.rank - back] = left == 1 ? right : left;
+    }
+    *out = shape;
+    return joins;
+}
+
+int64_t tc_nearest_divisor(int64_t number, int64_t wanted) {
+    enum { MOST_TRIES = 1 << 16 };
+    int64_t best = 1;
+    for (int64_t low = 1; low <= MOST_TRIES && low * low <= number; low++) {
+        int64_t pair[] = {low, number / low};
+        for (int i = 0; number % low == 0 && i < 2; i++) {
+            best = llabs(pair[i] - wanted) < llabs(best - wanted) ? pair[i] : best;
+        }
+    }
+    return best;
 }
 
 void tc_graph_free(tc_graph *graph) {
@@ -97,4 +151,16 @@ tc_counts tc_graph_counts(const tc_graph *graph) {
         counts.layers += graph->blocks[i].layer ? graph->blocks[i].repeat : 0;
     }
     return counts;
+}
+
+bool tc_graph_takes_sequence(const tc_graph *graph) {
+    for (int i = 0; (graph->input.rank == 1 || graph->input.rank == 2) && i < graph->op_count; i++) {
+        const tc_op *op = &graph->ops[i];
+        bool mixes_steps = op->kind == TC_OP_RECURRENT || op->kind == TC_OP_ATTENTION ||
+                           (op->kind == TC_OP_CONV && op->window.axes == 1);
+        if (graph->input.rank == 1 ? op->kind == TC_OP_EMBEDDING : mixes_steps) {
+            return true;
+        }
+    }
+    return false;
 }

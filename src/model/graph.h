@@ -23,6 +23,22 @@ typedef struct tc_shape {
 double tc_shape_elements(const tc_shape *shape);
 int64_t tc_shape_last(const tc_shape *shape); /* 1 for a scalar */
 json_t *tc_shape_to_json(const tc_shape *shape);
+void tc_shape_write(tc_text *out, const tc_shape *shape); /* "3x?x?", where sizes below 1 are open */
+bool tc_shape_equal(const tc_shape *a, const tc_shape *b);
+bool tc_shape_insert(tc_shape *shape, int axis, int64_t size); /* false if it has no room */
+void tc_shape_remove(tc_shape *shape, int axis);
+
+/* As NumPy does. False if they do not join. */
+bool tc_shape_broadcast(tc_shape *out, const tc_shape *a, const tc_shape *b);
+
+/* A product that sticks just above TC_MAX_COUNT, where the builder refuses it. */
+static inline int64_t tc_size_product(int64_t a, int64_t b) {
+    int64_t product;
+    return tc_multiply(&product, a, b) ? product : TC_MAX_COUNT + 1;
+}
+
+/* The divisor of `number` that is nearest to `wanted`, for messages. */
+int64_t tc_nearest_divisor(int64_t number, int64_t wanted);
 
 typedef enum {
     TC_OP_INPUT,       /* data from the loader */
@@ -173,5 +189,8 @@ typedef struct tc_counts {
 } tc_counts;
 
 tc_counts tc_graph_counts(const tc_graph *graph);
+
+/* Whether the operators treat the first axis of `input` as steps, for formats that do not say. */
+bool tc_graph_takes_sequence(const tc_graph *graph);
 
 #endif
