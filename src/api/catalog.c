@@ -1,5 +1,6 @@
 #include "api/catalog.h"
 
+#include "api/machine.h"
 #include "base/files.h"
 
 #include <stdlib.h>
@@ -208,6 +209,9 @@ static tc_status from_path(const tc_device **out, catalog *known, const char *te
 
 tc_status tc_session_device_named(const tc_device **out, tc_session *session, const char *name, json_t *notes,
                                   tc_error *err) {
+    if (tc_is_local_name(name)) {
+        return tc_session_local_device(out, session, name, notes, err);
+    }
     catalog *known;
     TC_TRY(tc_session_service(&known, session, &catalog_service, err));
     if (known->request_number != tc_session_request_number(session)) {

@@ -1,0 +1,53 @@
+#include "api/catalog.h"
+#include "api/prices.h"
+#include "report/prices.h"
+
+static const tc_field options[] = {
+    {{"date", "DATE", "when the prices were taken, for rows that state none: 2026-07-20"}, TC_FIELD_TEXT},
+    {{0}}};
+
+static tc_status gather(tc_offers *offers, tc_call *call, tc_error *err) {
+    const char *date = tc_call_text(call, "date");
+    double seconds;
+    if (date && !tc_parse_date(date, &seconds)) {
+        return tc_bad_input(err, "date is \"%.80s\"; write it as 2026-07-20", date);
+    }
+    const tc_device_table *known;
+    TC_TRY(tc_session_devices(&known, call->session, err));
+    TC_TRY(tc_session_read_offers(offers, call->session, call->request->arguments, err));
+    for (tc_offer *offer = offers->rows; offer < offers->rows + offers->count; offer++) {
+        offer->date = offer->date ? offer->date : date;
+        if (tc_device_table_find(known, offer->device->name, NULL) != offer->device) {
+            return tc_bad_input(err,
+                                "%s is a device of your own, which later commands would not know; use this "
+                                "list through --prices, "
+                                "or add the device to a devices.csv in TRAINCAST_DATA",
+                                offer->device->name);
+        }
+    }
+    return TC_OK;
+}
+
+static tc_status run(tc_call *call, tc_error *err) {
+    tc_offers offers = {0};
+    tc_text path = {0};
+    tc_status status = gather(&offers, call, err);
+    status = status == TC_OK ? tc_prices_store(&path, &offers, err) : status;
+    if (status == TC_OK) {
+        status = tc_call_emit(
+            call, json_pack("{sIso}", "offers", (json_int_t)offers.count, "path", tc_json_string(path.data)),
+            err);
+    }
+    tc_offers_free(&offers);
+    tc_text_free(&path);
+    return status;
+}
+
+const tc_command tc_command_prices_import = {
+    .info = {"prices import", "FILE...", "replace the built-in offers with your tables or SkyPilot catalogs",
+             "traincast prices import ~/.sky/catalogs/v8 --date 2026-12-01\n"},
+    .least_arguments = 1,
+    .most_arguments = TC_ANY_NUMBER,
+    .options = {options},
+    .view = {tc_prices_stored_text},
+    .run = run};

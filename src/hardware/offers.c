@@ -1,0 +1,300 @@
+#include "hardware/offers.h"
+
+#include "base/units.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define SIX_MONTHS_S (183 * TC_DAY_S)
+#define LARGEST_FIGURE 1e7
+
+enum {
+    CLOUD,
+    REGION,
+    INSTANCE,
+    DEVICE,
+    COUNT,
+    VCPUS,
+    MEMORY,
+    USD,
+    SPOT_USD,
+    NETWORK,
+    DATE,
+    SOURCE,
+    CAVEAT,
+    COLUMN_COUNT
+};
+
+/* Our name for each column, then others that people use. */
+static const char *const column_names[COLUMN_COUNT][3] = {
+    {"cloud", "provider"},
+    {"region"},
+    {"instance", "instance_type"},
+    {"device", "gpu"},
+    {"count", "gpus", "gpu_count"},
+    {"vcpus"},
+    {"memory_gib"},
+    {"usd_hour", "usd_per_hour", "price"},
+    {"spot_usd_hour", "spot_usd_per_hour", "spot_price"},
+    {"network_gbps"},
+    {"date"},
+    {"source"},
+    {"caveat"}};
+
+tc_status tc_offer_figure(double *out, const tc_csv *csv, size_t row, int column, tc_error *err) {
+    if (*tc_csv_cell(csv, row, column) == '\0') {
+        *out = NAN;
+        return TC_OK;
+    }
+    TC_TRY(tc_csv_number(out, csv, row, column, err));
+    if (*out < 0 || *out > LARGEST_FIGURE) {
+        return tc_bad_input(err, "%s:%zu: %s is %.80s; it must be above 0 and at most %.0f, or empty",
+                            csv->name, csv->lines[row], csv->header[column], tc_csv_cell(csv, row, column),
+                            LARGEST_FIGURE);
+    }
+    *out = *out > 0 ? *out : NAN;
+    return TC_OK;
+}
+
+/* Neighbouring rows repeat most of their text. */
+static bool keep_text(const char **text, const char *above, tc_arena *arena) {
+    if (!*text || **text == '\0') {
+        *text = NULL;
+        return true;
+    }
+    *text = above && strcmp(*text, above) == 0 ? above : tc_arena_copy(arena, *text);
+    return *text != NULL;
+}
+
+tc_status tc_offers_add(tc_offers *offers, const tc_offer *offer, tc_error *err) {
+    if (!tc_reserve(&offers->rows, &offers->capacity, offers->count + 1, sizeof *offers->rows)) {
+        return tc_no_memory(err);
+    }
+    static const tc_offer none;
+    tc_offer *row = &offers->rows[offers->count];
+    const tc_offer *above = offers->count > 0 ? row - 1 : &none;
+    tc_arena *arena = &offers->strings;
+    *row = *offer;
+    if (!keep_text(&row->cloud, above->cloud, arena) || !keep_text(&row->region, above->region, arena) ||
+        !keep_text(&row->instance, above->instance, arena) || !keep_text(&row->date, above->date, arena) ||
+        !keep_text(&row->source, above->source, arena) || !keep_text(&row->caveat, above->caveat, arena)) {
+        return tc_no_memory(err);
+    }
+    offers->count++;
+    return TC_OK;
+}
+
+static tc_status find_columns(int *columns, const tc_csv *csv, json_t *warnings, tc_error *err) {
+    for (size_t i = 0; i < COLUMN_COUNT; i++) {
+        columns[i] = -1;
+        for (size_t j = 0; j < TC_COUNT_OF(column_names[i]) && column_names[i][j] && columns[i] < 0; j++) {
+            columns[i] = tc_csv_column(csv, column_names[i][j]);
+        }
+        if (columns[i] < 0 && (i == DEVICE || i == USD)) {
+            return tc_csv_require(&columns[i], csv, column_names[i][0], err);
+        }
+    }
+    for (size_t index = 0; index < csv->column_count; index++) {
+        tc_nearest nearest = {.wanted = csv->header[index]};
+        bool used = *csv->header[index] == '\0';
+        for (size_t i = 0; i < COLUMN_COUNT; i++) {
+            used = used || columns[i] == (int)index;
+        }
+        for (size_t i = 0; !used && i < COLUMN_COUNT; i++) {
+            tc_nearest_offer(&nearest, column_names[i][0]);
+        }
+        if (!used) {
+            tc_note(warnings, "%s: the column \"%.80s\" is not read; the nearest that is read is %s",
+                    csv->name, nearest.wanted, nearest.best);
+        }
+    }
+    return TC_OK;
+}
+
+static tc_status read_device(const tc_device **out, const tc_csv *csv, size_t row, int column,
+                             const tc_offer_reader *reader, tc_error *err) {
+    const char *name = tc_csv_cell(csv, row, column);
+    *out = tc_device_table_find(reader->known, name, reader->warnings);
+    tc_status status = *out    ? TC_OK
+                       : *name ? reader->find_other(out, reader->user, name, err)
+                               : tc_bad_input(err, "the row names no device; add one");
+    if (status != TC_OK) {
+        tc_error_prefix(err, "%s:%zu", csv->name, csv->lines[row]);
+    }
+    return status;
+}
+
+static tc_status read_row(tc_offers *offers, const tc_csv *csv, size_t row, const int *columns,
+                          const tc_offer_reader *reader, tc_error *err) {
+    tc_offer offer = {.cloud = tc_csv_cell(csv, row, columns[CLOUD]),
+                      .region = tc_csv_cell(csv, row, columns[REGION]),
+                      .instance = tc_csv_cell(csv, row, columns[INSTANCE]),
+                      .date = tc_csv_cell(csv, row, columns[DATE]),
+                      .source = tc_csv_cell(csv, row, columns[SOURCE]),
+                      .caveat = tc_csv_cell(csv, row, columns[CAVEAT])};
+    TC_TRY(read_device(&offer.device, csv, row, columns[DEVICE], reader, err));
+    double *figures[] = {&offer.count,    &offer.vcpus,         &offer.memory_gib,
+                         &offer.usd_hour, &offer.spot_usd_hour, &offer.network_gbps};
+    for (size_t i = 0; i < TC_COUNT_OF(figures); i++) {
+        TC_TRY(tc_offer_figure(figures[i], csv, row, columns[COUNT + i], err));
+    }
+    if (isnan(offer.count) && columns[COUNT] >= 0 && *tc_csv_cell(csv, row, columns[COUNT])) {
+        return tc_bad_input(err, "%s:%zu: %s must be the number of devices in the machine, above 0",
+                            csv->name, csv->lines[row], csv->header[columns[COUNT]]);
+    }
+    offer.count = isnan(offer.count) ? 1 : offer.count;
+    const char *above = offers->count > 0 ? offers->rows[offers->count - 1].date : NULL;
+    double seconds;
+    if (*offer.date && !(above && strcmp(above, offer.date) == 0) && !tc_parse_date(offer.date, &seconds)) {
+        return tc_bad_input(err, "%s:%zu: the date is \"%.80s\"; write it as 2026-07-20", csv->name,
+                            csv->lines[row], offer.date);
+    }
+    return tc_offers_add(offers, &offer, err);
+}
+
+static tc_status read_table(tc_offers *offers, const tc_csv *csv, const tc_offer_reader *reader,
+                            tc_error *err) {
+    int columns[COLUMN_COUNT];
+    TC_TRY(find_columns(columns, csv, reader->warnings, err));
+    if (!tc_reserve(&offers->rows, &offers->capacity, offers->count + csv->row_count + 1,
+                    sizeof *offers->rows)) {
+        return tc_no_memory(err);
+    }
+    for (size_t row = 0; row < csv->row_count; row++) {
+        TC_TRY(read_row(offers, csv, row, columns, reader, err));
+    }
+    return TC_OK;
+}
+
+/* Rows of SkyPilot's Azure catalog hold one cell more than its header, whose last column is Generation. */
+static tc_status parse_table(tc_csv *out, const char *text, const char *name, tc_error *err) {
+    static const char *const header[] = {"device",          "usd_hour", "gpu", "usd_per_hour",
+                                         "AcceleratorName", "Price",    NULL};
+    static const char last[] = "Generation";
+    const char *azure = strstr(text, "Generation\n");
+    if (!azure || azure == text || !strchr(",;\t", azure[-1])) {
+        return tc_csv_parse(out, text, name, header, err);
+    }
+    tc_text widened = {0};
+    tc_text_append(&widened, text, (size_t)(azure - text) + strlen(last));
+    tc_text_append(&widened, azure - 1, 1);
+    tc_text_puts(&widened, azure + strlen(last));
+    tc_status status =
+        widened.failed ? tc_no_memory(err) : tc_csv_parse(out, widened.data, name, header, err);
+    tc_text_free(&widened);
+    return status;
+}
+
+tc_status tc_offers_parse(tc_offers *offers, const char *text, const char *name,
+                          const tc_offer_reader *reader, tc_error *err) {
+    tc_csv csv;
+    TC_TRY(parse_table(&csv, text, name, err));
+    tc_status status = (tc_csv_column(&csv, "AcceleratorName") >= 0 ? tc_offers_from_skypilot
+                                                                    : read_table)(offers, &csv, reader, err);
+    tc_csv_free(&csv);
+    return status;
+}
+
+typedef struct {
+    const tc_device *device;
+    size_t row;
+} place;
+
+static int compare_places(const void *a, const void *b) {
+    const place *left = a, *right = b;
+    int order = left->device == right->device ? 0 : strcmp(left->device->name, right->device->name);
+    return order ? order : left->row < right->row ? -1 : 1;
+}
+
+tc_status tc_offers_index(tc_offers *offers, tc_error *err) {
+    place *places = malloc((offers->count + 1) * sizeof *places);
+    tc_offer *sorted = malloc((offers->count + 1) * sizeof *sorted);
+    if (!places || !sorted) {
+        free(places);
+        free(sorted);
+        return tc_no_memory(err);
+    }
+    for (size_t i = 0; i < offers->count; i++) {
+        places[i] = (place){offers->rows[i].device, i};
+    }
+    qsort(places, offers->count, sizeof *places, compare_places);
+    for (size_t i = 0; i < offers->count; i++) {
+        sorted[i] = offers->rows[places[i].row];
+    }
+    free(places);
+    free(offers->rows);
+    offers->rows = sorted;
+    offers->capacity = offers->count + 1;
+    return TC_OK;
+}
+
+/* The number of rows whose device sorts before `name`, or not after it. */
+static size_t rows_before(const tc_offers *offers, const char *name, bool or_equal) {
+    size_t low = 0, high = offers->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        int order = strcmp(offers->rows[middle].device->name, name);
+        if (order < 0 || (or_equal && order == 0)) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+const tc_offer *tc_offers_for(size_t *count, const tc_offers *offers, const tc_device *device) {
+    size_t first = rows_before(offers, device->name, false);
+    *count = rows_before(offers, device->name, true) - first;
+    return offers->rows + first;
+}
+
+json_t *tc_offer_to_json(const tc_offer *offer) {
+    json_t *values[] = {tc_json_string(offer->cloud),         tc_json_string(offer->region),
+                        tc_json_string(offer->instance),      tc_json_string(offer->device->name),
+                        tc_json_number(offer->count),         tc_json_number(offer->vcpus),
+                        tc_json_number(offer->memory_gib),    tc_json_number(offer->usd_hour),
+                        tc_json_number(offer->spot_usd_hour), tc_json_number(offer->network_gbps),
+                        tc_json_string(offer->date),          tc_json_string(offer->source),
+                        tc_json_string(offer->caveat)};
+    json_t *object = json_object();
+    for (size_t i = 0; i < COLUMN_COUNT; i++) {
+        json_object_set_new_nocheck(object, column_names[i][0], values[i]);
+    }
+    json_object_set_new_nocheck(object, "stale",
+                                offer->date ? json_boolean(tc_offer_stale(offer)) : json_null());
+    return object;
+}
+
+void tc_offers_write(tc_text *out, const tc_offers *offers) {
+    for (size_t i = 0; i < COLUMN_COUNT; i++) {
+        tc_text_printf(out, "%s%c", column_names[i][0], i + 1 < COLUMN_COUNT ? ',' : '\n');
+    }
+    for (size_t row = 0; row < offers->count; row++) {
+        json_t *object = tc_offer_to_json(&offers->rows[row]);
+        out->failed |= !object;
+        for (size_t i = 0; i < COLUMN_COUNT; i++) {
+            const json_t *cell = json_object_get(object, column_names[i][0]);
+            if (json_is_string(cell)) {
+                tc_csv_write_text(out, json_string_value(cell));
+            } else if (json_is_number(cell)) {
+                tc_json_write(out, cell, 0);
+            }
+            tc_text_puts(out, i + 1 < COLUMN_COUNT ? "," : "\n");
+        }
+        json_decref(object);
+    }
+}
+
+bool tc_offer_stale(const tc_offer *offer) {
+    double seconds;
+    return offer->date && tc_parse_date(offer->date, &seconds) && (double)time(NULL) - seconds > SIX_MONTHS_S;
+}
+
+void tc_offers_free(tc_offers *offers) {
+    free(offers->rows);
+    tc_arena_free(&offers->strings);
+    *offers = (tc_offers){0};
+}

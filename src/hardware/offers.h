@@ -1,0 +1,60 @@
+/* Whole machines for rent, and the files that list them. */
+#ifndef TC_HARDWARE_OFFERS_H
+#define TC_HARDWARE_OFFERS_H
+
+#include "hardware/device_table.h"
+
+/* NULL and NaN mean not stated. A price is never 0. */
+typedef struct tc_offer {
+    const char *cloud, *region, *instance;
+    const tc_device *device;
+    double count; /* may be a fraction of one device */
+    double vcpus, memory_gib;
+    double usd_hour, spot_usd_hour; /* for the whole machine */
+    double network_gbps;
+    const char *date, *source;
+    const char *caveat; /* a sentence to pass on to whoever takes the offer */
+} tc_offer;
+
+/* A zeroed list is empty. */
+typedef struct tc_offers {
+    tc_offer *rows;
+    size_t count, capacity;
+    bool own; /* the user's, not the built-in list */
+    tc_arena strings;
+} tc_offers;
+
+typedef struct tc_offer_reader {
+    const tc_device_table *known;
+    /* For names that the table lacks: the user's own devices. */
+    tc_status (*find_other)(const tc_device **out, void *user, const char *name, tc_error *err);
+    void *user;
+    json_t *warnings;
+} tc_offer_reader;
+
+/* Appends the offers of a table with our columns, or of a SkyPilot catalog. */
+tc_status tc_offers_parse(tc_offers *offers, const char *text, const char *name,
+                          const tc_offer_reader *reader, tc_error *err);
+
+/* Brings each device's offers together, in their order so far. tc_offers_for needs it. */
+tc_status tc_offers_index(tc_offers *offers, tc_error *err);
+
+/* The first of *count offers in a row. */
+const tc_offer *tc_offers_for(size_t *count, const tc_offers *offers, const tc_device *device);
+
+void tc_offers_write(tc_text *out, const tc_offers *offers);
+void tc_offers_free(tc_offers *offers);
+
+json_t *tc_offer_to_json(const tc_offer *offer);
+
+/* Whether the price is over six months old. */
+bool tc_offer_stale(const tc_offer *offer);
+
+/* For the readers. The offer's strings are copied; an empty one becomes NULL. */
+tc_status tc_offers_add(tc_offers *offers, const tc_offer *offer, tc_error *err);
+tc_status tc_offer_figure(double *out, const tc_csv *csv, size_t row, int column,
+                          tc_error *err); /* 0 is NaN */
+tc_status tc_offers_from_skypilot(tc_offers *offers, const tc_csv *csv, const tc_offer_reader *reader,
+                                  tc_error *err);
+
+#endif
