@@ -25,7 +25,7 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.14 zlib sqlite3 libpcre2-8 cminpack)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.14 zlib sqlite3 libpcre2-8)
 
 include(cmake/generate.cmake)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)

@@ -12,6 +12,14 @@ typedef struct tc_correction {
     double spread;     /* the standard deviation of log time, in place of the calibration's; 0 keeps that */
 } tc_correction;
 
+/* How a published measurement differs from a training step. No job carries these. */
+typedef struct tc_harness {
+    bool kernels_only;   /* library calls, with no framework, bias, loss or optimizer */
+    bool input_gradient; /* the first layer's input takes a gradient too */
+    bool skip_input;     /* recurrent layers leave out their input projection */
+    bool forward_only;
+} tc_harness;
+
 typedef struct tc_scenario {
     tc_job job;
     const tc_graph *graph;      /* at seq_len, for memory */
@@ -19,6 +27,7 @@ typedef struct tc_scenario {
     const tc_device *device;
     const tc_calibration *calibration;
     tc_correction correction;
+    tc_harness harness;
 } tc_scenario;
 
 /* Gives every key that the job leaves out its default, adding a sentence to `notes` (which may be NULL) for
@@ -47,11 +56,14 @@ typedef struct tc_time {
     double spread;                          /* the standard deviation of log time */
     double part_s[TC_TIME_PART_COUNT];      /* these add up to step_s */
     double setup_s;
-    double global_batch; /* samples in a step */
-    double steps;        /* in the run; NaN if the job gives no length */
-    double total_s;      /* steps, set-up and overhead; NaN likewise */
-    double model_flops;  /* of a step, forward and backward, without recomputation */
-    double power_w;      /* the mean draw of all devices */
+    double global_batch;        /* samples in a step */
+    double steps;               /* in the run; NaN if the job gives no length */
+    double total_s;             /* steps, set-up and overhead; NaN likewise */
+    double model_flops;         /* of a step, forward and backward, without recomputation */
+    double host_share;          /* how much step_s follows the host's speed, from 0 to 1 */
+    double convolution_share;   /* and that of convolution kernels */
+    double communication_share; /* and that of links */
+    double power_w;             /* the mean draw of all devices */
 } tc_time;
 
 tc_status tc_forecast_time(tc_time *out, const tc_scenario *scenario, tc_error *err);
@@ -80,6 +92,9 @@ typedef struct tc_memory {
 } tc_memory;
 
 tc_status tc_forecast_memory(tc_memory *out, const tc_scenario *scenario, tc_error *err);
+
+/* The largest batch_size that fits, with all else as it is; 0 if none does. A `safe` one is not tight. */
+tc_status tc_forecast_max_batch(int64_t *out, const tc_scenario *scenario, bool safe, tc_error *err);
 
 /* What the job trains, LoRA included. `job` need not be resolved. */
 tc_status tc_trainable_params(double *out, const tc_graph *graph, const tc_job *job, tc_error *err);

@@ -89,15 +89,38 @@ static json_t *load(const tc_job *job, const tc_field *field) {
     }
 }
 
-json_t *tc_job_to_json(const tc_job *job) {
+static size_t member_size(const tc_field *field) {
+    switch (field->type) {
+    case TC_FIELD_SWITCH:
+        return sizeof(bool);
+    case TC_FIELD_CHOICE:
+        return sizeof(unsigned);
+    case TC_FIELD_COUNT:
+    case TC_FIELD_NUMBER:
+    case TC_FIELD_DURATION:
+        return sizeof(int64_t);
+    case TC_FIELD_SHAPE:
+        return sizeof(tc_shape);
+    default:
+        return sizeof(void *);
+    }
+}
+
+json_t *tc_job_changes(const tc_job *job, const tc_job *old) {
     json_t *object = json_object();
     for (const tc_field *field = tc_job_fields; field->info.name; field++) {
-        json_t *value = load(job, field);
-        if (value) {
-            json_object_set_new_nocheck(object, field->info.name, value);
+        if (memcmp((const char *)job + field->offset, (const char *)old + field->offset,
+                   member_size(field)) != 0) {
+            json_t *value = load(job, field);
+            json_object_set_new_nocheck(object, field->info.name, value ? value : json_null());
         }
     }
     return object;
+}
+
+json_t *tc_job_to_json(const tc_job *job) {
+    static const tc_job empty;
+    return tc_job_changes(job, &empty);
 }
 
 const char *tc_job_choice(const char *key, int value) {

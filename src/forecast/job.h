@@ -100,6 +100,9 @@ tc_status tc_job_parse(tc_job *out, json_t *object, tc_error *err);
 /* The keys that are set, as an object that parses to the same job. */
 json_t *tc_job_to_json(const tc_job *job);
 
+/* The keys of `job` that differ from those of `old`, with their new values. */
+json_t *tc_job_changes(const tc_job *job, const tc_job *old);
+
 /* The spelling of an enum's value: tc_job_choice("precision", TC_BF16). */
 const char *tc_job_choice(const char *key, int value);
 

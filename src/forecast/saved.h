@@ -1,0 +1,19 @@
+/* What a forward pass leaves in one rank's memory for the backward pass, by PyTorch's rules. */
+#ifndef TC_FORECAST_SAVED_H
+#define TC_FORECAST_SAVED_H
+
+#include "forecast/recipe.h"
+
+/* Bytes for one sample. */
+typedef struct tc_saved {
+    double kept[TC_SECTION_COUNT]; /* from the forward pass until the backward pass */
+    double rebuilt;                /* by the largest block that is recomputed */
+    double scratch;                /* gradients and workspace that the backward pass holds at once */
+    double gathered;               /* the layers' inputs, whole */
+    double logits;                 /* the output itself */
+    double loss_kept, loss_peak;   /* beside it */
+} tc_saved;
+
+tc_saved tc_count_saved(tc_recipe *recipe);
+
+#endif
