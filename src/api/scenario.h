@@ -18,6 +18,9 @@ tc_status tc_session_place(tc_scenario *scenario, tc_session *session, const tc_
 tc_status tc_session_scenario(tc_scenario *out, tc_session *session, json_t *object, json_t *notes,
                               tc_error *err);
 
+/* What loads the job's model at mean_seq_len. */
+tc_model_args tc_mean_model_args(const tc_job *job, const tc_graph *longest);
+
 /* The shipped calibration. */
 tc_status tc_session_calibration(const tc_calibration **out, tc_session *session, tc_error *err);
 
