@@ -1,0 +1,157 @@
+#include "learn/refit.h"
+
+#include "base/random.h"
+#include "learn/evidence.h"
+#include "learn/interval_fit.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FOLDS = 5 };
+
+const char *const tc_holdout_names[] = {"sources", "devices", "families", "jobs", NULL};
+
+struct tc_refit {
+    const tc_records *records;
+    tc_calibration calibration;
+    tc_evidence evidence[2]; /* time, memory */
+    tc_slopes *slopes[2];
+    tc_outcome *unseen; /* each record's forecast with its source left out */
+    size_t *folds;
+    bool *left_out;
+};
+
+void tc_refit_free(tc_refit *refit) {
+    if (!refit) {
+        return;
+    }
+    for (int i = 0; i < 2; i++) {
+        tc_evidence_free(&refit->evidence[i]);
+        tc_slopes_free(refit->slopes[i]);
+    }
+    free(refit->unseen);
+    free(refit->folds);
+    free(refit->left_out);
+    free(refit);
+}
+
+const tc_calibration *tc_refit_calibration(const tc_refit *refit) {
+    return &refit->calibration;
+}
+
+/* A config's model_type, or the letters that start a name: "resnet" for resnet50 and timm:resnet18d. */
+static uint64_t family_key(const tc_job *job) {
+    const char *name = json_is_string(job->model) ? json_string_value(job->model)
+                                                  : tc_json_get_string(job->model, "model_type");
+    name = name ? name : tc_json_get_string(job->model, "layers.0.type");
+    name = !name ? "" : strchr(name, ':') ? strchr(name, ':') + 1 : name;
+    size_t length = 0;
+    while (isalpha((unsigned char)name[length])) {
+        length++;
+    }
+    return tc_hash(TC_HASH_START, name, length);
+}
+
+static uint64_t job_key(const tc_job *job) {
+    json_t *keys = tc_job_to_json(job);
+    tc_text text = {0};
+    tc_json_write(&text, keys, 0);
+    uint64_t key = tc_hash(TC_HASH_START, text.data, text.length);
+    tc_text_free(&text);
+    json_decref(keys);
+    return key;
+}
+
+static size_t fold_of(const tc_record *record, tc_holdout holdout) {
+    const tc_scenario *scenario = &record->scenario;
+    if (holdout == TC_BY_SOURCE || !scenario->graph) {
+        return holdout == TC_BY_SOURCE ? record->source : 0;
+    }
+    const char *device = scenario->device->name;
+    tc_random mixer = {holdout == TC_BY_DEVICE   ? tc_hash(TC_HASH_START, device, strlen(device))
+                       : holdout == TC_BY_FAMILY ? family_key(&scenario->job)
+                                                 : job_key(&scenario->job)};
+    return tc_random_bits(&mixer) % FOLDS;
+}
+
+/* The interval stays as it is: it is fitted to errors on sources left out. */
+static tc_status forecast_fold(tc_outcome *outcomes, tc_refit *refit, size_t fold, tc_error *err) {
+    const tc_records *records = refit->records;
+    tc_calibration calibration = refit->calibration;
+    for (size_t i = 0; i < records->count; i++) {
+        refit->left_out[i] = refit->folds[i] == fold;
+    }
+    for (int i = 0; i < 2; i++) {
+        if (tc_evidence_weigh(&refit->evidence[i], refit->left_out) > 0) {
+            TC_TRY(tc_solve_again(&calibration, refit->slopes[i], &refit->evidence[i].problem, err));
+        }
+    }
+    for (size_t i = 0; i < records->count; i++) {
+        if (refit->left_out[i]) {
+            TC_TRY(tc_record_time(&outcomes[i], &records->rows[i], &calibration, err));
+            TC_TRY(tc_record_memory(&outcomes[i], &records->rows[i], &calibration, err));
+        }
+    }
+    return TC_OK;
+}
+
+static tc_status forecast_folds(tc_outcome *outcomes, tc_refit *refit, tc_holdout holdout, tc_error *err) {
+    const tc_records *records = refit->records;
+    for (size_t i = 0; i < records->count; i++) {
+        refit->folds[i] = fold_of(&records->rows[i], holdout);
+    }
+    for (size_t fold = 0; fold < (holdout == TC_BY_SOURCE ? records->source_count : FOLDS); fold++) {
+        TC_TRY(forecast_fold(outcomes, refit, fold, err));
+    }
+    return TC_OK;
+}
+
+static tc_status fit_all(tc_refit *refit, tc_error *err) {
+    static const tc_coefficient_group groups[] = {TC_GROUP_TIME, TC_GROUP_MEMORY};
+    tc_calibration_priors(&refit->calibration);
+    for (int i = 0; i < 2; i++) {
+        TC_TRY(tc_evidence_gather(&refit->evidence[i], refit->records, groups[i], err));
+        TC_TRY(tc_solve(&refit->calibration, &refit->slopes[i], &refit->evidence[i].problem, err));
+    }
+    TC_TRY(forecast_folds(refit->unseen, refit, TC_BY_SOURCE, err));
+    return tc_fit_interval(&refit->calibration, refit->records, refit->unseen, SIZE_MAX, err);
+}
+
+tc_status tc_refit_run(tc_refit **out, const tc_records *records, tc_error *err) {
+    tc_refit *refit = calloc(1, sizeof *refit);
+    if (!refit) {
+        return tc_no_memory(err);
+    }
+    refit->records = records;
+    refit->unseen = calloc(records->count + 1, sizeof *refit->unseen);
+    refit->folds = calloc(records->count + 1, sizeof *refit->folds);
+    refit->left_out = calloc(records->count + 1, sizeof *refit->left_out);
+    tc_status status =
+        refit->unseen && refit->folds && refit->left_out ? fit_all(refit, err) : tc_no_memory(err);
+    if (status != TC_OK) {
+        tc_refit_free(refit);
+        return status;
+    }
+    *out = refit;
+    return TC_OK;
+}
+
+tc_status tc_refit_left_out(tc_outcome *outcomes, tc_refit *refit, tc_holdout holdout, tc_error *err) {
+    const tc_records *records = refit->records;
+    if (holdout != TC_BY_SOURCE) {
+        return forecast_folds(outcomes, refit, holdout, err);
+    }
+    /* Each source also gets an interval that its own errors had no part in. */
+    memcpy(outcomes, refit->unseen, records->count * sizeof *outcomes);
+    for (size_t source = 0; source < records->source_count; source++) {
+        tc_calibration calibration = refit->calibration;
+        TC_TRY(tc_fit_interval(&calibration, records, refit->unseen, source, err));
+        for (size_t i = 0; i < records->count; i++) {
+            if (records->rows[i].source == source) {
+                tc_redraw_interval(&outcomes[i], &records->rows[i], &calibration);
+            }
+        }
+    }
+    return TC_OK;
+}
