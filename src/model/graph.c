@@ -65,6 +65,20 @@ bool tc_shape_broadcast(tc_shape *out, const tc_shape *a, const tc_shape *b) {
     return joins;
 }
 
+static int64_t clamp_position(int64_t position, int64_t size, bool backward) {
+    position += position < 0 ? size : 0;
+    return position < 0 ? -backward : position >= size ? size - backward : position;
+}
+
+int64_t tc_slice_size(int64_t *start, int64_t stop, int64_t step, int64_t size) {
+    *start = clamp_position(*start, size, step < 0);
+    int64_t span = clamp_position(stop, size, step < 0) - *start;
+    if (step < 0) {
+        return span < 0 ? (span + 1) / step + 1 : 0;
+    }
+    return span > 0 ? (span - 1) / step + 1 : 0;
+}
+
 int64_t tc_nearest_divisor(int64_t number, int64_t wanted) {
     enum { MOST_TRIES = 1 << 16 };
     int64_t best = 1;

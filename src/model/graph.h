@@ -37,6 +37,10 @@ static inline int64_t tc_size_product(int64_t a, int64_t b) {
     return tc_multiply(&product, a, b) ? product : TC_MAX_COUNT + 1;
 }
 
+/* The length of Python's [start:stop:step] of an axis. Turns `start` into the first position. `step` is not
+ * 0. */
+int64_t tc_slice_size(int64_t *start, int64_t stop, int64_t step, int64_t size);
+
 /* The divisor of `number` that is nearest to `wanted`, for messages. */
 int64_t tc_nearest_divisor(int64_t number, int64_t wanted);
 

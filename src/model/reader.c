@@ -1,10 +1,15 @@
 #include "model/reader.h"
 
 #include "base/files.h"
+#include "model/file_kind.h"
 
 #include <string.h>
 
 static tc_status refuse_format(const tc_model_file *file, tc_error *err) {
+    const char *advice = tc_file_kind_advice(file);
+    if (advice) {
+        return tc_bad_input(err, "%s: %s", file->name, advice);
+    }
     tc_text formats = {0};
     for (const tc_reader *const *reader = tc_readers; *reader; reader++) {
         tc_text_printf(&formats, "%s%s",
@@ -47,21 +52,56 @@ static bool looks_like_json(const tc_bytes *bytes) {
     return first == '{' || first == '[' || first == '/';
 }
 
-tc_status tc_model_read_path(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err) {
+static tc_status parse_json(tc_model_file *file, tc_error *err) {
+    tc_text text = {0};
+    tc_status status = tc_input_clean(&text, file->bytes, file->size, file->name, err);
+    if (status == TC_OK) {
+        status = tc_json_parse(&file->json, tc_text_string(&text), file->name, 1, err);
+    }
+    tc_text_free(&text);
+    return status == TC_BAD_INPUT && tc_file_kind_advice(file) ? refuse_format(file, err) : status;
+}
+
+static tc_status read_file(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err) {
     tc_bytes bytes;
     TC_TRY(tc_bytes_open(&bytes, path, err));
     tc_model_file file = {.name = path, .path = path, .bytes = bytes.data, .size = bytes.size};
-    tc_text text = {0};
-    tc_status status = TC_OK;
-    if (looks_like_json(&bytes) &&
-        (status = tc_input_clean(&text, bytes.data, bytes.size, path, err)) == TC_OK) {
-        status = tc_json_parse(&file.json, tc_text_string(&text), path, 1, err);
-    }
+    tc_status status = looks_like_json(&bytes) ? parse_json(&file, err) : TC_OK;
     if (status == TC_OK) {
         status = tc_model_read(out, &file, args, err);
     }
     json_decref(file.json);
-    tc_text_free(&text);
     tc_bytes_close(&bytes);
     return status;
+}
+
+static bool folder_has(tc_text *path, const char *folder, const char *name) {
+    tc_text_clear(path);
+    tc_text_printf(path, "%s%s%s", folder, tc_ends_with(folder, "/") ? "" : "/", name);
+    return tc_file_exists(tc_text_string(path));
+}
+
+static tc_status read_folder(tc_graph **out, const char *folder, const tc_model_args *args, tc_error *err) {
+    tc_text path = {0};
+    tc_status status;
+    if (folder_has(&path, folder, "config.json") || folder_has(&path, folder, "hparams.json") ||
+        folder_has(&path, folder, "model.onnx")) {
+        status = read_file(out, tc_text_string(&path), args, err);
+    } else if (folder_has(&path, folder, "saved_model.pb")) {
+        status = tc_bad_input(err,
+                              "%s: this folder is a TensorFlow SavedModel; give the Keras model "
+                              "(model.save(\"model.keras\")), or convert it to ONNX",
+                              folder);
+    } else {
+        status = tc_bad_input(
+            err,
+            "%s: this is a folder with no config.json, hparams.json or model.onnx; give the model's own file",
+            folder);
+    }
+    tc_text_free(&path);
+    return status;
+}
+
+tc_status tc_model_read_path(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err) {
+    return tc_is_folder(path) ? read_folder(out, path, args, err) : read_file(out, path, args, err);
 }

@@ -50,27 +50,12 @@ static void run_list(tc_layer *list, const json_t *specs, named_tensor *earlier)
     }
 }
 
-static json_t *without_batch(const json_t *shape) {
-    json_t *sample = json_is_array(shape) ? json_copy((json_t *)shape) : NULL;
-    json_array_remove(sample, 0);
-    return sample;
-}
-
-/* A new reference to the input's shape, wherever some version of Keras puts it; or NULL. */
-static json_t *declared_input(const tc_layer *model, json_t *first) {
-    json_t *config = tc_layer_config(first), *found;
-    const char *type = tc_layer_type_name(first);
-    if (json_is_array(found = json_object_get(config, "batch_shape")) ||
-        json_is_array(found = json_object_get(config, "batch_input_shape")) ||
-        json_is_array(found = tc_setting(model, "build_input_shape")) ||
-        json_is_array(found = tc_json_at(model->network->model, "build_config.input_shape"))) {
-        return without_batch(found);
-    }
-    if ((found = json_object_get(config, "input_shape")) || (found = json_object_get(config, "shape"))) {
-        return json_is_array(found) ? json_incref(found) : json_pack("[O]", found);
-    }
-    found = json_object_get(config, type && strcmp(type, "Dense") == 0 ? "input_dim" : "input_length");
-    return found ? json_pack("[O]", found) : NULL;
+static tc_tensor add_input(tc_layer *model, json_t *first) {
+    json_t *declared = tc_network_declared_input(first);
+    declared = declared ? declared : tc_network_declared_input(model->spec);
+    tc_tensor input = tc_network_input(model, "input", declared, true);
+    json_decref(declared);
+    return input;
 }
 
 static void sequential(tc_layer *layer) {
@@ -82,9 +67,7 @@ static void sequential(tc_layer *layer) {
             layer,
             "layers must be a list of at least one layer, such as {\"type\": \"Dense\", \"units\": 64}");
     } else if (layer->depth == 1) {
-        json_t *declared = declared_input(layer, json_array_get(specs, 0));
-        layer->outputs[0] = tc_network_input(layer, "input", declared, true);
-        json_decref(declared);
+        layer->outputs[0] = add_input(layer, json_array_get(specs, 0));
     }
     /* Each pass through a list inside the model is a unit of recomputation, sharding and pipelining. */
     bool unit = layer->depth == 2 && !layer->identity;

@@ -160,6 +160,7 @@ static void identity(tc_layer *layer) {
 
 const tc_layer_type tc_core_layers[] = {
     {"Dense", dense, TC_KEYS("units", "activation", "use_bias", "input_dim")},
+    {"EinsumDense", tc_build_einsum_dense, TC_KEYS("equation", "output_shape", "activation", "bias_axes")},
     {"Embedding", embedding, TC_KEYS("input_dim", "output_dim", "mask_zero", "input_length")},
     {"BatchNormalization", norm, TC_KEYS(AFFINE, "momentum", "synchronized"), .variant = TC_NORM_BATCH,
      .alias = "SyncBatchNormalization"},

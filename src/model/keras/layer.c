@@ -75,6 +75,14 @@ json_t *tc_layer_config(json_t *spec) {
 }
 
 const tc_layer_type *tc_layer_type_find(const json_t *spec) {
+    static const tc_layer_type functional = {"Functional", tc_build_functional};
+    static const tc_layer_type operation = {"operation", tc_build_operation};
+    if (is_saved_by_keras(spec) && json_object_get(json_object_get(spec, "config"), "input_layers")) {
+        return &functional;
+    }
+    if (tc_is_operation(spec)) {
+        return &operation;
+    }
     const char *name = tc_layer_type_name(spec);
     for (size_t i = 0; name && i < TC_COUNT_OF(tables); i++) {
         for (const tc_layer_type *type = tables[i]; type->name; type++) {
@@ -111,15 +119,15 @@ static void refuse_type(const tc_layer *layer, const json_t *spec) {
 static const char *const common_keys[] = {
     "type", "name", "inputs", "trainable", "dtype", "input_shape", "batch_input_shape", "seed", NULL};
 
-static bool is_among(const char *const *keys, const char *key) {
-    while (keys && *keys && strcmp(*keys, key) != 0) {
-        keys++;
+bool tc_is_among(const char *const *names, const char *name) {
+    while (name && names && *names && strcmp(*names, name) != 0) {
+        names++;
     }
-    return keys && *keys;
+    return name && names && *names;
 }
 
 static bool is_valid_key(const tc_layer *layer, const char *key) {
-    return is_among(layer->type->keys, key) || is_among(common_keys, key) ||
+    return tc_is_among(layer->type->keys, key) || tc_is_among(common_keys, key) ||
            tc_ends_with(key, "_initializer") || tc_ends_with(key, "_regularizer") ||
            tc_ends_with(key, "_constraint");
 }
@@ -173,6 +181,7 @@ void tc_layer_run(tc_layer *child, const tc_layer *parent, json_t *spec) {
     child->network = parent->network;
     child->depth = parent->depth + 1;
     child->type = tc_layer_type_find(spec);
+    child->spec = spec;
     child->config = tc_layer_config(spec);
     child->outputs[0] = child->input_count > 0 ? child->inputs[0] : (tc_tensor){.op = TC_NO_OP};
     child->output_count = 1;
@@ -187,7 +196,7 @@ void tc_layer_run(tc_layer *child, const tc_layer *parent, json_t *spec) {
     } else if (!is_saved_by_keras(spec)) {
         check_keys(child);
     }
-    child->frozen = !tc_setting_switch(child, "trainable", !parent->frozen);
+    child->frozen = !tc_setting_switch(child, "trainable", true) || parent->frozen;
     if (tc_setting(child, "lora_rank")) {
         tc_layer_fail(child, "it has LoRA turned on; give the model without it, and the job a lora_rank");
     }

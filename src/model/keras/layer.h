@@ -39,6 +39,8 @@ typedef struct tc_layer_type {
 
 #define TC_KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+bool tc_is_among(const char *const *names, const char *name); /* either may be NULL */
+
 /* Each table ends with a zeroed row. */
 extern const tc_layer_type tc_core_layers[], tc_window_layers[], tc_sequence_layers[], tc_shape_layers[],
     tc_merge_layers[], tc_container_layers[];
@@ -50,8 +52,10 @@ struct tc_layer {
     const char *name;     /* its path from the outermost model */
     int position;         /* from 1, of a layer that the user's list gave no name; else 0 */
     const char *identity; /* calls with the same one share weights; NULL in a layer list */
-    json_t *config;
+    json_t *spec, *config;
     json_t *call; /* a functional model's record of this call, or NULL */
+    const json_t *saved_input, *const
+                                   *saved_outputs; /* the shapes that Keras 3 saved with the call, or NULL */
     const tc_tensor *inputs;
     int input_count;
     tc_tensor outputs[TC_MOST_LAYER_OUTPUTS]; /* the first starts as the first input */
@@ -130,7 +134,20 @@ void tc_layer_distribute(tc_layer *layer, int first, int64_t steps);
 const char *tc_setting_activation(const tc_layer *layer, const char *key);
 tc_tensor tc_layer_activate(tc_layer *layer, tc_tensor x, const char *function);
 
+/* ---- Layers that other files build or borrow from ---- */
+
+void tc_build_functional(tc_layer *layer);
+void tc_build_einsum_dense(tc_layer *layer);
+void tc_build_operation(tc_layer *layer);
+bool tc_is_operation(const json_t *spec);
+
+/* Gives the first input the sizes from position `first` on, of which one may be -1. */
+void tc_layer_reshape_to(tc_layer *layer, const char *key, const json_t *sizes, size_t first);
+
 /* ---- network.c ---- */
+
+/* A new reference to the sample's shape, wherever some version of Keras puts it in a first layer; or NULL. */
+json_t *tc_network_declared_input(json_t *spec);
 
 void tc_network_read(tc_builder *builder, json_t *model, const tc_model_args *args);
 

@@ -6,7 +6,7 @@ static bool sniff(const tc_model_file *file) {
     return json_is_array(json)
                ? json_object_get(json_array_get(json, 0), "type") != NULL
                : json_is_array(json_object_get(json, "layers")) && !json_object_get(json, "model_type") &&
-                     !json_object_get(json, "input_layers");
+                     !json_object_get(json, "input_layers") && !tc_json_at(json, "layers.0.class_name");
 }
 
 static void read_list(tc_builder *builder, const tc_model_file *file, const tc_model_args *args) {

@@ -1,13 +1,7 @@
 /* A whole model: its inputs, and what a job changes about it. */
 #include "model/keras/layer.h"
 
-#include "base/field.h"
-
 #include <string.h>
-
-static bool is_one_of(const char *type, const char *const *names) {
-    return type && tc_choice_index(names, type) >= 0;
-}
 
 /* How the job's order of axes turns into Keras's: the job's axis `from` moves to the end. */
 typedef struct {
@@ -26,7 +20,7 @@ static input_order find_order(json_t *spec, int rank, int first) {
         return (input_order){true, image, image != channels_first ? first : rank - 1};
     }
     order.decided =
-        is_one_of(tc_layer_type_name(spec), TC_KEYS("Permute", "Transpose", "Reshape", "Embedding"));
+        tc_is_among(TC_KEYS("Permute", "Transpose", "Reshape", "Embedding"), tc_layer_type_name(spec));
     if (type && strcmp(type->name, "TimeDistributed") == 0) {
         return find_order(json_object_get(config, "layer"), rank, first + 1);
     }
@@ -44,6 +38,29 @@ static tc_shape move_axis(tc_shape shape, int from, int to) {
         tc_shape_insert(&shape, to, size);
     }
     return shape;
+}
+
+json_t *tc_network_declared_input(json_t *spec) {
+    json_t *config = tc_layer_config(spec);
+    json_t *batched[] = {json_object_get(config, "batch_shape"), json_object_get(config, "batch_input_shape"),
+                         json_object_get(config, "build_input_shape"),
+                         tc_json_at(spec, "build_config.input_shape")};
+    for (size_t i = 0; i < TC_COUNT_OF(batched); i++) {
+        if (json_is_array(batched[i])) {
+            json_t *sample = json_copy(batched[i]);
+            json_array_remove(sample, 0);
+            return sample;
+        }
+    }
+    bool dense = tc_is_among(TC_KEYS("Dense"), tc_layer_type_name(spec));
+    for (const char *const *key = TC_KEYS("input_shape", "shape", dense ? "input_dim" : "input_length"); *key;
+         key++) {
+        json_t *found = json_object_get(config, *key);
+        if (found && !json_is_null(found)) {
+            return json_is_array(found) ? json_incref(found) : json_pack("[O]", found);
+        }
+    }
+    return NULL;
 }
 
 /* Open sizes are 0. */
@@ -136,12 +153,15 @@ tc_tensor tc_network_input(tc_layer *model, const char *name, const json_t *decl
 static const json_t *find_head(json_t *spec) {
     json_t *config = tc_layer_config(spec);
     const json_t *layers = json_is_array(config) ? config : json_object_get(config, "layers");
-    if (is_one_of(tc_layer_type_name(spec), TC_KEYS("TimeDistributed"))) {
+    if (tc_is_among(TC_KEYS("TimeDistributed"), tc_layer_type_name(spec))) {
         return find_head(json_object_get(config, "layer"));
     }
     size_t last = json_array_size(layers);
-    while (last > 0 && is_one_of(tc_layer_type_name(json_array_get(layers, last - 1)),
-                                 TC_KEYS("Activation", "Softmax", "Dropout", "Flatten", "Identity"))) {
+    if (json_is_array(tc_json_at(config, "output_layers.1"))) {
+        return NULL;
+    }
+    while (last > 0 && tc_is_among(TC_KEYS("Activation", "Softmax", "Dropout", "Flatten", "Identity"),
+                                   tc_layer_type_name(json_array_get(layers, last - 1)))) {
         last--;
     }
     if (last > 0) {
@@ -149,7 +169,7 @@ static const json_t *find_head(json_t *spec) {
                    ? NULL
                    : find_head(json_array_get(layers, last - 1));
     }
-    return is_one_of(tc_layer_type_name(spec), TC_KEYS("Dense")) ? config : NULL;
+    return tc_is_among(TC_KEYS("Dense"), tc_layer_type_name(spec)) ? config : NULL;
 }
 
 static void finish(const tc_network *network) {
@@ -160,7 +180,7 @@ static void finish(const tc_network *network) {
     if (args->seq_len > 0 && graph->tokens == 0) {
         tc_builder_fail(builder, "seq_len does not apply, as the model takes no sequence; give input");
     } else if (args->classes > 0 && !network->head) {
-        tc_builder_fail(builder, "classes cannot be changed, as the model does not end in a Dense layer");
+        tc_builder_fail(builder, "classes cannot be changed, as the model does not end in one Dense layer");
     } else if (args->vocab_size > 0 && !network->vocabulary_used) {
         tc_builder_fail(builder, "vocab_size does not apply, as no Embedding layer leaves out input_dim");
     }

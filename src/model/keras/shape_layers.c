@@ -6,29 +6,32 @@ static void flatten(tc_layer *layer) {
     layer->outputs[0] = tc_layer_reshape(layer, x, TC_SHAPE((int64_t)tc_shape_elements(&x.shape)));
 }
 
-static void reshape(tc_layer *layer) {
-    const json_t *sizes = tc_setting(layer, "target_shape");
+void tc_layer_reshape_to(tc_layer *layer, const char *key, const json_t *sizes, size_t first) {
     tc_tensor x = layer->inputs[0];
-    if (!json_is_array(sizes) || json_array_size(sizes) > TC_MAX_RANK) {
-        tc_layer_fail(layer, "target_shape must be a list of at most %d sizes", TC_MAX_RANK);
+    if (!json_is_array(sizes) || json_array_size(sizes) - first > TC_MAX_RANK) {
+        tc_layer_fail(layer, "%s must be a list of at most %d sizes", key, TC_MAX_RANK);
         return;
     }
-    tc_shape shape = {(int)json_array_size(sizes)};
+    tc_shape shape = {(int)(json_array_size(sizes) - first)};
     int open = -1;
     for (int i = 0; i < shape.rank; i++) {
-        const json_t *size = json_array_get(sizes, (size_t)i);
+        const json_t *size = json_array_get(sizes, first + (size_t)i);
         open = open < 0 && json_integer_value(size) == -1 ? i : open;
-        shape.dim[i] = open == i ? 1 : tc_setting_whole(layer, "target_shape", size, 1);
+        shape.dim[i] = open == i ? 1 : tc_setting_whole(layer, key, size, 1);
     }
     double elements = tc_shape_elements(&x.shape);
     if (open >= 0) {
         shape.dim[open] = (int64_t)(elements / tc_shape_elements(&shape));
     }
     if (tc_shape_elements(&shape) != elements) {
-        tc_layer_fail(layer, "target_shape must hold the %.0f elements of its input, of shape %s", elements,
+        tc_layer_fail(layer, "%s must hold the %.0f elements of its input, of shape %s", key, elements,
                       tc_layer_shape_text(layer, &x.shape));
     }
     layer->outputs[0] = tc_layer_reshape(layer, x, shape);
+}
+
+static void reshape(tc_layer *layer) {
+    tc_layer_reshape_to(layer, "target_shape", tc_setting(layer, "target_shape"), 0);
 }
 
 static void permute(tc_layer *layer) {

@@ -1,0 +1,10 @@
+/* The one file that opens libzip, which is loaded only when an archive is read. */
+#ifndef TC_MODEL_KERAS_ARCHIVE_H
+#define TC_MODEL_KERAS_ARCHIVE_H
+
+#include "base/text.h"
+
+/* Appends one member of a zip file. The others are never read. */
+tc_status tc_archive_read(tc_text *out, const void *bytes, size_t size, const char *member, tc_error *err);
+
+#endif
