@@ -2,6 +2,7 @@
 
 #include "base/data.h"
 
+#include <stdio.h>
 #include <string.h>
 
 void tc_html_escape(tc_text *out, const char *text) {
@@ -93,6 +94,14 @@ void tc_html_list(tc_text *out, const char *heading, const json_t *sentences) {
         element(out, "li", "", json_string_value(json_array_get(sentences, i)));
     }
     tc_text_puts(out, "</ul>\n");
+}
+
+tc_label tc_figure_range(tc_label low, tc_label high) {
+    tc_label range = {"-"};
+    if (strcmp(low.text, "-") != 0 && strcmp(high.text, "-") != 0) {
+        snprintf(range.text, sizeof range.text, "%.28s to %.28s", low.text, high.text);
+    }
+    return range;
 }
 
 void tc_html_figures(tc_text *out, const tc_figure *figures, size_t count) {

@@ -29,6 +29,9 @@ typedef struct tc_figure {
     tc_label detail; /* may be empty */
 } tc_figure;
 
+/* "LOW to HIGH", or "-" if either is unknown. */
+tc_label tc_figure_range(tc_label low, tc_label high);
+
 /* A row of cards. Unknown figures ("-") are left out. */
 void tc_html_figures(tc_text *out, const tc_figure *figures, size_t count);
 

@@ -65,24 +65,51 @@ static void add_even_ticks(tc_scale *scale) {
     }
 }
 
-/* Round values of each unit in turn, so that a log axis of time can run from milliseconds to days. */
+/* The first round value from `from` on: a power of ten, or with `fine` also twice or five times one. */
+static double next_round(double from, bool fine) {
+    double power = pow(10, floor(log10(from)));
+    return from <= power               ? power
+           : fine && from <= 2 * power ? 2 * power
+           : fine && from <= 5 * power ? 5 * power
+                                       : 10 * power;
+}
+
+/* Between ten seconds and ten days, what is round follows the clock. */
+static double next_round_time(double from, bool fine, tick_unit *unit) {
+    static const tick_unit units[] = {
+        {1, "", " s"}, {60, "", " min"}, {TC_HOUR_S, "", " h"}, {TC_DAY_S, "", " d"}};
+    static const struct {
+        int count, unit;
+        bool coarse;
+    } marks[] = {{20, 0}, {1, 1, true}, {2, 1},  {5, 1},       {10, 1, true}, {30, 1}, {1, 2, true},
+                 {2, 2},  {4, 2, true}, {12, 2}, {1, 3, true}, {2, 3},        {5, 3}};
+    if (from <= 10) {
+        *unit = unit_at(TC_UNIT_SECONDS, next_round(from, fine));
+        return next_round(from, fine);
+    }
+    for (size_t i = 0; i < TC_COUNT_OF(marks); i++) {
+        *unit = units[marks[i].unit];
+        if (marks[i].count * unit->size >= from && (fine || marks[i].coarse)) {
+            return marks[i].count * unit->size;
+        }
+    }
+    return TC_DAY_S * next_round(from / TC_DAY_S, fine);
+}
+
 static void add_log_ticks(tc_scale *scale) {
-    static const double digits[] = {1, 2, 5};
-    double decades = log10(scale->high / scale->low);
-    size_t digit_count = decades > 2.5 ? 1 : TC_COUNT_OF(digits);
-    double least_ratio = pow(10, decades / 9), from = scale->low;
-    while (from <= scale->high && scale->tick_count < TC_MOST_TICKS) {
+    double decades = log10(scale->high / scale->low), least_ratio = pow(10, decades / 11);
+    bool fine = decades < 3;
+    for (double from = scale->low; from <= scale->high && scale->tick_count < TC_MOST_TICKS;) {
         tick_unit unit = unit_at(scale->axis.unit, from);
-        double power = pow(10, floor(log10(from / unit.size))) * unit.size, value = 10 * power;
-        for (size_t i = digit_count; i-- > 0 && digits[i] * power >= from;) {
-            value = digits[i] * power;
+        double value = unit.size * next_round(from / unit.size, fine);
+        if (scale->axis.unit == TC_UNIT_SECONDS) {
+            value = next_round_time(from, fine, &unit);
+        } else if (unit_at(scale->axis.unit, value).size > unit.size) {
+            unit = unit_at(scale->axis.unit, value);
+            value = unit.size * next_round(from / unit.size, fine);
         }
-        tick_unit next = unit_at(scale->axis.unit, value);
-        value = next.size > unit.size ? next.size * pow(10, floor(log10(value / next.size) + 1e-9)) : value;
-        if (value >= from) {
-            add_tick(scale, value, next);
-        }
-        from = fmax(from, value) * least_ratio;
+        add_tick(scale, value, unit);
+        from = value * least_ratio;
     }
 }
 
@@ -109,7 +136,7 @@ void tc_scale_finish(tc_scale *scale, double margin) {
     if (scale->low > scale->high) {
         scale->low = scale->high = 1;
     }
-    if (scale->high - scale->low <= 1e-6 * fabs(scale->high) + SMALLEST) {
+    if (scale->high - scale->low <= 1e-3 * fabs(scale->high) + SMALLEST) {
         double room = fabs(scale->high) > SMALLEST ? 0.1 * fabs(scale->high) : 1;
         scale->low -= scale->low == 0 ? 0 : scale->axis.log ? 0.1 * scale->low : room;
         scale->high += room;

@@ -3,7 +3,6 @@
 #include "report/chart.h"
 
 #include <math.h>
-#include <stdio.h>
 
 static const struct {
     const char *key, *name;
@@ -153,10 +152,9 @@ static void draw_spread(tc_text *out, const char *title, const json_t *spread, t
 }
 
 static tc_figure median_figure(const char *name, const json_t *spread, tc_label (*format)(double)) {
-    tc_figure figure = {name, format(tc_json_get_number(spread, "p50"))};
-    snprintf(figure.detail.text, sizeof figure.detail.text, "%.28s to %.28s",
-             format(tc_json_get_number(spread, "p10")).text, format(tc_json_get_number(spread, "p90")).text);
-    return figure;
+    return (tc_figure){name, format(tc_json_get_number(spread, "p50")),
+                       tc_figure_range(format(tc_json_get_number(spread, "p10")),
+                                       format(tc_json_get_number(spread, "p90")))};
 }
 
 void tc_simulate_html(tc_text *out, const json_t *result) {
