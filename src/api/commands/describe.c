@@ -1,5 +1,7 @@
 #include "api/jobs.h"
 #include "api/models.h"
+#include "model/summary.h"
+#include "report/models.h"
 
 static tc_status answer(json_t **result, const tc_view **view, tc_call *call, json_t *object, json_t *notes,
                         tc_error *err) {
@@ -8,13 +10,8 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
     const tc_graph *graph;
     TC_TRY(tc_job_parse(&job, object, err));
     TC_TRY(tc_session_graph(&graph, call->session, job.model, &job.model_args, err));
-    tc_counts counts = tc_graph_counts(graph);
     json_array_extend(notes, graph->notes);
-    *result = json_object();
-    tc_json_set_number(*result, "params", counts.params);
-    tc_json_set_number(*result, "active_params", counts.active_params);
-    tc_json_set_number(*result, "trainable_params", counts.trainable_params);
-    tc_json_set_number(*result, "forward_flops", counts.forward_flops);
+    *result = tc_graph_summary(graph);
     json_object_set(*result, "assumptions", notes);
     return TC_OK;
 }
@@ -23,10 +20,13 @@ static tc_status run(tc_call *call, tc_error *err) {
     return tc_call_answer_jobs(call, answer, err);
 }
 
-const tc_command tc_command_describe = {.info = {"describe", "MODEL",
-                                                 "count a model's parameters and FLOPs, layer by layer",
-                                                 "traincast describe resnet50\n"},
-                                        .most_arguments = 1,
-                                        .takes_job = true,
-                                        .takes_jobs = true,
-                                        .run = run};
+const tc_command tc_command_describe = {
+    .info = {"describe", "MODEL", "count a model's parameters and FLOPs, layer by layer",
+             "traincast describe resnet50\n"
+             "traincast describe llama-3.2-1b --seq-len 4096 --lora-rank 8\n"
+             "traincast describe hf:google-bert/bert-base-uncased --classes 3\n"},
+    .most_arguments = 1,
+    .takes_job = true,
+    .takes_jobs = true,
+    .view = {tc_describe_text},
+    .run = run};
