@@ -14,7 +14,7 @@ static void add_shape_cell(tc_table *table, const json_t *shape) {
 
 static void add_totals(tc_table *table, double params, double flops, double all_flops) {
     tc_table_text(table, params > 0 ? tc_format_integer(params).text : "");
-    tc_table_text(table, flops > 0 ? tc_format_count(flops).text : "");
+    tc_table_text(table, flops > 0 ? tc_format_flops(flops).text : "");
     tc_table_text(table, flops > 0 ? tc_format_percent(flops / all_flops).text : "");
 }
 
