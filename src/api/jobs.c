@@ -1,8 +1,11 @@
 #include "api/jobs.h"
 
+#include "api/settings/settings.h"
+
 const tc_field tc_job_options[] = {
     {{"job", "FILE", "a job as one JSON object; flags change its keys"}, TC_FIELD_TEXT},
-    {{"from", "FILE", "fill the job from a DeepSpeed config or Hugging Face training arguments"},
+    {{"from", "FILE",
+      "fill the job from a DeepSpeed config, Hugging Face training arguments or a peft config"},
      TC_FIELD_REPEATED},
     {{0}}};
 
@@ -18,12 +21,13 @@ static tc_status read_job_file(json_t **out, const char *path, tc_error *err) {
     if (status != TC_OK) {
         tc_error_prefix(err, "%s", path);
         json_decref(*out);
+        *out = NULL;
     }
     return status;
 }
 
-tc_status tc_call_job(json_t **out, const tc_call *call, json_t *notes, tc_error *err) {
-    (void)notes;
+/* The job file, under the flags and MODEL. */
+static tc_status given_job(json_t **out, const tc_call *call, tc_error *err) {
     const char *path = tc_call_text(call, "job"), *model = tc_call_argument(call, 0);
     json_t *job;
     if (path) {
@@ -40,6 +44,42 @@ tc_status tc_call_job(json_t **out, const tc_call *call, json_t *notes, tc_error
     return TC_OK;
 }
 
+/* What every job of a call starts from. */
+typedef struct {
+    json_t *given;
+    tc_settings settings;
+} common_keys;
+
+static tc_status gather(common_keys *out, const tc_call *call, tc_error *err) {
+    *out = (common_keys){0};
+    TC_TRY(given_job(&out->given, call, err));
+    return tc_settings_read(&out->settings, tc_call_option(call, "from"), err);
+}
+
+static void release(common_keys *common) {
+    json_decref(common->given);
+    tc_settings_free(&common->settings);
+}
+
+static tc_status fill(json_t *job, const common_keys *common, json_t *notes, tc_error *err) {
+    if (!job || json_object_update_missing(job, common->given) != 0) {
+        return tc_no_memory(err);
+    }
+    return tc_settings_apply(job, &common->settings, notes, err);
+}
+
+tc_status tc_call_job(json_t **out, const tc_call *call, json_t *notes, tc_error *err) {
+    common_keys common;
+    json_t *job = json_object();
+    tc_status status = gather(&common, call, err);
+    if (status == TC_OK && (status = fill(job, &common, notes, err)) == TC_OK) {
+        *out = json_incref(job);
+    }
+    json_decref(job);
+    release(&common);
+    return status;
+}
+
 static void show_error(tc_page *page, const json_t *result) {
     tc_page_line(page, "Error: ", "%s", tc_json_get_string(result, "error"));
 }
@@ -47,20 +87,21 @@ static void show_error(tc_page *page, const json_t *result) {
 static const tc_view error_view = {show_error};
 
 static tc_status answer_line(json_t **result, const tc_view **view, tc_call *call, tc_job_answerer answer,
-                             json_t *job, const json_t *common, json_t *common_notes, tc_error *err) {
+                             json_t *job, const common_keys *common, tc_error *err) {
     if (!json_is_object(job)) {
         return tc_bad_input(err, "each line must be one JSON object, such as {\"model\": \"resnet50\"}");
     }
-    json_t *notes = json_copy(common_notes);
-    tc_status status = notes && json_object_update_missing(job, (json_t *)common) == 0
-                           ? answer(result, view, call, job, notes, err)
-                           : tc_no_memory(err);
+    json_t *notes = json_array();
+    tc_status status = notes ? fill(job, common, notes, err) : tc_no_memory(err);
+    if (status == TC_OK) {
+        status = answer(result, view, call, job, notes, err);
+    }
     json_decref(notes);
     return status;
 }
 
-static tc_status answer_lines(tc_call *call, tc_job_answerer answer, tc_lines *lines, const json_t *common,
-                              json_t *notes, tc_error *err) {
+static tc_status answer_lines(tc_call *call, tc_job_answerer answer, tc_lines *lines,
+                              const common_keys *common, tc_error *err) {
     size_t count = 0, bad = 0;
     tc_error first_error = {""};
     call->series = true;
@@ -73,7 +114,7 @@ static tc_status answer_lines(tc_call *call, tc_job_answerer answer, tc_lines *l
             break;
         }
         if (status == TC_OK &&
-            (status = answer_line(&result, &view, call, answer, job, common, notes, err)) != TC_OK) {
+            (status = answer_line(&result, &view, call, answer, job, common, err)) != TC_OK) {
             tc_error_prefix(err, "%s:%zu", tc_lines_name(lines), tc_lines_number(lines));
         }
         json_decref(job);
@@ -89,16 +130,20 @@ static tc_status answer_lines(tc_call *call, tc_job_answerer answer, tc_lines *l
                : tc_bad_input(err, "%zu of %zu jobs failed; the first: %s", bad, count, first_error.message);
 }
 
-static tc_status answer_with(tc_call *call, tc_job_answerer answer, json_t *job, json_t *notes,
-                             tc_error *err) {
-    const char *path = tc_call_text(call, "jobs");
-    if (path) {
-        tc_lines *lines;
-        TC_TRY(tc_lines_open(&lines, path, err));
-        tc_status status = answer_lines(call, answer, lines, job, notes, err);
+static tc_status answer_file(tc_call *call, tc_job_answerer answer, const char *path, tc_error *err) {
+    common_keys common;
+    tc_lines *lines;
+    tc_status status = gather(&common, call, err);
+    if (status == TC_OK && (status = tc_lines_open(&lines, path, err)) == TC_OK) {
+        status = answer_lines(call, answer, lines, &common, err);
         tc_lines_close(lines);
-        return status;
     }
+    release(&common);
+    return status;
+}
+
+static tc_status answer_one(tc_call *call, tc_job_answerer answer, json_t *job, json_t *notes,
+                            tc_error *err) {
     if (!tc_call_option(call, "job") && !json_object_get(job, "model")) {
         return tc_fail(err, TC_BAD_USAGE,
                        "%s needs a MODEL or --job FILE; `traincast models` lists the built-in ones",
@@ -111,10 +156,13 @@ static tc_status answer_with(tc_call *call, tc_job_answerer answer, json_t *job,
 }
 
 tc_status tc_call_answer_jobs(tc_call *call, tc_job_answerer answer, tc_error *err) {
+    if (tc_call_text(call, "jobs")) {
+        return answer_file(call, answer, tc_call_text(call, "jobs"), err);
+    }
     json_t *job = NULL, *notes = json_array();
     tc_status status = notes ? tc_call_job(&job, call, notes, err) : tc_no_memory(err);
     if (status == TC_OK) {
-        status = answer_with(call, answer, job, notes, err);
+        status = answer_one(call, answer, job, notes, err);
     }
     json_decref(job);
     json_decref(notes);

@@ -1,5 +1,6 @@
 #include "api/models.h"
 
+#include "api/pretrained.h"
 #include "base/files.h"
 #include "base/random.h"
 
@@ -17,6 +18,14 @@ json_t *tc_builtin_model_names(void) {
 }
 
 static tc_status refuse_name(const char *name, tc_error *err) {
+    const char *slash = strchr(name, '/');
+    if (slash || tc_ends_with(name, ".json")) {
+        bool hub_like =
+            slash && slash == strrchr(name, '/') && !strchr("./~", *name) && !tc_ends_with(name, ".json");
+        return tc_bad_input(err, "model \"%s\": there is no such file or folder%s%s", name,
+                            hub_like ? "; for the model on the Hugging Face hub, give " TC_HUB_PREFIX : "",
+                            hub_like ? name : "");
+    }
     json_t *names = tc_builtin_model_names();
     tc_nearest nearest = {.wanted = name};
     for (size_t i = 0; i < json_array_size(names); i++) {
@@ -41,8 +50,17 @@ tc_status tc_model_load(tc_graph **out, tc_session *session, json_t *model, cons
     }
     for (const tc_source *const *source = tc_sources; *source; source++) {
         if ((*source)->claims(name)) {
-            return (*source)->load(out, session, name, args, err);
+            TC_TRY((*source)->load(out, session, name, args, err));
+            if (!strpbrk(name, ":/") && !tc_ends_with(name, TC_ADAPTER_FILE) && tc_file_exists(name)) {
+                tc_note((*out)->notes,
+                        "%s is the built-in model; for the file or folder of that name, give ./%s.", name,
+                        name);
+            }
+            return TC_OK;
         }
+    }
+    if (tc_is_folder(name)) {
+        return tc_model_from_folder(out, session, name, args, err);
     }
     return tc_file_exists(name) ? tc_model_read_path(out, name, args, err) : refuse_name(name, err);
 }

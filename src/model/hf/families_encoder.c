@@ -2,8 +2,9 @@
 #include "model/hf/family.h"
 
 #define BERT_EMBEDDINGS                                                                                      \
-    .tokens = "embeddings.word_embeddings", .positions = "embeddings.position_embeddings",                   \
-    .embedding_norm = "embeddings.LayerNorm", .token_classifier = "classifier"
+    .tokens = "embeddings.word_embeddings", .token_types = "embeddings.token_type_embeddings",               \
+    .positions = "embeddings.position_embeddings", .embedding_norm = "embeddings.LayerNorm",                 \
+    .token_classifier = "classifier"
 #define BERT_LAYER                                                                                           \
     .layers = "encoder.layer",                                                                               \
     .attention = {"attention.self",                                                                          \

@@ -149,7 +149,7 @@ typedef struct tc_hf_ffn_names {
 } tc_hf_ffn_names;
 
 typedef struct tc_hf_names {
-    const char *tokens, *positions, *embedding_norm, *project_in, *project_out;
+    const char *tokens, *token_types, *positions, *embedding_norm, *project_in, *project_out;
     const char *layers, *decoder_layers, *final_norm;
     tc_hf_attention_names attention, cross;
     tc_hf_ffn_names ffn, shared_expert;

@@ -77,7 +77,7 @@ int tc_hf_add_positions(tc_builder *builder, const tc_hf_spec *spec, int x) {
         x = tc_add_linear(builder, names->project_in, x, of[WIDTH], false, TC_SPLIT_NONE);
     }
     if (of[TOKEN_TYPES]) {
-        x = add_table(builder, "embeddings.token_type_embeddings", x, of[TOKEN_TYPES], false);
+        x = add_table(builder, names->token_types, x, of[TOKEN_TYPES], false);
     }
     if (of[LEARNED_POSITIONS]) {
         x = add_table(builder, names->positions, x, of[POSITIONS] + of[SPARE_POSITIONS], of[FIXED_POSITIONS]);

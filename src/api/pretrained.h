@@ -1,0 +1,21 @@
+/* Models as transformers and peft keep them: on a hub, or in a folder. */
+#ifndef TC_API_PRETRAINED_H
+#define TC_API_PRETRAINED_H
+
+#include "api/models.h"
+
+#define TC_HUB_PREFIX "hf:"
+#define TC_ADAPTER_FILE "adapter_config.json"
+
+/* `name` is hf:ORG/NAME, of a model or of an adapter. */
+tc_status tc_model_from_hub(tc_graph **out, tc_session *session, const char *name, const tc_model_args *args,
+                            tc_error *err);
+
+/* The base model of the adapter whose config is at `path`, with the adapter's settings as job defaults. */
+tc_status tc_model_from_adapter(tc_graph **out, tc_session *session, const char *path,
+                                const tc_model_args *args, tc_error *err);
+
+tc_status tc_model_from_folder(tc_graph **out, tc_session *session, const char *folder,
+                               const tc_model_args *args, tc_error *err);
+
+#endif
