@@ -40,6 +40,7 @@ static tc_status attach_job(tc_record *record, tc_record_files *files, tc_call *
     tc_scenario *scenario = &record->scenario;
     const tc_device *device;
     TC_TRY(tc_job_parse(&scenario->job, job, err));
+    scenario->job.half_weights |= record->half_weights;
     if (!scenario->job.device) {
         return tc_bad_input(err, "the job names no device");
     }

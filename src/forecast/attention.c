@@ -17,7 +17,7 @@ tc_attention_share tc_attention_share_of(const tc_recipe *recipe, const tc_op *o
     share.expanded_elements = share.heads * keys * widths;
     share.fused_softmax = job->fused_softmax || job->compile;
     share.fp32_softmax = recipe->product_bytes == 2 && !recipe->fp32_base && !share.fused_softmax &&
-                         (a->fp32_softmax || (recipe->autocast && recipe->pytorch) || recipe->megatron);
+                         recipe->pytorch && (a->fp32_softmax || recipe->autocast);
     return share;
 }
 
@@ -34,12 +34,10 @@ static tc_cost eager_cost(const tc_machine *machine, const tc_op *op, const tc_r
     tc_cost cost = {scores_s + sums_s, role->takes_grad ? 2 * scores_s + 2 * sums_s : 0,
                     2 * c->host_linear_us * 1e-6};
 
-    /* Bytes a score: softmax, then scaling and the mask unless they are fused with it. */
-    bool masked = machine->recipe->language;
-    double forward = 2 * e, backward = 3 * e, kernels = 1;
-    if (!share.fused_softmax) {
-        forward += 2 * e * (1 + masked), backward += 2 * e, kernels += 1 + masked;
-    }
+    /* Bytes a score: softmax, and unless fused with it, the mask and the scale, which Megatron puts in the
+     * product. */
+    double apart = share.fused_softmax ? 0 : machine->recipe->language + !machine->recipe->megatron;
+    double forward = (2 + 2 * apart) * e, backward = (apart > 0 ? 5 : 3) * e, kernels = 1 + apart;
     if (share.fp32_softmax) {
         forward += 12, backward += 18, kernels += 1;
     }

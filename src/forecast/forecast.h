@@ -9,7 +9,8 @@
 /* What the user's own measurements say about this device or job. Zeroed, it changes nothing. */
 typedef struct tc_correction {
     double log_factor; /* on the time that one device computes for; communication keeps its own */
-    double spread;     /* the standard deviation of log time, in place of the calibration's; 0 keeps that */
+    double setup_log_factor;
+    double spread; /* the standard deviation of log time, in place of the calibration's; 0 keeps that */
 } tc_correction;
 
 /* How a published measurement differs from a training step. No job carries these. */

@@ -58,6 +58,7 @@ typedef struct tc_job {
     double loader_samples_per_s, overhead_s;
 
     tc_precision precision;
+    bool half_weights;
     tc_optimizer optimizer;
     tc_loss loss;
     tc_framework framework;

@@ -56,8 +56,10 @@ static void hold_state(stage *s, const tc_recipe *recipe, const tc_inventory *in
     }
     double cast = held->dense.cast + held->routed.cast;
     s->casts += recipe->autocast ? 2 * cast : 0;
-    s->casts += job->precision == TC_FP8 && job->zero < 3 ? 2 * cast : 0;
-    s->gathered = inventory->largest_quantized * 2 * recipe->product_bytes;
+    s->casts += job->precision == TC_FP8 && job->zero < 3 ? recipe->c->fp8_weight_bytes * cast : 0;
+    /* A dequantized weight and its transpose; Megatron's stand-in for a gradient that it adds in place. */
+    s->gathered = (2 * inventory->largest_quantized + recipe->megatron * inventory->largest_tensor) *
+                  recipe->product_bytes;
     if (!recipe->fused_optimizer) {
         /* Before PyTorch 2, and in Adafactor, one tensor at a time. */
         bool together = recipe->version >= 200 && !recipe->cpu && job->optimizer != TC_ADAFACTOR;
@@ -143,7 +145,15 @@ static double outside_the_allocator(const tc_recipe *recipe) {
                 (recipe->expert > 1);
     bool loads_eagerly = recipe->pytorch && recipe->version < 113 && !recipe->cpu;
     return TC_GIB * (c->context_gib + loads_eagerly * c->eager_loading_gib + kinds * c->communicator_gib +
-                     (job->devices > job->devices_per_node && !recipe->cpu) * c->network_gib);
+                     (job->devices > job->devices_per_node && !recipe->cpu) *
+                         (recipe->legacy ? c->legacy_network_gib : c->network_gib));
+}
+
+/* ECC in GDDR takes a sixteenth, and the driver a little: PyTorch sees 14.6 GiB of a T4 and 79.2 of an A100.
+ */
+static double usable_bytes(const tc_device *device) {
+    double bytes = device->memory_bytes * (device->inline_ecc ? 15.0 / 16 : 1);
+    return fmax(0.9935 * bytes - 0.3 * TC_GIB, 0.5 * bytes);
 }
 
 static tc_status measure(footprint *out, const tc_scenario *scenario, tc_error *err) {
@@ -152,12 +162,11 @@ static tc_status measure(footprint *out, const tc_scenario *scenario, tc_error *
     tc_inventory inventory = tc_take_inventory(&recipe);
     tc_saved saved = tc_count_saved(&recipe);
     tc_stages layers = tc_stage_layers(&recipe);
-    *out = (footprint){
-        .c = recipe.c,
-        .outside = outside_the_allocator(&recipe),
-        /* The driver keeps about 1%, and ECC in GDDR a sixteenth. */
-        .capacity = recipe.device->memory_bytes * 0.99 * (recipe.device->inline_ecc ? 15.0 / 16 : 1),
-        .saved = saved.kept[TC_FRONT] + saved.kept[TC_BODY] + saved.kept[TC_BACK] + saved.loss_kept};
+    *out = (footprint){.c = recipe.c,
+                       .outside = outside_the_allocator(&recipe),
+                       .capacity = usable_bytes(recipe.device),
+                       .saved = saved.kept[TC_FRONT] + saved.kept[TC_BODY] + saved.kept[TC_BACK] +
+                                saved.loss_kept};
     out->stages[out->stage_count++] = make_stage(&recipe, &inventory, &saved, layers.first, 0);
     if (recipe.pipeline > 1) {
         out->stages[out->stage_count++] =

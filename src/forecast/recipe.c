@@ -39,9 +39,13 @@ static void choose_formats(tc_recipe *recipe) {
     recipe->mixed = precision == TC_AMP_FP16 || precision == TC_AMP_BF16 || precision == TC_FP8;
     bool half = recipe->mixed || precision == TC_FP16 || precision == TC_BF16;
     double bytes = half ? 2 : precision == TC_FP64 ? 8 : 4;
-    /* Sharding libraries and Megatron keep 16-bit weights beside the masters; LoRA's base has no masters. */
-    recipe->autocast = recipe->mixed && !recipe->megatron && job->zero == 0 && job->lora_rank == 0;
-    recipe->fp32_base = recipe->mixed && job->weight_bits > 0 && job->zero < 3;
+    /* Sharding libraries, Megatron and apex, which was all there was before PyTorch 1.6, keep 16-bit weights
+     * beside the masters. LoRA's base has no masters. */
+    bool half_weights =
+        job->half_weights || recipe->megatron || job->zero > 0 || (recipe->pytorch && recipe->version < 106);
+    recipe->autocast = recipe->mixed && !half_weights && job->lora_rank == 0;
+    /* As peft prepares a quantized model, unless FSDP must flatten it. */
+    recipe->fp32_base = half && job->weight_bits > 0 && job->zero < 3;
     recipe->product_bytes = bytes;
     recipe->weight_bytes = recipe->gradient_bytes = recipe->state_bytes = recipe->frozen_bytes = bytes;
     if (recipe->autocast || job->lora_rank > 0) {
@@ -188,7 +192,8 @@ tc_status tc_recipe_make(tc_recipe *out, const tc_scenario *scenario, const tc_g
     out->fused = out->megatron || job->compile || job->fused_norm;
     /* The Hugging Face trainer takes the fused AdamW from PyTorch 2.8 on. */
     out->fused_optimizer = !out->pytorch || job->compile || job->zero == 1 || job->zero == 2 ||
-                           job->optimizer == TC_ADAMW_8BIT || (out->language && out->version >= 208);
+                           job->half_weights || job->optimizer == TC_ADAMW_8BIT ||
+                           (out->language && out->version >= 208);
     out->channels_last = job->memory_format == TC_CHANNELS_LAST;
     choose_formats(out);
     out->flash = choose_flash(out);

@@ -157,7 +157,7 @@ static double op_saved(tc_recipe *recipe, int index) {
     }
 }
 
-static double op_scratch(const tc_recipe *recipe, int index) {
+static double op_scratch(const tc_recipe *recipe, int index, double experts) {
     const tc_op *op = &recipe->graph->ops[index];
     const tc_calibration *c = recipe->c;
     const tc_role *role = &recipe->roles[index];
@@ -169,7 +169,8 @@ static double op_scratch(const tc_recipe *recipe, int index) {
         return share.scores * c->scratch_score_bytes * (share.fp32_softmax || role->bytes > 2 ? 1 : 0.5);
     }
     double tensors = c->scratch_tensors + (op->kind == TC_OP_CONV ? c->conv_workspace : 0);
-    return tensors * bytes_of(recipe, index);
+    /* PyTorch's models take their experts one at a time. */
+    return tensors * bytes_of(recipe, index) / (recipe->megatron ? 1 : experts);
 }
 
 static void count_loss(tc_saved *saved, const tc_recipe *recipe) {
@@ -185,7 +186,8 @@ static void count_loss(tc_saved *saved, const tc_recipe *recipe) {
     bool fused = job->fused_loss || job->compile;
     double peak = recipe->legacy     ? c->legacy_logit_peak_bytes
                   : recipe->megatron ? c->megatron_logit_peak_bytes
-                  : fused            ? c->fused_logit_peak_bytes
+                  : job->fused_loss  ? c->fused_logit_peak_bytes
+                  : job->compile     ? c->compiled_logit_peak_bytes
                                      : c->logit_peak_bytes * fmax(bytes, 4) / 4;
     saved->logits = logits * bytes;
     saved->loss_kept = fused ? 0 : logits * fmax(bytes, 4);
@@ -195,16 +197,19 @@ static void count_loss(tc_saved *saved, const tc_recipe *recipe) {
 static void count_block(tc_saved *saved, tc_recipe *recipe, int number) {
     const tc_block *block = &recipe->graph->blocks[number];
     tc_section section = tc_section_of(recipe, number);
-    double all = 0, scores = 0, outputs = 0;
+    double all = 0, scores = 0, outputs = 0, experts = 1;
     int last = block->first_op + block->op_count - 1;
     for (int i = block->first_op; i <= last; i++) {
         const tc_op *op = &recipe->graph->ops[i];
+        experts = op->kind == TC_OP_DISPATCH  ? (double)op->experts / recipe->expert
+                  : op->kind == TC_OP_COMBINE ? 1
+                                              : experts;
         all += op_saved(recipe, i);
         outputs += bytes_of(recipe, i);
         scores += op->kind == TC_OP_ATTENTION && recipe->roles[i].takes_grad
                       ? score_bytes(recipe, op, &recipe->roles[i])
                       : 0;
-        saved->scratch = fmax(saved->scratch, op_scratch(recipe, i));
+        saved->scratch = fmax(saved->scratch, op_scratch(recipe, i, experts));
     }
     double kept = all, rebuilt = 0;
     if (block->op_count > 0 && tc_is_recomputed(recipe, number)) {

@@ -336,6 +336,7 @@ tc_status tc_forecast_time(tc_time *out, const tc_scenario *scenario, tc_error *
     step s = prepare(&recipe, &scenario->correction);
     *out = (tc_time){0};
     assemble(out, &s);
+    out->setup_s *= exp(scenario->correction.setup_log_factor);
     out->steps = run_steps(&recipe, out->global_batch);
     out->total_s = out->steps * out->step_s + out->setup_s + scenario->job.overhead_s;
     for (int i = 0; i < TC_SECTION_COUNT; i++) {

@@ -27,7 +27,7 @@ static void count_weight(tc_inventory *inventory, const tc_recipe *recipe, int i
     if (op && !weight->frozen && recipe->job->lora_rank == 0) {
         weights->trained += all;
         weights->tensors += (double)weight->copies;
-        inventory->largest_tensor = fmax(inventory->largest_tensor, one);
+        inventory->largest_tensor = fmax(inventory->largest_tensor, is_routed(op) ? 0 : one);
     } else if (main && role->quantized) {
         weights->frozen_bytes += all * ((double)recipe->job->weight_bits / 8 + QUANTIZATION_OVERHEAD_BYTES);
         inventory->largest_quantized = fmax(inventory->largest_quantized, one / fmax(1, op->linear.experts));

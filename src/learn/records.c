@@ -60,6 +60,7 @@ tc_status tc_record_parse(tc_record *record, const json_t *line, tc_error *err) 
     }
     record->memory_kind = index < 0 ? TC_WHOLE_DEVICE : (tc_memory_kind)index;
     record->id = tc_json_get_string(line, "id");
+    record->half_weights = has_tag(line, "apex-O2");
     record->extrapolated = has_tag(line, "extrapolated");
     record->out_of_memory = tc_json_get_switch(measured, "oom");
     bool stepped = !isnan(record->time) && record->timed == TC_TIMED_STEP;

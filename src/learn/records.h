@@ -27,6 +27,7 @@ typedef struct tc_record {
     tc_memory_kind memory_kind;
     bool out_of_memory;
     bool ran;          /* a whole job that fitted */
+    bool half_weights; /* tagged as run by apex O2, which the job key of that name describes */
     bool extrapolated; /* worked out by its source from another run */
 } tc_record;
 
