@@ -206,8 +206,22 @@ tc_status tc_cluster_estimate(json_t **out, tc_session *session, const tc_scenar
     return TC_OK;
 }
 
+static tc_status open_last_warned(void **out, tc_session *session, tc_error *err) {
+    (void)session;
+    *out = calloc(1, sizeof(unsigned long));
+    return *out ? TC_OK : tc_no_memory(err);
+}
+
 void tc_cluster_warn(tc_session *session, const json_t *result) {
+    static const tc_service service = {open_last_warned, free};
     const json_t *warnings = json_object_get(result, "warnings");
+    unsigned long *last_warned, request = tc_session_request_number(session);
+    if (json_array_size(warnings) > 0 && tc_session_service(&last_warned, session, &service, NULL) == TC_OK) {
+        if (*last_warned == request) {
+            return;
+        }
+        *last_warned = request;
+    }
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         tc_session_warn(session, "%s", json_string_value(json_array_get(warnings, i)));
     }

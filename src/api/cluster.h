@@ -13,7 +13,7 @@ bool tc_wants_cluster(const tc_job *job);
 tc_status tc_cluster_estimate(json_t **out, tc_session *session, const tc_scenario *unplaced, json_t *notes,
                               tc_error *err);
 
-/* Hands a result's `warnings` to the session's message handler. */
+/* Hands a result's `warnings` to the session's message handler, once for all the jobs of a request. */
 void tc_cluster_warn(tc_session *session, const json_t *result);
 
 #endif

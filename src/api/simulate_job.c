@@ -23,7 +23,6 @@ static void take_price(tc_simulate_setup *setup, tc_market market, double usd_ho
     if (quote->offer && !setup->place.devices_per_machine) {
         setup->place = (tc_spot_place){quote->offer->cloud, quote->offer->region, quote->offer->device->name,
                                        quote->offer->count};
-        setup->simulation.job.restart_s = quote->startup_s;
     }
 }
 
@@ -39,6 +38,9 @@ static tc_status take_times(tc_simulate_setup *setup, const tc_call *call, const
         TC_TRY(tc_spot_checkpoint_time(&job->checkpoint_s, scenario, job->machines, setup->notes, err));
     }
     if (!tc_call_option(call, "restart")) {
+        tc_prices *prices;
+        TC_TRY(tc_session_prices(&prices, call->session, err));
+        job->restart_s = tc_terms_of(&prices->terms, setup->place.cloud)->startup_s;
         tc_note(setup->notes,
                 "Every start wastes %s on the machines, %s on the framework and %s on reading a checkpoint.",
                 tc_format_duration(job->restart_s).text, tc_format_duration(time->setup_s).text,
@@ -135,7 +137,8 @@ static tc_status take_workers(tc_simulate_setup *setup, const tc_call *call, con
     if (workers->all_named) {
         warn_unless_fits(setup, call, &workers->memory);
     }
-    setup->place = (tc_spot_place){workers->job.cloud, workers->job.region};
+    setup->place = (tc_spot_place){workers->job.cloud, workers->job.region,
+                                   workers->all_named ? workers->fullest.device->name : NULL};
     simulation->job.machines = ceil(workers->job.devices / cluster->workers_per_machine);
     for (size_t i = 0; i < TC_COUNT_OF(markets); i++) {
         tc_rented_group rented[TC_MOST_WORKER_GROUPS];

@@ -11,6 +11,8 @@
 /* A longer front is thinned, after which the schedule still meets the deadline but may cost a little more. */
 enum { LONGEST_FRONT = 256 };
 
+#define ROUNDING_S 1e-7
+
 typedef struct {
     double wasted_s; /* idle, starting or saving */
     double saving;   /* against doing all the work on demand, in seconds of on-demand machines */
@@ -33,7 +35,9 @@ typedef struct {
 } search;
 
 static void keep(front *to, const schedule *item, double slack_s) {
-    if (item->wasted_s <= slack_s && (to->count == 0 || item->saving > to->items[to->count - 1].saving)) {
+    const schedule *last = to->count > 0 ? &to->items[to->count - 1] : NULL;
+    if (item->wasted_s <= slack_s && (!last || item->saving > last->saving + ROUNDING_S)) {
+        to->count -= last && item->wasted_s < last->wasted_s + ROUNDING_S;
         to->items[to->count++] = *item;
     }
 }
@@ -48,7 +52,8 @@ static void merge(search *s, front *to, const front *a, const front *b) {
     }
     to->count = all->count < LONGEST_FRONT ? all->count : LONGEST_FRONT;
     for (size_t i = 0; i < to->count; i++) {
-        to->items[i] = all->items[i > 0 ? i * (all->count - 1) / (to->count - 1) : 0];
+        to->items[i] =
+            all->items[all->count > LONGEST_FRONT ? i * (all->count - 1) / (LONGEST_FRONT - 1) : i];
     }
 }
 

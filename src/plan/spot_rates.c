@@ -99,15 +99,14 @@ static void note_match(json_t *notes, const tc_spot_zones *zones, int like) {
         shortest_s = fmin(shortest_s, tc_mixture_mean(&zones->zones[i].life));
         longest_s = fmax(longest_s, tc_mixture_mean(&zones->zones[i].life));
     }
-    tc_note(
-        notes,
-        "Revocations follow %zu record%s of %s on %s%s%s, where a machine lasted %s on average. The built-in "
-        "records date from 2019 to 2023; your own trace is a better guide.",
-        zones->count, zones->count == 1 ? "" : "s", like & LIKE_DEVICE ? place->device : "older GPUs",
-        like & LIKE_CLOUD ? place->cloud : "aws and gcp", like & LIKE_REGION ? " in " : "",
-        like & LIKE_REGION ? place->region : "",
-        zones->count == 1 ? tc_format_duration(shortest_s).text
-                          : tc_format_duration_range(shortest_s, fmin(longest_s, TC_DAY_S), longest_s).text);
+    tc_note(notes,
+            "Revocations follow %zu record%s of %s on %s%s%s, where a machine lasted %s%s%s on average. The "
+            "built-in "
+            "records date from 2019 to 2023; your own trace is a better guide.",
+            zones->count, zones->count == 1 ? "" : "s", like & LIKE_DEVICE ? place->device : "various GPUs",
+            like & LIKE_CLOUD ? place->cloud : "aws and gcp", like & LIKE_REGION ? " in " : "",
+            like & LIKE_REGION ? place->region : "", tc_format_duration(shortest_s).text,
+            zones->count == 1 ? "" : " to ", zones->count == 1 ? "" : tc_format_duration(longest_s).text);
 }
 
 void tc_spot_rates_match(tc_spot_zones *out, const tc_spot_rates *rates, const tc_spot_place *place,

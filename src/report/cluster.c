@@ -118,7 +118,7 @@ void tc_cluster_text(tc_page *page, const json_t *result) {
     tc_text_puts(&page->text, "\nEach worker's step, with all of them there\n");
     tc_table table = worker_table(json_object_get(result, "workers"));
     tc_page_table(page, &table);
-    tc_page_list(page, "Warnings", json_object_get(result, "warnings"));
+
     tc_page_list(page, "Assumptions", json_object_get(result, "assumptions"));
 }
 
