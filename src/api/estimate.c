@@ -44,6 +44,9 @@ static tc_status fill(json_t *result, tc_session *session, const tc_scenario *sc
     tc_note_thin_evidence(notes, &time, scenario);
     tc_json_set_string(result, "model", scenario->graph->name);
     tc_json_set_string(result, "device", scenario->device->name);
+    json_object_set_new(result, "device_is_unmeasured",
+                        json_boolean(scenario->device->vendor != TC_VENDOR_NVIDIA &&
+                                     scenario->device->vendor != TC_VENDOR_CPU));
     tc_put_time(result, scenario, &time);
     TC_TRY(put_cost(result, session, scenario, stated, time.power_w, notes, err));
     TC_TRY(put_memory(result, &memory, scenario, err));

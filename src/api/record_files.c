@@ -1,6 +1,7 @@
 #include "api/record_files.h"
 
 #include "api/catalog.h"
+#include "api/cluster.h"
 #include "api/models.h"
 #include "api/scenario.h"
 #include "base/csv.h"
@@ -35,12 +36,33 @@ static tc_status own_graph(const tc_graph **out, tc_record_files *files, tc_sess
     return status;
 }
 
+/* A cluster has a calibration of its own, so its forecast is made once. */
+static tc_status forecast_cluster(tc_record *record, tc_session *session, json_t *job, tc_error *err) {
+    static const char *const keys[] = {
+        [TC_TIMED_STEP] = "step_s", [TC_TIMED_RUN] = "total_s", [TC_TIMED_DEVICE_HOURS] = "gpu_hours"};
+    tc_scenario scenario;
+    json_t *result;
+    TC_TRY(tc_session_job(&scenario, session, job, NULL, err));
+    TC_TRY(tc_cluster_estimate(&result, session, &scenario, NULL, err));
+    double time = tc_json_get_number(result, keys[record->timed]),
+           step_s = tc_json_get_number(result, "step_s");
+    record->fixed = (tc_outcome){.time = time,
+                                 .time_low = time * tc_json_get_number(result, "step_s_low") / step_s,
+                                 .time_high = time * tc_json_get_number(result, "step_s_high") / step_s};
+    record->ran = false;
+    json_decref(result);
+    return TC_OK;
+}
+
 static tc_status attach_job(tc_record *record, tc_record_files *files, tc_call *call, json_t *job,
                             tc_error *err) {
     tc_scenario *scenario = &record->scenario;
     const tc_device *device;
     TC_TRY(tc_job_parse(&scenario->job, job, err));
     scenario->job.half_weights |= record->half_weights;
+    if (tc_wants_cluster(&scenario->job)) {
+        return forecast_cluster(record, call->session, job, err);
+    }
     if (!scenario->job.device) {
         return tc_bad_input(err, "the job names no device");
     }

@@ -3,6 +3,7 @@
 #include "report/forecast_json.h"
 
 #include <math.h>
+#include <string.h>
 
 static double number(const json_t *result, const char *path) {
     return tc_json_get_number(result, path);
@@ -40,7 +41,7 @@ static void show_time(tc_page *page, const json_t *result) {
     }
     bool tokens = !isnan(number(result, "tokens_per_s"));
     tc_page_line(
-        page, "Step    ", "%s (80%% within %s) for %s samples; %s %s/s, MFU %s",
+        page, "Step    ", "%s (80%% within %s) at a global batch of %s; %s %s/s, MFU %s",
         tc_format_duration(step_s).text,
         tc_format_duration_range(number(result, "step_s_low"), step_s, number(result, "step_s_high")).text,
         tc_format_integer(number(result, "global_batch")).text,
@@ -81,7 +82,7 @@ static void write_offer(tc_text *out, const json_t *result) {
     static const char *const keys[] = {"offer.cloud", "offer.instance", "offer.region"};
     for (size_t i = 0; i < TC_COUNT_OF(keys); i++) {
         const char *word = tc_json_get_string(result, keys[i]);
-        if (word && *word) {
+        if (word && *word && strcmp(word, "any") != 0) {
             tc_text_printf(out, "%s%s", out->length > 0 ? " " : "", word);
         }
     }
@@ -175,6 +176,18 @@ static void add_comparison_row(tc_table *table, const json_t *estimate, double u
     tc_text_free(&offer);
 }
 
+static void show_best_measured(tc_page *page, const json_t *estimates) {
+    size_t i = 0;
+    while (tc_json_get_switch(json_array_get(estimates, i), "device_is_unmeasured")) {
+        i++;
+    }
+    if (i > 0 && tc_json_get_switch(json_array_get(estimates, i), "fits")) {
+        tc_page_line(page, "",
+                     "No measurement backs that forecast; of the kinds that were measured, %s is first.",
+                     tc_json_get_string(json_array_get(estimates, i), "device"));
+    }
+}
+
 void tc_show_comparison(tc_page *page, const json_t *result) {
     const json_t *estimates = json_object_get(result, "estimates"), *best = json_array_get(estimates, 0);
     bool tokens = !isnan(number(best, "tokens_per_s")), whole_run = !isnan(number(best, "total_s"));
@@ -187,6 +200,7 @@ void tc_show_comparison(tc_page *page, const json_t *result) {
                  : isnan(number(best, "usd_hour")) ? "fastest on "
                                                    : "cheapest on ",
                  any_fits ? tc_json_get_string(best, "device") : "");
+    show_best_measured(page, estimates);
     tc_text_puts(&page->text, "\n");
     tc_table table = {.align = "lrrlrrl"};
     tc_table_heading(&table, "device|cost|time|80% within|batch|memory|offer");

@@ -1,16 +1,26 @@
 #include "api/estimate.h"
 
 #include "api/catalog.h"
+#include "api/cluster.h"
 #include "api/jobs.h"
 #include "api/prices.h"
+#include "report/cluster.h"
 #include "report/estimate.h"
+#include "report/estimate_page.h"
 
-static const tc_view comparison_view = {tc_show_comparison};
+static const tc_view comparison_view = {tc_show_comparison, tc_comparison_html};
+static const tc_view cluster_view = {tc_cluster_text, tc_cluster_html};
 
 static tc_status answer(json_t **result, const tc_view **view, tc_call *call, json_t *job, json_t *notes,
                         tc_error *err) {
     tc_scenario scenario;
     TC_TRY(tc_session_job(&scenario, call->session, job, notes, err));
+    if (tc_wants_cluster(&scenario.job)) {
+        *view = &cluster_view;
+        TC_TRY(tc_cluster_estimate(result, call->session, &scenario, notes, err));
+        tc_cluster_warn(call->session, *result);
+        return TC_OK;
+    }
     if (tc_wants_comparison(&scenario.job)) {
         *view = &comparison_view;
         return tc_estimate_comparison(result, call, &scenario, notes, err);
@@ -37,5 +47,5 @@ const tc_command tc_command_estimate = {
     .options = {tc_price_options},
     .takes_job = true,
     .takes_jobs = true,
-    .view = {tc_show_estimate},
+    .view = {tc_show_estimate, tc_estimate_html},
     .run = run};

@@ -2,6 +2,7 @@
 #include "learn/refit.h"
 #include "learn/scores.h"
 #include "report/validation.h"
+#include "report/validation_page.h"
 
 static const tc_field options[] = {
     {{"leave_out", "WHAT", "refit to these records, and forecast each from a fit that left out its own kind",
@@ -49,5 +50,5 @@ const tc_command tc_command_validate = {.info = {"validate", "FILE...",
                                         .least_arguments = 1,
                                         .most_arguments = TC_ANY_NUMBER,
                                         .options = {options},
-                                        .view = {tc_show_validation},
+                                        .view = {tc_show_validation, tc_validation_html},
                                         .run = run};
