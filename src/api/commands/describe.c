@@ -1,17 +1,22 @@
 #include "api/jobs.h"
-#include "api/models.h"
+#include "api/scenario.h"
 #include "model/summary.h"
 #include "report/models.h"
 
 static tc_status answer(json_t **result, const tc_view **view, tc_call *call, json_t *object, json_t *notes,
                         tc_error *err) {
     (void)view;
-    tc_job job;
-    const tc_graph *graph;
-    TC_TRY(tc_job_parse(&job, object, err));
-    TC_TRY(tc_session_graph(&graph, call->session, job.model, &job.model_args, err));
-    json_array_extend(notes, graph->notes);
-    *result = tc_graph_summary(graph);
+    tc_scenario scenario;
+    double trainable;
+    TC_TRY(tc_session_job(&scenario, call->session, object, notes, err));
+    TC_TRY(tc_trainable_params(&trainable, scenario.graph, &scenario.job, err));
+    if (scenario.job.lora_rank > 0) {
+        tc_note(notes,
+                "The LoRA adapters%s are the trainable parameters; the other counts are the base model's.",
+                scenario.job.lora_targets ? "" : ", on every linear layer but the head,");
+    }
+    *result = tc_graph_summary(scenario.graph);
+    tc_json_set_number(*result, "trainable_params", trainable);
     json_object_set(*result, "assumptions", notes);
     return TC_OK;
 }

@@ -92,7 +92,7 @@ static void read_kernels(tc_settings_file *file) {
             tc_settings_state(file, "attention", kernels[i][1]);
         }
     }
-    if (tc_settings_take_switch(file, "gradient_checkpointing")) {
+    if (tc_settings_take_switch(file, "activation_checkpointing gradient_checkpointing")) {
         tc_settings_state(file, "recompute", "full");
     }
     if (tc_settings_take_switch(file, "torch_compile") ||
@@ -246,7 +246,8 @@ const tc_settings_format tc_trainer_format = {
     "average_tokens_across_devices include_num_input_tokens_seen "
     "include_tokens_per_second dataloader_drop_last train_sampling_strategy=random "
     "accelerator_config.even_batches accelerator_config.use_seedable_sampler "
-    "gradient_checkpointing_kwargs.use_reentrant torch_compile_backend=inductor torch_compile_mode=default "
+    "*_checkpointing_kwargs.use_reentrant dataloader_in_order torch_compile_backend=inductor "
+    "torch_compile_mode=default "
     "fsdp_config.*layer_cls_to_wrap fsdp_config.*version "
     "fsdp_config.*state_dict_type fsdp_config.*cpu_ram_efficient_loading fsdp_config.*sync_module_states "
     "fsdp_config.*use_orig_params "

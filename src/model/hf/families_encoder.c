@@ -251,11 +251,14 @@ const tc_hf_family tc_hf_encoder_families[] = {
      {ENTRIES({TIED, false, "tie_word_embeddings"}, {ACTIVATION, GELU, "projector_hidden_act"},
               {PROJECTOR_BIAS, true, "multimodal_projector_bias"})},
      "llama",
-     "clip_vision_model"},
+     "clip_vision_model",
+     "{\"hidden_size\": 1024, \"intermediate_size\": 4096, \"num_hidden_layers\": 24, "
+     "\"num_attention_heads\": 16, \"image_size\": 336, \"patch_size\": 14}"},
     {"gemma3",
      TC_HF_IMAGE_TEXT,
      NULL,
      {ENTRIES({TIED, true, "tie_word_embeddings"}, {IMAGE_TOKENS, 256, "mm_tokens_per_image"})},
      "gemma3_text",
-     "siglip_vision_model"},
+     "siglip_vision_model",
+     "{}"},
     {0}};

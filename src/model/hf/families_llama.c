@@ -185,7 +185,7 @@ const tc_hf_family tc_hf_llama_families[] = {
               {VOCABULARY, 201088}, {POSITIONS, 131072}, ATTENTION_BIAS(true), {FFN_BIAS, true},
               {WINDOW, 128, "sliding_window"}, {FULL_EVERY, 2},
               {EXPERTS, 128, "num_experts num_local_experts"}, {EXPERTS_A_TOKEN, 4, "num_experts_per_tok"},
-              {ACTIVATION, CLAMPED_SILU, FIXED}, {SINKS, true}, {FP32_SOFTMAX, false}, {NO_SDPA, true})}},
+              {ACTIVATION, CLAMPED_SILU, FIXED}, {SINKS, true}, {FP32_SOFTMAX, false}, {EAGER_ONLY, true})}},
     {"granite",
      TC_HF_TEXT,
      &llama_names,

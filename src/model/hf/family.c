@@ -1,5 +1,6 @@
 #include "model/hf/family.h"
 
+#include <limits.h>
 #include <string.h>
 
 const tc_hf_activation tc_hf_activations[] = {[GELU] = {"gelu"},
@@ -86,12 +87,12 @@ json_t *tc_hf_lookup(tc_hf_key *key, const json_t *config, const char *keys) {
     return value;
 }
 
-/* A key that the family would read counts for it, and one that it would miss counts less against it. */
+/* Each key that the family would read counts for it, and each size that it would have to make up against it.
+ */
 static int likeness(const tc_hf_family *family, const json_t *config) {
-    enum { FOUND = 4, NESTED = 100 };
+    enum { FOUND = 2 };
     tc_hf_entry entries[SETTING_COUNT];
     tc_hf_family_entries(entries, family);
-    const json_t *text = json_object_get(config, "text_config");
     int score = 0;
     for (int i = 0; i < SETTING_COUNT; i++) {
         bool repeated = !*entries[i].keys;
@@ -99,24 +100,38 @@ static int likeness(const tc_hf_family *family, const json_t *config) {
             repeated = strcmp(entries[before].keys, entries[i].keys) == 0;
         }
         tc_hf_key key;
-        score += repeated ? 0 : tc_hf_lookup(&key, text ? text : config, entries[i].keys) ? FOUND : -1;
+        const json_t *value = repeated ? NULL : tc_hf_lookup(&key, config, entries[i].keys);
+        int weight = i < FIRST_SWITCH ? FOUND : 1;
+        score += value ? weight : !repeated && i < FIRST_SWITCH && entries[i].value ? -weight : 0;
     }
-    return family->form >= TC_HF_IMAGE_TOWER ? -NESTED : score;
+    return score;
+}
+
+/* "qwen2_vl" and "gemma3n" are kin of the names that they begin with, and "lama" is mistyped. */
+static int kinship(const tc_hf_family *family, const char *name) {
+    enum { KIN = 3, MISTYPED = 100, SHORTEST_STEM = 3 };
+    size_t stem = strcspn(family->name, "_"), length = strlen(family->name), wanted = strlen(name);
+    size_t head = 0, tail = 0, shorter = length < wanted ? length : wanted;
+    while (head < shorter && name[head] == family->name[head]) {
+        head++;
+    }
+    while (head + tail < shorter && name[wanted - 1 - tail] == family->name[length - 1 - tail]) {
+        tail++;
+    }
+    bool one_edit = shorter > SHORTEST_STEM && head + tail + 1 >= length + wanted - shorter;
+    return (one_edit ? MISTYPED : 0) + (head >= stem && stem > SHORTEST_STEM ? KIN + (int)stem / 2 : 0);
 }
 
 const tc_hf_family *tc_hf_family_nearest(const char *name, const json_t *config) {
-    enum { MOST_TYPOS = 2, LETTERS_A_TYPO = 4 };
-    tc_nearest nearest = {.wanted = name};
+    const json_t *text = json_object_get(config, "text_config");
     const tc_hf_family *best = tc_hf_family_at(0), *family;
-    int best_score = likeness(best, config);
+    int best_score = INT_MIN;
     for (size_t i = 0; (family = tc_hf_family_at(i)); i++) {
-        int score = likeness(family, config);
-        if (score > best_score) {
+        int score = likeness(family, json_is_object(text) ? text : config) + kinship(family, name);
+        if (family->form < TC_HF_IMAGE_TOWER && score > best_score) {
             best = family;
             best_score = score;
         }
-        tc_nearest_offer(&nearest, family->name);
     }
-    bool mistyped = nearest.distance <= MOST_TYPOS && nearest.distance * LETTERS_A_TYPO <= strlen(name);
-    return *name && mistyped ? tc_hf_family_find(nearest.best) : best;
+    return best;
 }

@@ -87,7 +87,6 @@ typedef enum {
     SINKS,
     FP32_SOFTMAX,
     EAGER_ONLY,
-    NO_SDPA,
     CLASS_TOKEN,
     PATCH_BIAS,
     POOLING_HEAD,
@@ -174,6 +173,7 @@ typedef struct tc_hf_family {
     const tc_hf_names *names;
     const tc_hf_entry *entries[4]; /* lists that end with a zeroed entry; the later override the earlier */
     const char *text, *vision;     /* of an image-text family: its parts' families unless the config says */
+    const char *usual_vision;      /* and the vision_config, as JSON, of a config that has none */
 } tc_hf_family;
 
 #define ENTRIES(...) ((const tc_hf_entry[]){__VA_ARGS__, {0}})

@@ -110,13 +110,16 @@ static int add_mlp_projector(tc_hf_model *model, const tc_hf_spec *outer, int x,
                          TC_SPLIT_NONE);
 }
 
-static bool read_vision(tc_hf_spec *vision, tc_builder *builder, const tc_hf_spec *outer) {
-    const json_t *config = json_object_get(outer->config, "vision_config");
-    if (!json_is_object(config)) {
-        tc_builder_fail(builder,
-                        "vision_config is missing; add it, or give --treat-as %s for the text model alone",
-                        outer->family->text);
-        return false;
+/* Returns the config that the spec borrows, which is the caller's to release, or NULL after a failure. */
+static json_t *read_vision(tc_hf_spec *vision, tc_builder *builder, const tc_hf_spec *outer) {
+    json_t *config = json_object_get(outer->config, "vision_config");
+    if (json_is_object(config)) {
+        json_incref(config);
+    } else {
+        config = json_loads(outer->family->usual_vision, 0, NULL);
+        tc_note(builder->graph->notes,
+                "The config has no vision_config, so the tower is the %s family's usual one.",
+                outer->family->name);
     }
     const tc_hf_family *family = tc_hf_family_of(builder, config, "vision_config.", outer->family->vision);
     if (family && family->form != TC_HF_IMAGE_TOWER) {
@@ -124,8 +127,12 @@ static bool read_vision(tc_hf_spec *vision, tc_builder *builder, const tc_hf_spe
                         "vision_config.model_type is %s; it must be clip_vision_model or siglip_vision_model",
                         family->name);
     }
-    return family && builder->status == TC_OK &&
-           tc_hf_spec_read(vision, builder, family, config, "vision_config.");
+    if (!family || builder->status != TC_OK ||
+        !tc_hf_spec_read(vision, builder, family, config, "vision_config.")) {
+        json_decref(config);
+        return NULL;
+    }
+    return config;
 }
 
 static void note_image(tc_hf_model *model, int64_t image_tokens) {
@@ -139,28 +146,33 @@ static void note_image(tc_hf_model *model, int64_t image_tokens) {
     }
 }
 
-int tc_hf_add_image_text(tc_hf_model *model, const tc_hf_spec *outer) {
+/* From the pixels to the tokens that stand for them. */
+static int add_tower(tc_hf_model *model, const tc_hf_spec *outer, const tc_hf_spec *vision) {
     tc_builder *builder = model->builder;
-    const tc_hf_spec *text = &model->spec;
-    tc_hf_spec vision;
-    if (!read_vision(&vision, builder, outer)) {
-        return TC_NO_OP;
-    }
-    tc_shape image = own_image(&vision), asked = model->args->input;
+    tc_shape image = own_image(vision), asked = model->args->input;
     if (asked.rank > 1 &&
         (asked.rank != image.rank || memcmp(asked.dim, image.dim, 3 * sizeof *image.dim) != 0)) {
         return tc_builder_fail(builder,
                                "input must be %lld,%lld,%lld: this model resizes every image to that",
                                (long long)image.dim[0], (long long)image.dim[1], (long long)image.dim[2]);
     }
-    int x = add_image_stack(builder, &vision, add_patches(builder, &vision, image));
-    if (vision.of[POOLING_HEAD]) {
-        declare_idle_pooling_head(builder, &vision);
+    int x = add_image_stack(builder, vision, add_patches(builder, vision, image));
+    if (vision->of[POOLING_HEAD]) {
+        declare_idle_pooling_head(builder, vision);
     }
-    int seen = (outer->of[IMAGE_TOKENS] ? add_pooling_projector : add_mlp_projector)(model, outer, x,
-                                                                                     vision.of[WIDTH]);
+    return (outer->of[IMAGE_TOKENS] ? add_pooling_projector : add_mlp_projector)(model, outer, x,
+                                                                                 vision->of[WIDTH]);
+}
+
+int tc_hf_add_image_text(tc_hf_model *model, const tc_hf_spec *outer) {
+    tc_builder *builder = model->builder;
+    const tc_hf_spec *text = &model->spec;
+    tc_hf_spec vision;
+    json_t *vision_config = read_vision(&vision, builder, outer);
+    int seen = vision_config ? add_tower(model, outer, &vision) : TC_NO_OP;
+    json_decref(vision_config);
     tc_json_set_number(builder->graph->facts, "vision_params", tc_graph_counts(builder->graph).params);
-    x = tc_hf_add_tokens(builder, text, tc_hf_add_ids(model, text, "input_ids"), &model->table);
+    int x = tc_hf_add_tokens(builder, text, tc_hf_add_ids(model, text, "input_ids"), &model->table);
     x = tc_hf_add_concatenation(builder, "merged_tokens", x, seen, tc_builder_shape(builder, x));
     note_image(model, tc_builder_shape(builder, seen).dim[0]);
     return tc_hf_add_stack(builder, text, text->names->layers, tc_hf_add_positions(builder, text, x),

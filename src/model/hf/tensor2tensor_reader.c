@@ -132,6 +132,10 @@ static void state_job(tc_graph *graph, const json_t *hparams) {
             tc_json_set_string(graph->job_defaults, "optimizer", optimizers[i]);
         }
     }
+    tc_text keys = {0};
+    tc_json_write(&keys, graph->job_defaults, 0);
+    tc_note(graph->notes, "Unless the job says otherwise, the file gives %s.", tc_text_string(&keys));
+    tc_text_free(&keys);
     tc_note(graph->notes, "The encoder and the decoder each take seq_len tokens.");
 }
 

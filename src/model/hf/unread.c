@@ -70,10 +70,8 @@ static void note_training_keys(json_t *notes, const tc_hf_spec *spec) {
     if (spec->of[FFN_RATIO] && spec->of[FFN_RATIO] != 4) {
         tc_note(notes, "expansion_ratio is honoured, as in LLM Foundry; transformers always builds 4.");
     }
-    if (spec->of[NO_SDPA]) {
-        tc_note(notes,
-                "transformers has no sdpa for the %s family: unless your code has a flash kernel for "
-                "it, give attention eager.",
+    if (spec->of[EAGER_ONLY]) {
+        tc_note(notes, "The %s family's attention is taken to be eager, unless the job names a flash kernel.",
                 spec->family->name);
     }
 }
