@@ -137,10 +137,11 @@ static json_t *read_vision(tc_hf_spec *vision, tc_builder *builder, const tc_hf_
 
 static void note_image(tc_hf_model *model, int64_t image_tokens) {
     tc_graph *graph = model->builder->graph;
-    tc_note(graph->notes,
-            "Each sample has one image, whose %lld tokens are part of seq_len, and the whole vision tower is "
-            "trained. For text alone, give --treat-as %s.",
-            (long long)image_tokens, model->spec.family->name);
+    tc_note(
+        graph->notes,
+        "Each sample has one image, whose %lld tokens are part of seq_len, and the vision tower is trained "
+        "like the text model. For text alone, give --treat-as %s.",
+        (long long)image_tokens, model->spec.family->name);
     if (graph->tokens <= image_tokens) {
         tc_note(graph->notes, "seq_len is too short for that image and any text: a real sample is longer.");
     }
