@@ -64,6 +64,7 @@ static void put_cost(json_t *result, const tc_cluster_quote *bill, const tc_rent
                        bill->traffic_usd + (bill->cost_usd - bill->traffic_usd) *
                                                tc_json_get_number(result, "total_s_high") / time->total_s);
     tc_json_set_number(result, "usd_hour", bill->usd_hour);
+    json_object_set_new(result, "cost_is_lower_bound", json_boolean(rented->quote.approximate));
     json_object_set_new(result, "offer", tc_quote_to_json(&rented->quote));
     tc_json_set_number(parts, "workers_usd", bill->workers_usd);
     tc_json_set_number(parts, "servers_usd", isnan(bill->cost_usd) ? NAN : bill->servers_usd);
@@ -179,6 +180,7 @@ static tc_status fill(json_t *result, tc_session *session, const tc_workers *wor
                             workers->job.market, notes, err));
     put_cost(result, &bill, rented, &time);
     TC_TRY(put_memory(result, workers, &pace, &time, err));
+    json_object_set_new(result, "advice", json_array());
     tc_json_set_number(result, "exchange_bytes", cluster->up_bytes);
     json_object_set_new(result, "workers", describe_workers(workers, &pace, &run, rented));
     json_object_set_new(result, "servers",
