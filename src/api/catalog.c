@@ -63,6 +63,17 @@ tc_status tc_session_devices(const tc_device_table **out, tc_session *session, t
     return TC_OK;
 }
 
+tc_status tc_session_device_key(json_t **out, tc_session *session, const tc_device *device, tc_error *err) {
+    catalog *known;
+    TC_TRY(tc_session_service(&known, session, &catalog_service, err));
+    const own_device *own = known->own;
+    while (own && &own->device != device) {
+        own = own->next;
+    }
+    *out = own ? json_deep_copy(own->stated) : tc_json_string(device->sheet ? device->name : "cpu");
+    return *out ? TC_OK : tc_no_memory(err);
+}
+
 void tc_device_caveats(const tc_device *device, json_t *notes) {
     tc_device again;
     if (notes && device->sheet) {

@@ -13,6 +13,9 @@ tc_status tc_session_device(const tc_device **out, tc_session *session, json_t *
 tc_status tc_session_device_named(const tc_device **out, tc_session *session, const char *name, json_t *notes,
                                   tc_error *err);
 
+/* A new value for a job's `device` that means this device in any session: its name, or the user's figures. */
+tc_status tc_session_device_key(json_t **out, tc_session *session, const tc_device *device, tc_error *err);
+
 /* Every known device: table->devices[0] to table->devices[table->count - 1]. */
 tc_status tc_session_devices(const tc_device_table **out, tc_session *session, tc_error *err);
 

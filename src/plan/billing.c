@@ -199,12 +199,13 @@ void tc_quote_explain(const tc_quote *quote, const tc_prices *prices, const tc_j
                 "these: "
                 "devices_per_node %.0f with network_gbps %g forecasts it.",
                 fmin(floor(offer->count), (double)job->devices_per_node), network_of(offer));
-    } else if (quote->nodes > 1 && isnan(offer->network_gbps)) {
+    } else if (quote->nodes > 1 && isnan(offer->network_gbps) && job->network_gbps > TC_SLOW_NETWORK_GBPS) {
         tc_note(notes, "The offer states no network rate; check that it gives the job's.");
     }
     if (!isnan(quote->cost_usd)) {
         tc_note(notes, "The cost includes %d s of start-up, but no disks, tax%s.", (int)quote->startup_s,
-                quote->spot ? " or revocations (see `traincast simulate`)" : " or discounts");
+                quote->spot && !quote->counts_revocations ? " or revocations (see `traincast simulate`)"
+                                                          : " or discounts");
     }
     tc_offer_explain(offer, quote->spot, notes);
 }

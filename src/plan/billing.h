@@ -17,7 +17,7 @@ typedef struct tc_prices {
 typedef struct tc_quote {
     const tc_offer *offer; /* NULL at the user's own price, or if there is no price */
     const tc_terms *terms; /* likewise */
-    bool spot;
+    bool spot, counts_revocations;
     bool approximate; /* no machine is as large or as well joined as the job assumes, so it will cost more */
     double nodes;
     double usd_hour;  /* for all the machines; NaN if there is no price */

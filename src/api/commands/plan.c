@@ -1,0 +1,123 @@
+#include "api/plan.h"
+
+#include "api/cluster.h"
+#include "api/jobs.h"
+#include "api/prices.h"
+#include "plan/search.h"
+#include "report/emit.h"
+#include "report/plan.h"
+#include "report/plan_page.h"
+
+#include <string.h>
+
+#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static const tc_field options[] = {
+    {{"deadline", "DURATION", "the longest that the run may take, start-up included"}, TC_FIELD_DURATION},
+    {{"budget", "USD", "the most that it may cost"}, TC_FIELD_NUMBER},
+    {{"global_batch", "N", "samples in one optimizer step, over all replicas; every plan keeps it"},
+     TC_FIELD_COUNT,
+     .most = TC_MAX_BATCH},
+    {{"max_devices", "N", "the most devices in a plan (default 1,024)"},
+     TC_FIELD_COUNT,
+     .most = TC_MAX_DEVICES},
+    {{"minimize", "NAME", "what makes a plan best; time and gpu-hours need no price",
+      CHOICES("cost", "time", "gpu-hours")},
+     TC_FIELD_CHOICE},
+    {{"top", "N", "how many plans to give (default 5)"}, TC_FIELD_COUNT, .most = 10000},
+    {{"allow", "NAMES", "what else a plan may change: precision, lora, quantization, offload"},
+     TC_FIELD_LIST},
+    {{"no_tight", NULL, "leave out plans whose memory is within the forecast's error of the limit"},
+     TC_FIELD_SWITCH},
+    {{"exhaustive", NULL, "forecast every layout, without the bounds that make the search quick"},
+     TC_FIELD_SWITCH},
+    {{"emit", "TOOL", "write the best plan for this tool, around the command that follows --",
+      CHOICES("skypilot", "sbatch", "torchrun", "deepspeed")},
+     TC_FIELD_CHOICE},
+    {{0}}};
+
+static tc_status search(json_t **result, tc_planning *planning, tc_error *err) {
+    tc_ranking ranking;
+    TC_TRY(tc_ranking_open(&ranking, &planning->problem, err));
+    tc_status status = tc_wants_cluster(&planning->unplaced.job) ? tc_plan_clusters(&ranking, planning, err)
+                                                                 : tc_search(&ranking, err);
+    if (status == TC_OK && ranking.considered == 0 && ranking.refusal.message[0]) {
+        status = tc_bad_input(err, "%s", ranking.refusal.message);
+    }
+    status = status == TC_OK ? tc_plan_answer(result, planning, &ranking, err) : status;
+    if (status == TC_OK && ranking.lists[TC_BEST].count > 0 && ranking.lists[TC_BEST].plans->estimate) {
+        tc_cluster_warn(planning->session, ranking.lists[TC_BEST].plans->estimate);
+    }
+    tc_ranking_close(&ranking);
+    return status;
+}
+
+static tc_status add_script(json_t *result, const tc_call *call, const char *tool, tc_error *err) {
+    if (!tc_json_at(result, "plans.0")) {
+        return tc_bad_input(err, "there is no plan to write. %s",
+                            tc_json_get_string(result, "obstacle.message"));
+    }
+    if (tc_json_get_switch(result, "plans.0.tight")) {
+        tc_session_warn(call->session,
+                        "this plan's memory is tight, so it may not fit; --no-tight takes one with room");
+    }
+    tc_text script = {0};
+    json_t *warnings = json_array();
+    tc_status status = tc_emit(&script, tool, result, call->request->program, warnings, err);
+    for (size_t i = 0; status == TC_OK && i < json_array_size(warnings); i++) {
+        tc_session_warn(call->session, "%s", json_string_value(json_array_get(warnings, i)));
+    }
+    tc_json_set_string(result, "script", tc_text_string(&script));
+    json_decref(warnings);
+    tc_text_free(&script);
+    return status;
+}
+
+/* A DeepSpeed config cannot say how to split a model. */
+static void keep_model_whole(json_t *job) {
+    json_t *ones = json_pack("{sisisisi}", "tensor_parallel", 1, "pipeline_parallel", 1, "context_parallel",
+                             1, "expert_parallel", 1);
+    json_object_update_missing(job, ones);
+    json_decref(ones);
+}
+
+static tc_status answer(json_t **result, const tc_view **view, tc_call *call, json_t *job, json_t *notes,
+                        tc_error *err) {
+    (void)view;
+    const char *tool = tc_call_text(call, "emit");
+    if (tool && strcmp(tool, "deepspeed") == 0) {
+        keep_model_whole(job);
+    }
+    tc_planning planning;
+    tc_status status = tc_planning_open(&planning, call, job, notes, err);
+    status = status == TC_OK ? search(result, &planning, err) : status;
+    tc_planning_close(&planning);
+    if (status == TC_OK && tool && (status = add_script(*result, call, tool, err)) != TC_OK) {
+        json_decref(*result);
+    }
+    return status;
+}
+
+static tc_status run(tc_call *call, tc_error *err) {
+    if (json_array_size(call->request->program) > 0 && !tc_call_option(call, "emit")) {
+        return tc_fail(err, TC_BAD_USAGE,
+                       "plan runs nothing; add --emit to write a launcher around the command after --");
+    }
+    TC_TRY(tc_call_use_prices(call, err));
+    return tc_call_answer_jobs(call, answer, err);
+}
+
+const tc_command tc_command_plan = {
+    .info = {"plan", "MODEL [-- COMMAND...]",
+             "find what to rent and how to run it, within a deadline or a budget",
+             "traincast plan resnet50 --samples 1.28M --epochs 90 --global-batch 1024 --deadline 12h\n"
+             "traincast plan llama-3.1-8b --seq-len 4096 --tokens 2B --global-batch 256 --budget 500 "
+             "--market spot\n"
+             "traincast plan llama-3.2-1b --tokens 1B --device H100 --max-devices 16 --minimize time --emit "
+             "sbatch -- python train.py\n"},
+    .most_arguments = 1,
+    .options = {options, tc_price_options},
+    .takes_job = true,
+    .runs_program = true,
+    .view = {tc_plan_text, tc_plan_html},
+    .run = run};

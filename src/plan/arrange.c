@@ -1,0 +1,259 @@
+#include "plan/arrange.h"
+
+#include "plan/search.h"
+
+#include <math.h>
+
+enum { MOST_PASSES = 1000000 }; /* the largest grad_accum that a job may have */
+
+typedef struct {
+    tc_ranking *ranking;
+    const tc_problem *problem;
+    const tc_space *space;
+    tc_bounds *bounds;
+    const tc_job *stated;
+    tc_workload work;
+    int64_t per_node;
+    bool by_energy; /* the fastest arrangement need not be the cheapest */
+    bool prunes;
+
+    tc_plan trial;
+    tc_plan fastest, fastest_roomy; /* their fleets are zeroed until one fits */
+    tc_cutoff cutoff;
+    tc_status status;
+    tc_error *err;
+} arranger;
+
+typedef enum { CANNOT_RUN, TOO_BIG, TIGHT, ROOMY } fit;
+
+static bool could_matter(const arranger *self, double least_step_s) {
+    return !self->prunes || least_step_s * self->work.steps <= fmax(self->cutoff.any_s, self->cutoff.roomy_s);
+}
+
+static double bound(arranger *self) {
+    return self->prunes ? tc_bound_by_kernels(self->bounds, &self->trial.fleet, &self->trial.arrangement) : 0;
+}
+
+static fit weigh(arranger *self, tc_scenario *scenario) {
+    tc_plan *trial = &self->trial;
+    tc_error *refusal = self->ranking->refusal.message[0] ? NULL : &self->ranking->refusal;
+    *scenario = tc_arranged(&trial->fleet, &trial->arrangement);
+    if (self->status != TC_OK || tc_scenario_resolve(scenario, NULL, refusal) != TC_OK ||
+        (self->status = tc_forecast_memory(&trial->memory, scenario, self->err)) != TC_OK) {
+        return CANNOT_RUN;
+    }
+    self->ranking->considered++;
+    if (!trial->memory.fits || (trial->memory.tight && self->problem->roomy_only)) {
+        tc_ranking_add_misfit(self->ranking, trial);
+        return TOO_BIG;
+    }
+    return trial->memory.tight ? TIGHT : ROOMY;
+}
+
+static void keep_if_faster(tc_plan *best, double *cutoff_s, const tc_plan *trial) {
+    if (!best->fleet.base || trial->time.total_s < best->time.total_s) {
+        *best = *trial;
+        *cutoff_s = fmin(*cutoff_s, trial->time.total_s);
+    }
+}
+
+/* Recomputing saves memory and costs time, so no more of it is tried once there is room. */
+static void try_recomputing(arranger *self) {
+    tc_plan *trial = &self->trial;
+    for (size_t i = 0; i < self->space->recompute.count; i++) {
+        trial->arrangement.recompute = (tc_recompute)self->space->recompute.values[i];
+        double least_s = bound(self);
+        if (!could_matter(self, least_s)) {
+            return;
+        }
+        tc_scenario scenario;
+        fit room = weigh(self, &scenario);
+        if (room < TIGHT ||
+            (self->prunes && room == TIGHT && least_s * self->work.steps > self->cutoff.any_s) ||
+            (self->status = tc_forecast_time(&trial->time, &scenario, self->err)) != TC_OK) {
+            continue;
+        }
+        if (self->by_energy) {
+            self->status = tc_search_add(self->ranking, trial, self->err);
+        } else {
+            keep_if_faster(&self->fastest, &self->cutoff.any_s, trial);
+            if (room == ROOMY) {
+                keep_if_faster(&self->fastest_roomy, &self->cutoff.roomy_s, trial);
+            }
+        }
+        if (!self->problem->exhaustive && (room == ROOMY || !could_matter(self, trial->time.step_s))) {
+            return;
+        }
+    }
+}
+
+/* Megatron's interleaved schedule needs whole rounds of micro-batches, and chunks of equal depth. */
+static bool interleaves(const arranger *self, int64_t chunks) {
+    const tc_arrangement *at = &self->trial.arrangement;
+    return chunks == 1 || self->stated->pipeline_interleave ||
+           (at->pipeline > 1 && at->grad_accum % at->pipeline == 0 &&
+            self->space->layers % (at->pipeline * chunks) == 0);
+}
+
+/* False if the micro-batch cannot fit, however much is recomputed. */
+static bool try_micro_batch(arranger *self) {
+    const tc_space *space = self->space;
+    tc_arrangement *at = &self->trial.arrangement;
+    bool probed = self->problem->exhaustive || space->recompute.count == 1;
+    for (size_t i = space->interleave.count; i-- > 0;) {
+        int64_t chunks = at->interleave = space->interleave.values[i];
+        at->recompute = (tc_recompute)space->recompute.values[0];
+        if (!interleaves(self, chunks) || !could_matter(self, bound(self))) {
+            continue;
+        }
+        if (!probed) {
+            tc_scenario leanest;
+            at->interleave = space->interleave.values[0];
+            at->recompute = TC_RECOMPUTE_FULL;
+            probed = true;
+            if (weigh(self, &leanest) == TOO_BIG) {
+                return false;
+            }
+            at->interleave = chunks;
+        }
+        try_recomputing(self);
+    }
+    return true;
+}
+
+/* Memory grows with the micro-batch, except that a step of one pass need not hold its gradients for long. */
+static void try_micro_batches(arranger *self, int64_t share) {
+    const tc_choices *sizes = &self->space->batch_sizes;
+    tc_arrangement *at = &self->trial.arrangement;
+    bool fits = true;
+    for (size_t i = 0; i < sizes->count && sizes->values[i] <= share; i++) {
+        at->batch_size = sizes->values[i];
+        at->grad_accum = share / at->batch_size;
+        if (share % at->batch_size == 0 && (fits || at->grad_accum == 1) && at->grad_accum <= MOST_PASSES &&
+            (!self->stated->batch_size || self->stated->batch_size == at->batch_size) &&
+            (!self->stated->grad_accum || self->stated->grad_accum == at->grad_accum) &&
+            could_matter(self, tc_bound_by_network(&self->work, &self->trial.fleet, at))) {
+            fits = try_micro_batch(self);
+        }
+    }
+}
+
+/* Whether the search, and not the user, splits the model. */
+static bool chooses_to_split(const arranger *self) {
+    const tc_arrangement *at = &self->trial.arrangement;
+    const tc_job *job = self->stated;
+    return (at->tensor > 1 && !job->tensor_parallel) || (at->pipeline > 1 && !job->pipeline_parallel) ||
+           (at->context > 1 && !job->context_parallel) || (at->expert > 1 && !job->expert_parallel);
+}
+
+static void try_sharding(arranger *self, int64_t replicas) {
+    const tc_job *job = self->stated;
+    const tc_choices *stages = &self->space->zero;
+    tc_arrangement *at = &self->trial.arrangement;
+    int64_t neighbours = self->per_node / (at->tensor * at->context); /* replicas in one machine */
+    for (size_t i = 0; i < stages->count; i++) {
+        at->zero = stages->values[i];
+        /* There must be others to shard among, and a pipeline's stages keep their gradients whole. */
+        if (stages->count > 1 && !job->shard_group &&
+            at->zero > (replicas * at->context == 1 ? 0
+                        : at->pipeline > 1          ? 1
+                                                    : 3)) {
+            break;
+        }
+        at->megatron = !job->framework && !job->framework_version && !job->lora_rank && at->zero <= 1 &&
+                       chooses_to_split(self);
+        at->shard_group = job->shard_group;
+        try_micro_batches(self, self->problem->global_batch / replicas);
+        if (at->zero == 3 && !job->shard_group && neighbours > 1 && neighbours < replicas &&
+            replicas % neighbours == 0) {
+            at->shard_group = neighbours;
+            try_micro_batches(self, self->problem->global_batch / replicas);
+        }
+    }
+}
+
+static void try_replicas(arranger *self, int64_t replicas) {
+    const tc_choices *degrees = &self->space->expert;
+    tc_arrangement *at = &self->trial.arrangement;
+    bool open = at->tensor > 1 && !self->stated->sequence_parallel &&
+                !tc_problem_fixes(self->problem, "sequence_parallel");
+    for (size_t i = 0; i < degrees->count; i++) {
+        at->expert = degrees->values[i];
+        if (replicas % at->expert != 0 && !self->stated->expert_parallel) {
+            continue;
+        }
+        at->sequence_parallel = open || self->stated->sequence_parallel;
+        try_sharding(self, replicas);
+        if (open) {
+            at->sequence_parallel = false;
+            try_sharding(self, replicas);
+        }
+    }
+}
+
+/* Simple layouts come first, and so win ties. Tensor-parallel groups stay inside a machine. */
+static void try_degrees(arranger *self) {
+    const tc_space *space = self->space;
+    tc_arrangement *at = &self->trial.arrangement;
+    int64_t devices = self->trial.fleet.devices;
+    for (size_t p = 0; p < space->pipeline.count; p++) {
+        at->pipeline = space->pipeline.values[p];
+        for (size_t c = 0; c < space->context.count && devices % at->pipeline == 0; c++) {
+            at->context = space->context.values[c];
+            for (size_t t = 0; t < space->tensor.count && devices / at->pipeline % at->context == 0; t++) {
+                at->tensor = space->tensor.values[t];
+                int64_t rest = devices / at->pipeline / at->context;
+                if (rest % at->tensor == 0 && self->problem->global_batch % (rest / at->tensor) == 0 &&
+                    (self->stated->tensor_parallel || self->per_node % at->tensor == 0)) {
+                    try_replicas(self, rest / at->tensor);
+                }
+            }
+        }
+    }
+}
+
+/* False if the job cannot run on the device in any arrangement. */
+static bool measure_work(arranger *self) {
+    const tc_fleet *fleet = &self->trial.fleet;
+    tc_scenario plain = tc_arranged(fleet, &(tc_arrangement){.batch_size = 1});
+    tc_error *refusal = self->ranking->refusal.message[0] ? NULL : &self->ranking->refusal;
+    if (tc_scenario_resolve(&plain, NULL, refusal) != TC_OK) {
+        return false;
+    }
+    const tc_device *device = plain.device;
+    double peak =
+        fmax(fmax(device->fp32, device->fp64),
+             fmax(fmax(device->fp16, device->bf16), plain.job.precision == TC_FP8 ? device->fp8 : 0));
+    self->per_node = plain.job.devices_per_node;
+    self->work =
+        (tc_workload){.steps = self->space->steps,
+                      .least_step_s = self->space->least_step_flops / (peak * (double)fleet->devices),
+                      .nodes = ceil((double)fleet->devices / (double)self->per_node),
+                      .network_gbps = plain.job.network_gbps};
+    self->status = tc_trainable_params(&self->work.trained_weights, plain.graph, &plain.job, self->err);
+    return self->status == TC_OK;
+}
+
+tc_status tc_arrange_fleet(tc_ranking *ranking, const tc_space *space, tc_bounds *bounds,
+                           const tc_fleet *fleet, tc_error *err) {
+    const tc_job *job = &fleet->base->job;
+    arranger self = {.ranking = ranking,
+                     .problem = ranking->problem,
+                     .space = space,
+                     .bounds = bounds,
+                     .stated = job,
+                     .by_energy = job->usd_kwh > 0,
+                     .prunes = !ranking->problem->exhaustive,
+                     .trial = {*fleet},
+                     .cutoff = tc_ranking_cutoff(ranking, fleet),
+                     .err = err};
+    if (measure_work(&self) && could_matter(&self, self.work.least_step_s)) {
+        try_degrees(&self);
+    }
+    TC_TRY(self.status);
+    if (self.fastest_roomy.fleet.base) {
+        TC_TRY(tc_search_add(ranking, &self.fastest_roomy, err));
+    }
+    return self.fastest.fleet.base && self.fastest.memory.tight ? tc_search_add(ranking, &self.fastest, err)
+                                                                : TC_OK;
+}

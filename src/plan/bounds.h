@@ -1,0 +1,29 @@
+/* Times that no forecast of an arrangement falls below, at a hundredth of the forecast's price. */
+#ifndef TC_PLAN_BOUNDS_H
+#define TC_PLAN_BOUNDS_H
+
+#include "plan/problem.h"
+
+/* Remembers the kernel times that it has asked for. Start with {0}. */
+typedef struct tc_bounds {
+    struct tc_kernel_time *cache;
+} tc_bounds;
+
+void tc_bounds_free(tc_bounds *bounds);
+
+/* What the bounds need to know of a fleet's job. */
+typedef struct tc_workload {
+    double steps;
+    double least_step_s; /* with every device at its peak rate */
+    double trained_weights;
+    double nodes, network_gbps;
+} tc_workload;
+
+/* The least step_s for the traffic that must cross the network. */
+double tc_bound_by_network(const tc_workload *work, const tc_fleet *fleet, const tc_arrangement *arrangement);
+
+/* The least step_s for the kernels and the pipeline's bubble. The kernels of one micro-batch do not depend on
+ * the number of replicas or stages, so one forecast serves every fleet of the device. */
+double tc_bound_by_kernels(tc_bounds *bounds, const tc_fleet *fleet, const tc_arrangement *arrangement);
+
+#endif

@@ -1,0 +1,68 @@
+/* What `plan` is asked, and the plans that it weighs. docs/plan.md describes the space. */
+#ifndef TC_PLAN_PROBLEM_H
+#define TC_PLAN_PROBLEM_H
+
+#include "forecast/forecast.h"
+#include "plan/billing.h"
+#include "plan/spot_expect.h"
+
+typedef enum { TC_LEAST_COST, TC_LEAST_TIME, TC_LEAST_GPU_HOURS } tc_objective;
+
+/* Some machines of one kind. */
+typedef struct tc_fleet {
+    const tc_scenario *base; /* the unresolved job, on this fleet's device */
+    int64_t devices;
+    int64_t per_node;      /* 0 leaves it to the job's default */
+    double network_gbps;   /* likewise */
+    double machine_size;   /* devices in each rented machine; 0 for any that holds per_node */
+    double least_usd_hour; /* of all its machines, on its cheapest offer; NaN without a price */
+} tc_fleet;
+
+/* How a job is laid over a fleet. */
+typedef struct tc_arrangement {
+    int64_t tensor, context, pipeline, interleave, expert;
+    int64_t zero, shard_group;
+    int64_t batch_size, grad_accum;
+    tc_recompute recompute;
+    bool sequence_parallel;
+    bool megatron; /* in place of the job's default framework */
+} tc_arrangement;
+
+typedef struct tc_plan {
+    tc_fleet fleet;
+    tc_arrangement arrangement;
+    tc_time time;
+    tc_memory memory;
+    tc_quote quote;
+    tc_spot_outlook outlook; /* zeroed on demand */
+    double elapsed_s;        /* with start-up and revocations: what the deadline is set against */
+    double gpu_hours;
+    json_t *estimate; /* of a cluster, which has workers in place of an arrangement; borrowed */
+} tc_plan;
+
+typedef struct tc_problem {
+    const tc_scenario *bases; /* one for each device, and each recipe that is allowed on it */
+    size_t base_count;
+    const json_t *stated;    /* the user's job, whose keys stay fixed */
+    const tc_prices *prices; /* NULL on the user's own cluster */
+    int64_t global_batch, max_devices;
+    double deadline_s, budget_usd; /* infinite if there is none */
+    tc_objective objective;
+    size_t top;
+    bool roomy_only; /* leave out plans whose memory is tight */
+    bool exhaustive; /* forecast every arrangement, without bounds or short cuts */
+
+    /* Needed only for spot offers. */
+    tc_status (*spot_outlook)(tc_spot_outlook *out, void *user, const tc_scenario *scenario,
+                              const tc_plan *plan, tc_error *err);
+    void (*progress)(void *user, size_t done, size_t total); /* may be NULL */
+    void *user;
+} tc_problem;
+
+/* Whether the user gave this job key. */
+bool tc_problem_fixes(const tc_problem *problem, const char *key);
+
+/* The fleet's job, arranged and not yet resolved. */
+tc_scenario tc_arranged(const tc_fleet *fleet, const tc_arrangement *arrangement);
+
+#endif

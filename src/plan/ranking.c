@@ -1,0 +1,181 @@
+#include "plan/ranking.h"
+
+#include "base/units.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+tc_status tc_ranking_open(tc_ranking *out, const tc_problem *problem, tc_error *err) {
+    *out = (tc_ranking){.problem = problem,
+                        .lists = {[TC_BEST] = {problem->objective, .most = problem->top},
+                                  [TC_CHEAPEST] = {TC_LEAST_COST, .most = 1},
+                                  [TC_FASTEST] = {TC_LEAST_TIME, .most = 1},
+                                  [TC_BEST_SAFE] = {problem->objective, .most = 1}},
+                        .priced = problem->prices ||
+                                  (problem->base_count > 0 && tc_job_has_own_price(&problem->bases->job))};
+    for (size_t i = 0; i < TC_SHORTLIST_COUNT; i++) {
+        if (!(out->lists[i].plans = calloc(out->lists[i].most + 1, sizeof(tc_plan)))) {
+            tc_ranking_close(out);
+            return tc_no_memory(err);
+        }
+    }
+    return TC_OK;
+}
+
+void tc_ranking_close(tc_ranking *ranking) {
+    for (size_t i = 0; i < TC_SHORTLIST_COUNT; i++) {
+        free(ranking->lists[i].plans);
+    }
+    free(ranking->front);
+    *ranking = (tc_ranking){0};
+}
+
+double tc_plan_measure(const tc_plan *plan, tc_objective objective) {
+    return objective == TC_LEAST_COST   ? plan->quote.cost_usd
+           : objective == TC_LEAST_TIME ? plan->elapsed_s
+                                        : plan->gpu_hours;
+}
+
+bool tc_plan_within_limits(const tc_plan *plan, const tc_problem *problem) {
+    return plan->elapsed_s <= problem->deadline_s &&
+           (isinf(problem->budget_usd) || plan->quote.cost_usd <= problem->budget_usd);
+}
+
+static double chance_within(double allowed_s, double median_s, double spread) {
+    return allowed_s > 0 ? 0.5 * erfc(log(median_s / allowed_s) / (fmax(spread, 1e-9) * M_SQRT2)) : 0;
+}
+
+double tc_plan_deadline_chance(const tc_plan *plan, double deadline_s) {
+    if (isinf(deadline_s)) {
+        return NAN;
+    }
+    const tc_spot_outlook *spot = &plan->outlook;
+    double unrevoked =
+        chance_within(deadline_s - plan->quote.startup_s, plan->time.total_s, plan->time.spread);
+    return spot->median_s > 0 ? fmin(unrevoked, chance_within(deadline_s, spot->median_s,
+                                                              hypot(plan->time.spread, spot->spread)))
+                              : unrevoked;
+}
+
+/* Ties go to the faster plan, the cheaper, the one with room to spare, and the smaller. */
+static bool outranks(const tc_plan *plan, const tc_plan *other, tc_objective objective) {
+    const double pairs[][2] = {{tc_plan_measure(plan, objective), tc_plan_measure(other, objective)},
+                               {plan->elapsed_s, other->elapsed_s},
+                               {fmin(plan->quote.cost_usd, INFINITY), fmin(other->quote.cost_usd, INFINITY)},
+                               {plan->memory.tight, other->memory.tight},
+                               {(double)plan->fleet.devices, (double)other->fleet.devices}};
+    for (size_t i = 0; i < TC_COUNT_OF(pairs); i++) {
+        if (pairs[i][0] != pairs[i][1]) {
+            return pairs[i][0] < pairs[i][1];
+        }
+    }
+    return false;
+}
+
+static void add_to_list(tc_shortlist *list, const tc_plan *plan) {
+    if (isnan(tc_plan_measure(plan, list->objective))) {
+        return;
+    }
+    size_t at = 0;
+    while (at < list->count && (list->plans[at].fleet.base->device != plan->fleet.base->device ||
+                                list->plans[at].fleet.devices != plan->fleet.devices)) {
+        at++;
+    }
+    if (at < list->count && !outranks(plan, &list->plans[at], list->objective)) {
+        return;
+    }
+    list->count += at == list->count && list->count < list->most;
+    for (; at > 0 && outranks(plan, &list->plans[at - 1], list->objective); at--) {
+        list->plans[at] = list->plans[at - 1];
+    }
+    list->plans[at] = *plan; /* perhaps the spare place past the end */
+}
+
+static double expense(const tc_ranking *ranking, const tc_plan *plan) {
+    return tc_plan_measure(plan, ranking->priced ? TC_LEAST_COST : TC_LEAST_GPU_HOURS);
+}
+
+static bool dominates(const tc_ranking *ranking, const tc_plan *plan, const tc_plan *other) {
+    return plan->elapsed_s <= other->elapsed_s && expense(ranking, plan) <= expense(ranking, other);
+}
+
+static tc_status add_to_front(tc_ranking *ranking, const tc_plan *plan, tc_error *err) {
+    size_t kept = 0;
+    for (size_t i = 0; i < ranking->front_count; i++) {
+        if (dominates(ranking, &ranking->front[i], plan)) {
+            return TC_OK;
+        }
+    }
+    for (size_t i = 0; i < ranking->front_count; i++) {
+        if (!dominates(ranking, plan, &ranking->front[i])) {
+            ranking->front[kept++] = ranking->front[i];
+        }
+    }
+    ranking->front_count = kept;
+    if (!tc_reserve(&ranking->front, &ranking->front_capacity, kept + 1, sizeof *ranking->front)) {
+        return tc_no_memory(err);
+    }
+    for (; kept > 0 && ranking->front[kept - 1].elapsed_s > plan->elapsed_s; kept--) {
+        ranking->front[kept] = ranking->front[kept - 1];
+    }
+    ranking->front[kept] = *plan;
+    ranking->front_count++;
+    return TC_OK;
+}
+
+tc_status tc_ranking_add(tc_ranking *ranking, const tc_plan *plan, tc_error *err) {
+    if (!isfinite(plan->elapsed_s)) {
+        ranking->unfinished++;
+        return TC_OK;
+    }
+    ranking->unpriced += isnan(expense(ranking, plan));
+    for (size_t i = 0; i < TC_SHORTLIST_COUNT && tc_plan_within_limits(plan, ranking->problem); i++) {
+        if (i != TC_BEST_SAFE ||
+            (!plan->memory.tight &&
+             !(tc_plan_deadline_chance(plan, ranking->problem->deadline_s) < TC_SAFE_CHANCE))) {
+            add_to_list(&ranking->lists[i], plan);
+        }
+    }
+    return isnan(expense(ranking, plan)) ? TC_OK : add_to_front(ranking, plan, err);
+}
+
+void tc_ranking_add_misfit(tc_ranking *ranking, const tc_plan *plan) {
+    const tc_memory *nearest = &ranking->nearest_to_fit.memory;
+    if (!ranking->nearest_to_fit.fleet.base || plan->memory.needed_bytes / plan->memory.capacity_bytes <
+                                                   nearest->needed_bytes / nearest->capacity_bytes) {
+        ranking->nearest_to_fit = *plan;
+    }
+}
+
+/* The longest that the fleet can work before its measure passes `value`. Start-up, billing increments and
+ * revocations only add to every measure. */
+static double seconds_until(const tc_fleet *fleet, tc_objective objective, double value) {
+    if (objective == TC_LEAST_COST && isnan(fleet->least_usd_hour)) {
+        return 0;
+    }
+    return objective == TC_LEAST_TIME   ? value
+           : objective == TC_LEAST_COST ? value / fleet->least_usd_hour * TC_HOUR_S
+                                        : value / (double)fleet->devices * TC_HOUR_S;
+}
+
+static double list_cutoff(const tc_shortlist *list, const tc_problem *problem, const tc_fleet *fleet) {
+    double worst =
+        list->count < list->most ? INFINITY : tc_plan_measure(&list->plans[list->count - 1], list->objective);
+    double affordable_s =
+        isinf(problem->budget_usd) ? INFINITY : seconds_until(fleet, TC_LEAST_COST, problem->budget_usd);
+    return fmin(seconds_until(fleet, list->objective, worst), fmin(problem->deadline_s, affordable_s));
+}
+
+tc_cutoff tc_ranking_cutoff(const tc_ranking *ranking, const tc_fleet *fleet) {
+    tc_objective weighed = ranking->priced ? TC_LEAST_COST : TC_LEAST_GPU_HOURS;
+    double any_s = seconds_until(fleet, weighed, INFINITY);
+    for (const tc_plan *plan = ranking->front; plan && plan < ranking->front + ranking->front_count; plan++) {
+        any_s = fmin(any_s, fmax(plan->elapsed_s, seconds_until(fleet, weighed, expense(ranking, plan))));
+    }
+    for (size_t i = 0; i < TC_BEST_SAFE; i++) {
+        any_s = fmax(any_s, list_cutoff(&ranking->lists[i], ranking->problem, fleet));
+    }
+    return (tc_cutoff){any_s,
+                       fmax(any_s, list_cutoff(&ranking->lists[TC_BEST_SAFE], ranking->problem, fleet))};
+}

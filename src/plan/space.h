@@ -1,0 +1,30 @@
+/* The choices that a job leaves open: degrees of parallelism, micro-batches and fleets. */
+#ifndef TC_PLAN_SPACE_H
+#define TC_PLAN_SPACE_H
+
+#include "plan/problem.h"
+
+/* Ascending, without repeats. */
+typedef struct tc_choices {
+    int64_t *values;
+    size_t count, capacity;
+} tc_choices;
+
+typedef struct tc_space {
+    tc_choices tensor, context, pipeline, interleave, expert, zero, recompute;
+    tc_choices batch_sizes;   /* the divisors of the global batch */
+    tc_choices device_counts; /* those that some degrees and number of replicas multiply to */
+    int64_t layers;
+    double steps, least_step_flops; /* of the run, whatever the arrangement; 0 if no device can run it */
+    tc_fleet *fleets;
+    size_t fleet_count, fleet_capacity;
+} tc_space;
+
+/* The problem must have a base. */
+tc_status tc_space_open(tc_space *out, const tc_problem *problem, tc_error *err);
+void tc_space_close(tc_space *space);
+
+/* Whether the fleet can be rented on this offer, which is one of its device's. */
+bool tc_fleet_takes(const tc_fleet *fleet, const tc_offer *offer, const tc_problem *problem);
+
+#endif

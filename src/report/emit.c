@@ -1,0 +1,358 @@
+#include "report/emit.h"
+
+#include "base/units.h"
+#include "hardware/skypilot_names.h"
+#include "report/launch.h"
+#include "report/plan.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+#define TIME_MARGIN 1.15
+#define FAST_NETWORK_GBPS 400 /* from here on, clouds need their special fabric switched on */
+enum { CPUS_PER_GPU = 4, WARNING_S = 120 };
+
+/* What the user's command must follow, with what a job means by leaving it out. */
+static const char *const settings[][2] = {{"batch_size"},
+                                          {"grad_accum", "1"},
+                                          {"precision"},
+                                          {"recompute", "none"},
+                                          {"zero", "0"},
+                                          {"shard_group"},
+                                          {"tensor_parallel", "1"},
+                                          {"pipeline_parallel", "1"},
+                                          {"pipeline_interleave", "1"},
+                                          {"context_parallel", "1"},
+                                          {"expert_parallel", "1"},
+                                          {"sequence_parallel", "false"},
+                                          {"lora_rank"},
+                                          {"weight_bits"},
+                                          {"offload"}};
+
+bool tc_launch_has(const tc_launch *launch, const char *key, const char *value) {
+    const char *text = tc_json_get_string(launch->job, key);
+    return text && strcmp(text, value) == 0;
+}
+
+static void add_setting(json_t *values, json_t *envs, const char *key, const json_t *value,
+                        const char *otherwise) {
+    tc_text text = {0}, name = {0};
+    bool stated = value && !json_is_null(value);
+    if (stated && !json_is_string(value)) {
+        tc_json_write(&text, value, 0);
+    } else if (stated || otherwise) {
+        tc_text_puts(&text, stated ? json_string_value(value) : otherwise);
+    }
+    tc_text_puts(&name, "TRAINCAST_");
+    for (const char *letter = key; *letter; letter++) {
+        tc_text_repeat(&name, (char)toupper((unsigned char)*letter), 1);
+    }
+    if (text.length > 0) {
+        tc_json_set_string(values, key, text.data);
+    }
+    if (stated) {
+        tc_json_set_string(envs, tc_text_string(&name), text.data);
+    }
+    tc_text_free(&text);
+    tc_text_free(&name);
+}
+
+/* Braces around anything but a setting's name stay as they are. */
+static json_t *fill_word(const char *word, const json_t *values) {
+    tc_text text = {0};
+    while (*word) {
+        size_t length = *word == '{' ? strcspn(word + 1, "}") : 0;
+        const json_t *value =
+            length > 0 && word[length + 1] ? json_object_getn(values, word + 1, length) : NULL;
+        tc_text_append(&text, value ? json_string_value(value) : word, value ? json_string_length(value) : 1);
+        word += value ? length + 2 : 1;
+    }
+    json_t *filled = text.failed ? NULL : json_string_nocheck(tc_text_string(&text));
+    tc_text_free(&text);
+    return filled;
+}
+
+static json_t *fill_words(const json_t *program, const tc_launch *launch) {
+    json_t *values = json_pack("{ss}", "deepspeed_config", "ds_config.json"), *words = json_array();
+    for (size_t i = 0; i < TC_COUNT_OF(settings); i++) {
+        add_setting(values, launch->envs, settings[i][0], json_object_get(launch->job, settings[i][0]),
+                    settings[i][1]);
+    }
+    json_t *interval = tc_json_number(ceil(tc_json_get_number(launch->plan, "checkpoint_interval_s")));
+    add_setting(values, launch->envs, "global_batch", json_object_get(launch->result, "global_batch"), NULL);
+    add_setting(values, launch->envs, "steps", json_object_get(launch->plan, "steps"), NULL);
+    add_setting(values, launch->envs, "checkpoint_interval_s", interval, NULL);
+    for (size_t i = 0; i < json_array_size(program); i++) {
+        json_array_append_new(words, fill_word(json_string_value(json_array_get(program, i)), values));
+    }
+    json_decref(interval);
+    json_decref(values);
+    return words;
+}
+
+void tc_launch_write_summary(tc_text *out, const tc_launch *launch) {
+    const json_t *plan = launch->plan;
+    double elapsed_s = tc_json_get_number(plan, "elapsed_s"), usd = tc_json_get_number(plan, "cost_usd");
+    tc_text machines = {0};
+    tc_write_machines(&machines, plan);
+    tc_write_comment(out, "Planned by traincast: %s, %s; %s.", tc_json_get_string(launch->result, "model"),
+                     tc_text_string(&machines), tc_json_get_string(plan, "layout"));
+    tc_write_comment(out, "Expect %s (80%% within %s)%s%s.", tc_format_duration(elapsed_s).text,
+                     tc_format_duration_range(tc_json_get_number(plan, "elapsed_s_low"), elapsed_s,
+                                              tc_json_get_number(plan, "elapsed_s_high"))
+                         .text,
+                     isnan(usd) ? "" : " and ", isnan(usd) ? "" : tc_format_usd(usd).text);
+    tc_text_free(&machines);
+    if (tc_launch_has(launch, "strategy", "parameter-averaging")) {
+        tc_write_comment(
+            out,
+            "Each machine needs traincast and torch installed. CHECKPOINT_DIR must be a folder that all of "
+            "them share. "
+            "Neither it nor the machine at HEAD may be revoked; any other can be. Starting again resumes.");
+    } else {
+        tc_write_comment(out, "That holds if the command follows the TRAINCAST_ variables below.");
+    }
+}
+
+void tc_launch_write_exports(tc_text *out, const tc_launch *launch) {
+    for (void *at = json_object_iter(launch->envs); at; at = json_object_iter_next(launch->envs, at)) {
+        tc_text_printf(out, "export %s=", json_object_iter_key(at));
+        tc_text_shell_word(out, json_string_value(json_object_iter_value(at)));
+        tc_text_puts(out, "\n");
+    }
+}
+
+static const char *first_word(const tc_launch *launch) {
+    return json_string_value(json_array_get(launch->words, 0));
+}
+
+/* `env` keeps a first word such as A=1 or `if` from being the shell's. */
+void tc_launch_write_plain(tc_text *out, const tc_launch *launch) {
+    tc_text_puts(out, tc_ends_with(first_word(launch), ".py") ? " python"
+                      : strchr(first_word(launch), '=')       ? " env"
+                                                              : "");
+    tc_write_words(out, launch->words, 0);
+}
+
+static bool needs_torchrun(const tc_launch *launch) {
+    static const char *const launchers[] = {"torchrun", "accelerate", "deepspeed", "mpirun", "tune"};
+    const char *slash = strrchr(first_word(launch), '/'), *program = slash ? slash + 1 : first_word(launch);
+    for (size_t i = 0; i < TC_COUNT_OF(launchers); i++) {
+        if (strcmp(program, launchers[i]) == 0) {
+            return false;
+        }
+    }
+    return !tc_launch_has(launch, "framework", "tensorflow") && !tc_launch_has(launch, "framework", "keras");
+}
+
+static void write_averaging(tc_text *out, const tc_launch *launch) {
+    const json_t *job = launch->job;
+    tc_text_printf(
+        out,
+        " env TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 torchrun --nnodes=1:%.0f --nproc-per-node=%.0f "
+        "--max-restarts=100 \\\n"
+        "  --rdzv-backend=c10d --rdzv-endpoint=\"$HEAD:29400\" --rdzv-id=%s \\\n  -m traincast.distributed",
+        launch->nodes, launch->per_node, launch->name);
+    tc_write_words(out, launch->words, 0);
+    tc_text_printf(out,
+                   " \\\n  --workers %.0f --batch-size %.0f --grad-accum %.0f --averaging-frequency %.0f "
+                   "--optimizer-state %s --steps %.0f",
+                   tc_json_get_number(launch->plan, "devices"), tc_json_get_number(job, "batch_size"),
+                   fmax(1, tc_json_get_number(job, "grad_accum")),
+                   tc_json_get_number(job, "averaging_frequency"),
+                   tc_json_get_switch(job, "average_optimizer_state") ? "average" : "keep",
+                   tc_json_get_number(launch->plan, "steps"));
+    if (tc_json_get_string(job, "precision")) {
+        tc_text_printf(out, " --precision %s", tc_json_get_string(job, "precision"));
+    }
+    tc_text_puts(out, " \\\n  --checkpoint-dir \"${CHECKPOINT_DIR:-checkpoints}\"");
+}
+
+/* `rank` is shell text for this machine's number; NULL lets the machines settle it among themselves. */
+static void write_command(tc_text *out, const char *before, const tc_launch *launch, const char *rank,
+                          bool torchrun) {
+    tc_text_puts(out, before);
+    if (tc_launch_has(launch, "strategy", "parameter-averaging")) {
+        write_averaging(out, launch);
+    } else if (!torchrun || !needs_torchrun(launch)) {
+        tc_launch_write_plain(out, launch);
+    } else {
+        tc_text_printf(out, " torchrun --nnodes=%.0f --nproc-per-node=%.0f", launch->nodes, launch->per_node);
+        if (launch->nodes == 1) {
+            tc_text_puts(out, " --standalone");
+        } else if (rank) {
+            tc_text_printf(out, " --node-rank=\"%s\" --master-addr=\"$HEAD\" --master-port=29400", rank);
+        } else {
+            tc_text_puts(out,
+                         " --rdzv-backend=c10d --rdzv-endpoint=\"$HEAD:29400\" --rdzv-id=\"$SLURM_JOB_ID\"");
+        }
+        tc_text_puts(out, tc_ends_with(first_word(launch), ".py") ? " \\\n "
+                          : strchr(first_word(launch), '=')       ? " \\\n  --no-python env"
+                                                                  : " \\\n  --no-python");
+        tc_write_words(out, launch->words, 0);
+    }
+    tc_text_puts(out, "\n");
+}
+
+static bool several(const tc_launch *launch) {
+    return launch->nodes * launch->per_node > 1;
+}
+
+static tc_status emit_torchrun(tc_text *out, const tc_launch *launch, tc_error *err) {
+    if (!needs_torchrun(launch)) {
+        return tc_bad_input(err, "torchrun starts a PyTorch script, not TensorFlow or another launcher; give "
+                                 "the script itself, or --emit sbatch or skypilot");
+    }
+    bool averages = tc_launch_has(launch, "strategy", "parameter-averaging");
+    tc_text_puts(out, "#!/bin/bash\n");
+    tc_launch_write_summary(out, launch);
+    if (launch->nodes > 1) {
+        tc_write_comment(out,
+                         "Run this on each of the %.0f machines, with HEAD set to the first one's address%s.",
+                         launch->nodes, averages ? "" : " and NODE_RANK to its own number, from 0");
+    }
+    tc_text_puts(out, "set -eu\n");
+    tc_text_puts(out, launch->nodes == 1 && averages ? "HEAD=localhost\n" : "");
+    tc_launch_write_exports(out, launch);
+    write_command(out, "exec", launch, "$NODE_RANK", true);
+    return TC_OK;
+}
+
+void tc_launch_write_sbatch(tc_text *out, const tc_launch *launch, double nodes) {
+    bool resumes = tc_launch_has(launch, "strategy", "parameter-averaging");
+    bool on_cpus = tc_launch_has(launch, "device", "cpu");
+    tc_write_sbatch(
+        out,
+        &(tc_sbatch){.name = launch->name,
+                     .nodes = nodes,
+                     .gpus_per_node = on_cpus ? 0 : launch->per_node,
+                     .cpus = CPUS_PER_GPU * launch->per_node,
+                     .time_s = TIME_MARGIN * tc_json_get_number(launch->plan, "total_s_high") + WARNING_S,
+                     .warning_s = resumes ? WARNING_S : 0,
+                     .requeue = resumes});
+    tc_launch_write_summary(out, launch);
+    tc_write_comment(out,
+                     "The time is the top of that interval and %.0f%% more. Add your partition, account, GPU "
+                     "type and memory.",
+                     (TIME_MARGIN - 1) * 100);
+    tc_text_puts(out, "set -eu\n");
+    tc_launch_write_exports(out, launch);
+}
+
+static void emit_sbatch(tc_text *out, const tc_launch *launch) {
+    tc_launch_write_sbatch(out, launch, launch->nodes);
+    if (launch->nodes > 1 || tc_launch_has(launch, "strategy", "parameter-averaging")) {
+        tc_text_puts(out, "HEAD=$(scontrol show hostnames \"$SLURM_JOB_NODELIST\" | head -n 1)\n");
+    }
+    write_command(out, "srun --cpus-per-task=\"$SLURM_CPUS_PER_TASK\"", launch, NULL, several(launch));
+}
+
+tc_status tc_launch_write_task(tc_text *out, const tc_launch *launch, const char *name,
+                               const json_t *machines, double nodes, const char *run, tc_error *err) {
+    const json_t *offer = json_object_get(machines, "offer");
+    const char *device = tc_json_get_string(machines, "device");
+    tc_text accelerator = {0};
+    tc_sky_task task = {.name = name,
+                        .cloud = tc_json_get_string(offer, "cloud"),
+                        .region = tc_json_get_string(offer, "region"),
+                        .instance = tc_json_get_string(offer, "instance"),
+                        .accelerators = fmax(launch->per_node, tc_json_get_number(offer, "count")),
+                        .nodes = nodes,
+                        .spot = tc_launch_has(launch, "market", "spot"),
+                        .workdir = true,
+                        .envs = launch->envs,
+                        .run = run,
+                        .fast_network =
+                            nodes > 1 && tc_json_get_number(offer, "network_gbps") >= FAST_NETWORK_GBPS};
+    tc_status status =
+        device ? tc_skypilot_accelerator(&accelerator, device, task.cloud, task.instance, err) : TC_OK;
+    task.accelerator = accelerator.data;
+    tc_write_sky_task(out, &task);
+    tc_text_free(&accelerator);
+    return status;
+}
+
+static tc_status emit_skypilot(tc_text *out, const tc_launch *launch, tc_error *err) {
+    const json_t *workers = json_object_get(launch->plan, "workers");
+    size_t groups = json_array_size(workers);
+    tc_launch_write_summary(out, launch);
+    tc_write_comment(out, "Add a `setup` that installs what the command needs, then: sky %slaunch THIS.yaml",
+                     groups > 1 || tc_launch_has(launch, "market", "spot") ? "jobs " : "");
+    tc_text run = {0};
+    if (groups > 1) {
+        tc_write_comment(
+            out,
+            "Outside Kubernetes, SkyPilot does not make HEAD's name resolve: add it to your private DNS.");
+        tc_text_printf(out, "name: \"%s\"\nexecution: parallel\n", launch->name);
+        tc_text_printf(&run, "HEAD=workers-0-0.%s\n", launch->name);
+    } else if (launch->nodes > 1 || groups == 1) {
+        tc_text_puts(&run, "HEAD=$(echo \"$SKYPILOT_NODE_IPS\" | head -n 1)\n");
+    }
+    write_command(&run, "exec", launch, "$SKYPILOT_NODE_RANK", several(launch));
+    tc_status status = groups > 1 ? TC_OK
+                                  : tc_launch_write_task(out, launch, launch->name, launch->plan,
+                                                         launch->nodes, tc_text_string(&run), err);
+    for (size_t i = 0; groups > 1 && i < groups && status == TC_OK; i++) {
+        const json_t *group = json_array_get(workers, i);
+        tc_text name = {0};
+        tc_text_printf(&name, "workers-%zu", i);
+        tc_text_puts(out, "---\n");
+        status = tc_launch_write_task(out, launch, tc_text_string(&name), group,
+                                      tc_json_get_number(group, "count"), tc_text_string(&run), err);
+        tc_text_free(&name);
+    }
+    out->failed |= run.failed;
+    tc_text_free(&run);
+    return status;
+}
+
+static tc_status emit_for(tc_text *out, const char *tool, const tc_launch *launch, bool has_program,
+                          tc_error *err) {
+    bool averages = tc_launch_has(launch, "strategy", "parameter-averaging");
+    if (tc_launch_has(launch, "strategy", "parameter-server")) {
+        return tc_emit_parameter_servers(out, tool, launch, err);
+    }
+    if (averages && (!strchr(first_word(launch), ':') || strcmp(tool, "deepspeed") == 0)) {
+        return tc_bad_input(err, "parameter averaging runs traincast's trainer under torchrun, sbatch or "
+                                 "skypilot; after --, give it your task as FILE.py:FUNCTION");
+    }
+    if (strcmp(tool, "deepspeed") == 0) {
+        return tc_emit_deepspeed(out, launch, has_program, err);
+    }
+    if (strcmp(tool, "sbatch") == 0) {
+        emit_sbatch(out, launch);
+        return TC_OK;
+    }
+    return (strcmp(tool, "torchrun") == 0 ? emit_torchrun : emit_skypilot)(out, launch, err);
+}
+
+tc_status tc_emit(tc_text *out, const char *tool, const json_t *result, const json_t *program,
+                  json_t *warnings, tc_error *err) {
+    const json_t *plan = tc_json_at(result, "plans.0");
+    tc_text name = {0};
+    tc_write_job_name(&name, tc_json_get_string(result, "model"));
+    tc_launch launch = {result,
+                        plan,
+                        json_object_get(plan, "job"),
+                        .envs = json_object(),
+                        .name = tc_text_string(&name),
+                        .nodes = tc_json_get_number(plan, "nodes")};
+    launch.per_node = ceil(tc_json_get_number(plan, "devices") / launch.nodes);
+    bool has_program = json_array_size(program) > 0;
+    const char *stand_in =
+        tc_launch_has(&launch, "strategy", "parameter-averaging") ? "train.py:task" : "train.py";
+    json_t *command = has_program ? json_copy((json_t *)program) : json_pack("[s]", stand_in);
+    json_t *words = fill_words(command, &launch);
+    launch.words = words;
+    if (!has_program && strcmp(tool, "deepspeed") != 0) {
+        tc_note(warnings, "no command follows --, so %s stands in for yours", stand_in);
+    }
+    tc_status status =
+        json_array_size(words) > 0 ? emit_for(out, tool, &launch, has_program, err) : tc_no_memory(err);
+    json_decref(command);
+    json_decref(words);
+    json_decref(launch.envs);
+    tc_text_free(&name);
+    return status == TC_OK && out->failed ? tc_no_memory(err) : status;
+}

@@ -1,0 +1,83 @@
+/* A plan as a DeepSpeed config and, around a command, the script that starts it. */
+#include "report/emit.h"
+#include "report/launch.h"
+
+#include <math.h>
+#include <string.h>
+
+static json_t *zero_section(const tc_launch *launch) {
+    json_t *zero =
+        json_pack("{sosb}", "stage", tc_json_number(fmax(0, tc_json_get_number(launch->job, "zero"))),
+                  "overlap_comm", true);
+    bool parameters = tc_launch_has(launch, "offload", "parameters");
+    if (parameters || tc_launch_has(launch, "offload", "optimizer")) {
+        json_object_set_new(zero, "offload_optimizer",
+                            json_pack("{sssb}", "device", "cpu", "pin_memory", true));
+        /* DeepSpeed offloads only what ZeRO manages. */
+        tc_json_set_number(zero, "stage", fmax(tc_json_get_number(zero, "stage"), parameters ? 3 : 1));
+    }
+    if (parameters) {
+        json_object_set_new(zero, "offload_param", json_pack("{sssb}", "device", "cpu", "pin_memory", true));
+    }
+    json_object_set(zero, "mics_shard_size", json_object_get(launch->job, "shard_group"));
+    return zero;
+}
+
+static void write_config(tc_text *out, const tc_launch *launch) {
+    const json_t *job = launch->job;
+    json_t *config = json_object();
+    json_object_set(config, "train_batch_size", json_object_get(launch->result, "global_batch"));
+    json_object_set(config, "train_micro_batch_size_per_gpu", json_object_get(job, "batch_size"));
+    json_object_set(config, "gradient_accumulation_steps", json_object_get(job, "grad_accum"));
+    bool bf16 = tc_launch_has(launch, "precision", "amp-bf16") ||
+                tc_launch_has(launch, "precision", "bf16") || tc_launch_has(launch, "precision", "fp8");
+    bool fp16 = tc_launch_has(launch, "precision", "amp-fp16") || tc_launch_has(launch, "precision", "fp16");
+    json_object_set_new(config, "bf16", json_pack("{sb}", "enabled", bf16));
+    json_object_set_new(config, "fp16", json_pack("{sb}", "enabled", fp16));
+    json_object_set_new(config, "zero_optimization", zero_section(launch));
+    tc_json_write(out, config, 2);
+    tc_text_puts(out, "\n");
+    json_decref(config);
+}
+
+static bool names_config(const json_t *words) {
+    for (size_t i = 0; i < json_array_size(words); i++) {
+        if (strstr(json_string_value(json_array_get(words, i)), "ds_config.json")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+tc_status tc_emit_deepspeed(tc_text *out, const tc_launch *launch, bool has_program, tc_error *err) {
+    if (json_object_get(launch->plan, "workers") || tc_launch_has(launch, "framework", "tensorflow") ||
+        tc_launch_has(launch, "framework", "keras")) {
+        return tc_bad_input(err,
+                            "DeepSpeed runs PyTorch on devices of one kind; use --emit sbatch or skypilot");
+    }
+    if (!has_program) {
+        write_config(out, launch);
+        return TC_OK;
+    }
+    tc_text_puts(out, "#!/bin/bash\n");
+    tc_launch_write_summary(out, launch);
+    tc_write_comment(
+        out,
+        "The config covers the batch, precision and sharding; recomputation is the command's to switch on.%s",
+        launch->nodes > 1 ? " HOSTFILE lists the machines, which must share this folder." : "");
+    tc_text_puts(out, "set -eu\n");
+    tc_launch_write_exports(out, launch);
+    tc_text_puts(out,
+                 "# A config of yours that is already there is kept, as ds_config.json~.\n"
+                 "[ ! -e ds_config.json ] || [ -e ds_config.json~ ] || mv ds_config.json ds_config.json~\n"
+                 "cat > ds_config.json <<'CONFIG'\n");
+    write_config(out, launch);
+    tc_text_printf(out, "CONFIG\nexec deepspeed%s --num_nodes=%.0f --num_gpus=%.0f \\\n ",
+                   launch->nodes > 1 ? " --hostfile=\"$HOSTFILE\"" : "", launch->nodes, launch->per_node);
+    tc_text_puts(out, tc_ends_with(tc_json_get_string(launch->words, "0"), ".py")
+                          ? ""
+                          : " --no_python --no_local_rank");
+    tc_write_words(out, launch->words, 0);
+    tc_text_puts(out, names_config(launch->words) ? "\n" : " --deepspeed ds_config.json\n");
+    return TC_OK;
+}

@@ -1,0 +1,165 @@
+#include "report/plan.h"
+
+#include <math.h>
+#include <stdint.h>
+
+static double number(const json_t *plan, const char *key) {
+    return tc_json_get_number(plan, key);
+}
+
+static void append_known(tc_text *out, const char *before, const char *text) {
+    if (text && !tc_same_name(text, "any")) {
+        tc_text_printf(out, "%s%s", before, text);
+    }
+}
+
+void tc_write_machines(tc_text *out, const json_t *plan) {
+    double nodes = number(plan, "nodes");
+    const json_t *offer = json_object_get(plan, "offer");
+    tc_text_printf(out, "%.0f x %s", number(plan, "devices"), tc_json_get_string(plan, "device"));
+    if (json_array_size(json_object_get(plan, "workers")) > 1) {
+        append_known(out, " on ", tc_json_get_string(offer, "cloud"));
+    } else if (tc_json_get_string(offer, "instance")) {
+        tc_text_printf(out, " on %.0f x", nodes);
+        append_known(out, " ", tc_json_get_string(offer, "cloud"));
+        append_known(out, " ", tc_json_get_string(offer, "instance"));
+        append_known(out, " in ", tc_json_get_string(offer, "region"));
+    } else {
+        tc_text_printf(out, " in %.0f machine%s", nodes, nodes > 1 ? "s" : "");
+        append_known(out, " on ", tc_json_get_string(offer, "cloud"));
+    }
+}
+
+/* No forecast is certain. */
+static tc_label format_chance(double chance) {
+    return chance > 0.99   ? (tc_label){">99%"}
+           : chance < 0.01 ? (tc_label){"<1%"}
+                           : tc_format_percent(round(chance * 100) / 100);
+}
+
+static tc_label format_interval(const json_t *plan) {
+    return tc_format_duration_range(number(plan, "elapsed_s_low"), number(plan, "elapsed_s"),
+                                    number(plan, "elapsed_s_high"));
+}
+
+static void show_alternative(tc_page *page, const char *lead, const json_t *plan, const json_t *best) {
+    if (!json_is_object(plan) || json_equal(plan, best)) {
+        return;
+    }
+    tc_text text = {0};
+    tc_text_puts(&text, tc_format_duration(number(plan, "elapsed_s")).text);
+    append_known(&text, " for ",
+                 isnan(number(plan, "cost_usd")) ? NULL : tc_format_usd(number(plan, "cost_usd")).text);
+    tc_text_puts(&text, ": ");
+    tc_write_machines(&text, plan);
+    tc_page_line(page, lead, "%s; %s%s", tc_text_string(&text), tc_json_get_string(plan, "layout"),
+                 tc_json_get_switch(plan, "tight") ? " (tight)" : "");
+    tc_text_free(&text);
+}
+
+static void show_best(tc_page *page, const json_t *result, const json_t *best) {
+    tc_text text = {0};
+    tc_write_machines(&text, best);
+    tc_page_line(page, json_is_object(json_object_get(best, "offer")) ? "Rent      " : "Use       ", "%s%s",
+                 tc_text_string(&text),
+                 tc_same_name(tc_json_get_string(result, "market"), "spot") ? ", on spot" : "");
+    tc_page_line(page, "Run       ", "%s", tc_json_get_string(best, "layout"));
+    tc_text_clear(&text);
+    if (!isnan(number(best, "deadline_chance"))) {
+        tc_text_printf(&text, "; %s likely to meet the deadline of %s",
+                       format_chance(number(best, "deadline_chance")).text,
+                       tc_format_duration(number(result, "deadline_s")).text);
+    }
+    tc_page_line(page, "Time      ", "%s (80%% within %s)%s",
+                 tc_format_duration(number(best, "elapsed_s")).text, format_interval(best).text,
+                 tc_text_string(&text));
+    tc_text_free(&text);
+    if (!isnan(number(best, "cost_usd"))) {
+        tc_page_line(
+            page, "Cost      ", "%s (%s to %s) at %s an hour", tc_format_usd(number(best, "cost_usd")).text,
+            tc_format_usd(number(best, "cost_usd_low")).text,
+            tc_format_usd(number(best, "cost_usd_high")).text, tc_format_usd(number(best, "usd_hour")).text);
+    }
+    if (!isnan(number(best, "revocations"))) {
+        tc_page_line(page, "Spot      ", "%s revocations expected, on top of %s of work; save every %s",
+                     tc_format_number(number(best, "revocations")).text,
+                     tc_format_duration(number(best, "total_s")).text,
+                     tc_format_duration(number(best, "checkpoint_interval_s")).text);
+    }
+    if (!isnan(number(best, "memory_bytes"))) {
+        tc_page_line(page, "Memory    ", "%s of %s%s", tc_format_bytes(number(best, "memory_bytes")).text,
+                     tc_format_bytes(number(best, "memory_capacity_bytes")).text,
+                     tc_json_get_switch(best, "tight") ? ": tight, so it may not fit" : "");
+    }
+    show_alternative(page, "Safer     ", json_object_get(result, "best_safe"), best);
+    show_alternative(page, "Cheapest  ", json_object_get(result, "cheapest"), best);
+    show_alternative(page, "Fastest   ", json_object_get(result, "fastest"), best);
+}
+
+static void add_row(tc_table *table, const json_t *plan, bool priced, bool timed) {
+    tc_table_label(table, priced ? tc_format_usd(number(plan, "cost_usd"))
+                                 : tc_format_number(number(plan, "gpu_hours")));
+    tc_table_label(table, tc_format_duration(number(plan, "elapsed_s")));
+    tc_table_label(table, format_interval(plan));
+    if (timed) {
+        tc_table_label(table, format_chance(number(plan, "deadline_chance")));
+    }
+    tc_table_cell(table, "%.0f x %s", number(plan, "devices"), tc_json_get_string(plan, "device"));
+    const char *cloud = tc_json_get_string(plan, "offer.cloud"),
+               *where = cloud ? cloud : tc_json_get_string(plan, "offer.instance");
+    tc_table_cell(table, "%.0f%s%s%s", number(plan, "nodes"), where ? " at " : "", where ? where : "",
+                  tc_json_get_switch(plan, "network_assumed") ? " ?" : "");
+    tc_table_cell(table, "%s%s", tc_json_get_string(plan, "layout"),
+                  tc_json_get_switch(plan, "tight") ? " (tight)" : "");
+}
+
+/* A long list is thinned evenly to `most` rows, keeping both ends. */
+static void show_table(tc_page *page, const char *heading, const json_t *result, const char *key,
+                       size_t most) {
+    const json_t *plans = json_object_get(result, key);
+    size_t count = json_array_size(plans), rows = count < most ? count : most;
+    bool priced = !isnan(number(result, "front.0.cost_usd")), timed = !isnan(number(result, "deadline_s")),
+         guessed = false;
+    tc_text_printf(&page->text, "\n%s\n", heading);
+    tc_table table = {.align = timed ? "rrrrlll" : "rrrlll"};
+    tc_table_text(&table, priced ? "cost" : "GPU-hours");
+    tc_table_heading(&table, timed ? "time|80% within|on time|devices|machines|layout"
+                                   : "time|80% within|devices|machines|layout");
+    for (size_t i = 0; i < rows; i++) {
+        const json_t *plan = json_array_get(plans, rows > 1 ? i * (count - 1) / (rows - 1) : 0);
+        add_row(&table, plan, priced, timed);
+        guessed = guessed || tc_json_get_switch(plan, "network_assumed");
+    }
+    tc_page_table(page, &table);
+    tc_text_puts(&page->text,
+                 guessed ? "  ? The offer states no network rate, so a slow one is assumed.\n" : "");
+}
+
+void tc_plan_text(tc_page *page, const json_t *result) {
+    enum { FRONT_ROWS = 8 };
+    const json_t *best = tc_json_at(result, "plans.0");
+    if (tc_json_get_string(result, "script")) {
+        tc_text_puts(&page->text, tc_json_get_string(result, "script"));
+        return;
+    }
+    if (best) {
+        show_best(page, result, best);
+    } else {
+        tc_page_line(page, "", "No plan qualifies. %s", tc_json_get_string(result, "obstacle.message"));
+    }
+    if (tc_json_at(result, "plans.1")) {
+        show_table(page, "The best plans", result, "plans", SIZE_MAX);
+    }
+    if (tc_json_at(result, best ? "front.1" : "front.0")) {
+        show_table(page,
+                   isnan(number(result, "front.0.cost_usd")) ? "Time against GPU-hours, whatever the limits"
+                                                             : "Time against cost, whatever the limits",
+                   result, "front", FRONT_ROWS);
+    }
+    tc_text_puts(&page->text, "\n");
+    tc_page_line(page, "",
+                 "%s layouts of %s were forecast. \"batch 4x8\" is 8 passes of 4 samples in each step of "
+                 "each replica.",
+                 tc_format_integer(number(result, "considered")).text, tc_json_get_string(result, "model"));
+    tc_page_list(page, "Assumptions", json_object_get(result, "assumptions"));
+}

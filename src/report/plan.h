@@ -1,0 +1,13 @@
+/* `plan` for people: the best plan, its rivals, the front, then the assumptions. */
+#ifndef TC_REPORT_PLAN_H
+#define TC_REPORT_PLAN_H
+
+#include "report/page.h"
+
+/* A result with a `script` shows as that script alone. */
+void tc_plan_text(tc_page *page, const json_t *result);
+
+/* "16 x H100-SXM5-80GB on 2 x aws p5.48xlarge in us-east-1". */
+void tc_write_machines(tc_text *out, const json_t *plan);
+
+#endif
