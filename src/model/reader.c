@@ -65,7 +65,8 @@ static tc_status parse_json(tc_model_file *file, tc_error *err) {
 static tc_status read_file(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err) {
     tc_bytes bytes;
     TC_TRY(tc_bytes_open(&bytes, path, err));
-    tc_model_file file = {.name = path, .path = path, .bytes = bytes.data, .size = bytes.size};
+    tc_model_file file = {
+        .name = path, .path = path, .bytes = bytes.data, .size = bytes.size, .mapped = bytes.mapped};
     tc_status status = looks_like_json(&bytes) ? parse_json(&file, err) : TC_OK;
     if (status == TC_OK) {
         status = tc_model_read(out, &file, args, err);

@@ -19,6 +19,7 @@ typedef struct tc_model_file {
     const unsigned char *bytes; /* NULL for an inline or built-in model */
     size_t size;
     json_t *json; /* NULL if the file is not JSON */
+    bool mapped;  /* the bytes are a read-only map of the file, so pages can be given back */
 } tc_model_file;
 
 typedef struct tc_reader {

@@ -1,0 +1,244 @@
+/* From nodes on a batch to operators on a sample, and from stored tensors to weights. */
+#include "model/onnx/onnx.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct {
+    tc_onnx *model;
+    tc_builder *builder;
+    json_t *weights; /* by store and owner */
+    int last_matrix;
+} emitter;
+
+static tc_shape sample_of(const tc_onnx *model, const tc_onnx_value *value) {
+    tc_shape shape = value->shape;
+    int64_t batch = model->batch;
+    /* A fixed batch size cannot be told from a constant's own sizes. */
+    if (!value->computed && !model->batch_is_open && batch > 1) {
+        return shape;
+    }
+    for (int i = 0; i < shape.rank; i++) {
+        if (shape.dim[i] == batch && (i == 0 || i + 1 < shape.rank)) {
+            tc_shape_remove(&shape, i);
+            return shape;
+        }
+    }
+    for (int i = 0; i < shape.rank; i++) {
+        if (shape.dim[i] % batch == 0) {
+            shape.dim[i] /= batch;
+            break;
+        }
+    }
+    return shape;
+}
+
+/* Frames or windows that were folded into the batch go after the channels. */
+static tc_shape channels_first(const tc_onnx *model, const tc_onnx_value *value) {
+    tc_shape shape = value->shape;
+    int64_t images = shape.dim[0] % model->batch == 0 ? shape.dim[0] / model->batch : shape.dim[0];
+    if (shape.rank < 2) {
+        return sample_of(model, value);
+    }
+    tc_shape_remove(&shape, 0);
+    if (images > 1) {
+        tc_shape_insert(&shape, 1, images);
+    }
+    return shape;
+}
+
+/* PyTorch's exporter stores equal vectors once, as those of an untrained model are. There, a vector is shared
+ * only if the matrix before it is too. */
+static int weight_of(emitter *self, const tc_onnx_store *store) {
+    char key[32];
+    bool owned = self->model->from_pytorch && store->rank <= 1;
+    snprintf(key, sizeof key, "%d/%d", store->id, owned ? self->last_matrix : -1);
+    const json_t *known = json_object_get(self->weights, key);
+    if (known) {
+        return (int)json_integer_value(known);
+    }
+    int weight = tc_builder_weight(self->builder, TC_SHAPE(store->elements));
+    json_object_set_new(self->weights, key, json_integer(weight));
+    return weight;
+}
+
+/* `surely` when the operator's definition says that the value is a weight. */
+static void add_weights(emitter *self, tc_op *op, const tc_onnx_value *value, bool surely) {
+    for (int i = 0; value && i < value->store_count; i++) {
+        const tc_onnx_store *store = &value->stores[i];
+        if (!surely && !(store->initializer && store->elements > 1)) {
+            continue;
+        }
+        int weight = weight_of(self, store);
+        self->last_matrix = store->rank > 1 ? weight : self->last_matrix;
+        if (op->weight_count < (int)TC_COUNT_OF(op->weights)) {
+            op->weights[op->weight_count++] = weight;
+        }
+    }
+}
+
+static int operand(emitter *self, const tc_onnx_value *value, bool may_be_weight) {
+    if (value->computed) {
+        return value->op;
+    }
+    tc_op op = {.kind = TC_OP_CONSTANT,
+                .name = value->name,
+                .shape = sample_of(self->model, value),
+                .integer = value->integer};
+    add_weights(self, &op, may_be_weight ? value : NULL, false);
+    return tc_builder_add(self->builder, &op);
+}
+
+static int as_shape(emitter *self, const char *name, int x, tc_shape shape) {
+    tc_shape own = tc_builder_shape(self->builder, x);
+    return tc_shape_equal(&own, &shape) ? x : tc_add_simple(self->builder, TC_OP_VIEW, name, x, shape);
+}
+
+/* The inputs that the operator's definition makes weights, as a bit set. */
+static unsigned weight_slots(const tc_onnx_node *node, tc_op *op) {
+    switch (op->kind) {
+    case TC_OP_MATMUL:
+        for (int side = 1; side >= 0; side--) {
+            const tc_onnx_value *weight = node->inputs[side];
+            int64_t depth = op->matmul_depth;
+            if (weight->store_count > 0 && depth > 0) {
+                op->kind = TC_OP_LINEAR;
+                op->linear = (tc_linear){depth, tc_onnx_size(&weight->shape, 0, weight->shape.rank) / depth};
+                return 1U << side | 4;
+            }
+        }
+        return 4;
+    case TC_OP_EMBEDDING:
+        return 1;
+    case TC_OP_CONV:
+    case TC_OP_ACTIVATION:
+        return 2 | 4;
+    case TC_OP_RECURRENT:
+        return 2 | 4 | 8 | 128;
+    default:
+        return 0;
+    }
+}
+
+/* A stored tensor is trained if it is applied to a signal, but for the statistics that standardize one. */
+static bool trains_operands(const tc_onnx_node *node) {
+    return node->outputs->signal && !tc_onnx_made_by(node->outputs, "Sub") &&
+           !tc_onnx_made_by(node->outputs, "Div");
+}
+
+static void add_inputs(emitter *self, const tc_onnx_node *node, tc_op *op, int *inputs) {
+    unsigned slots = weight_slots(node, op);
+    bool applies_weights =
+        op->kind == TC_OP_NORM || op->kind == TC_OP_ELEMENTWISE || op->kind == TC_OP_UNKNOWN;
+    for (int i = 0; i < node->input_count && i < node->type->operands; i++) {
+        const tc_onnx_value *value = node->inputs[i];
+        bool slot = i < 32 && slots >> i & 1;
+        if (!value || tc_shape_elements(&value->shape) == 0) {
+            continue;
+        }
+        if (value->store_count > 0 &&
+            (slot || (applies_weights && trains_operands(node) && (i > 0 || op->kind != TC_OP_NORM)))) {
+            add_weights(self, op, value, slot);
+        } else if (value->computed ||
+                   (op->kind == TC_OP_RECURRENT ? i == 0 : tc_shape_elements(&value->shape) > 1)) {
+            inputs[op->input_count++] = operand(self, value, trains_operands(node));
+        }
+    }
+    if (op->input_count == 0) {
+        inputs[op->input_count++] = operand(self, &(tc_onnx_value){.name = node->name}, false);
+    }
+    op->inputs = inputs;
+}
+
+/* Each direction is an operator of its own. */
+static int add_recurrent(emitter *self, const tc_onnx_node *node, tc_op op) {
+    int64_t steps = op.recurrent.steps, units = op.recurrent.units;
+    op.shape = TC_SHAPE(steps, units);
+    int both[] = {tc_builder_add(self->builder, &op), TC_NO_OP};
+    if (node->inputs[1]->shape.dim[0] == 1) {
+        return both[0];
+    }
+    both[1] = tc_builder_add(self->builder, &op);
+    return tc_builder_add(self->builder, &(tc_op){.kind = TC_OP_COPY,
+                                                  .name = op.name,
+                                                  .detail = "concatenate",
+                                                  .shape = TC_SHAPE(steps, 2 * units),
+                                                  .inputs = both,
+                                                  .input_count = 2});
+}
+
+static void emit_node(emitter *self, tc_onnx_node *node) {
+    tc_onnx *model = self->model;
+    tc_onnx_value *out = node->outputs;
+    int *inputs = tc_onnx_alloc(model, (size_t)node->input_count + 1, sizeof *inputs);
+    if (!inputs) {
+        return;
+    }
+    tc_op op = node->op;
+    op.name = node->name;
+    op.integer = out->integer;
+    op.shape = sample_of(model, out);
+    add_inputs(self, node, &op, inputs);
+    if (op.kind == TC_OP_CONV || op.kind == TC_OP_POOL ||
+        (op.kind == TC_OP_NORM && (op.norm == TC_NORM_BATCH || op.norm == TC_NORM_GROUP))) {
+        inputs[0] = as_shape(self, op.name, inputs[0], channels_first(model, node->inputs[0]));
+        op.shape = channels_first(model, out);
+    } else if (op.kind == TC_OP_ACTIVATION) {
+        op.activation.saves_output = tc_activation_saves_output(op.detail);
+    } else if (op.kind == TC_OP_ELEMENTWISE) {
+        op.multiplies = strcmp(op.detail, "add") != 0 && strcmp(op.detail, "subtract") != 0 &&
+                        op.input_count + op.weight_count > 1;
+    }
+    bool pieces = tc_onnx_made_by(out, "Split");
+    int whole = pieces                       ? inputs[0]
+                : op.kind == TC_OP_RECURRENT ? add_recurrent(self, node, op)
+                                             : tc_builder_add(self->builder, &op);
+    for (int i = 0; i < node->output_count; i++) {
+        out[i].op = whole;
+        if (out[i].live && out[i].computed && (pieces || i > 0)) {
+            tc_op_kind kind = op.kind == TC_OP_RECURRENT ? TC_OP_SLICE : TC_OP_VIEW;
+            out[i].op = tc_add_simple(self->builder, kind, op.name, whole, sample_of(model, &out[i]));
+        }
+    }
+}
+
+static bool is_needed(const tc_onnx_node *node) {
+    for (int i = 0; i < node->output_count; i++) {
+        if (node->outputs[i].live && node->outputs[i].computed) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void mark_live(const tc_onnx *model) {
+    for (size_t i = 0; i < model->output_count; i++) {
+        model->outputs[i]->live = true;
+    }
+    for (size_t i = model->node_count; i-- > 0;) {
+        const tc_onnx_node *node = model->nodes[i];
+        int count = is_needed(node) ? node->input_count : 0;
+        for (int j = 0; j < count && j < node->type->operands; j++) {
+            if (node->inputs[j]) {
+                node->inputs[j]->live = true;
+            }
+        }
+    }
+}
+
+void tc_onnx_emit(tc_onnx *model) {
+    emitter self = {model, model->builder, json_object(), -1};
+    mark_live(model);
+    for (size_t i = 0; i < model->input_count; i++) {
+        tc_onnx_value *input = model->inputs[i];
+        if (input->computed && (input->live || i == 0)) {
+            input->op = tc_add_input(self.builder, input->name, sample_of(model, input), input->integer);
+        }
+    }
+    for (size_t i = 0; tc_onnx_ok(model) && i < model->node_count; i++) {
+        if (is_needed(model->nodes[i])) {
+            emit_node(&self, model->nodes[i]);
+        }
+    }
+    json_decref(self.weights);
+}
