@@ -1,14 +1,16 @@
 /* From nodes on a batch to operators on a sample, and from stored tensors to weights. */
 #include "model/onnx/onnx.h"
 
-#include <stdio.h>
 #include <string.h>
 
 typedef struct {
     tc_onnx *model;
     tc_builder *builder;
-    json_t *weights; /* by store and owner */
-    int last_matrix;
+    const tc_onnx_node *node; /* being added */
+    json_t *weights;
+    tc_text key;
+    size_t layer_end; /* the first node after the current module */
+    bool in_layer;
 } emitter;
 
 static tc_shape sample_of(const tc_onnx *model, const tc_onnx_value *value) {
@@ -27,8 +29,11 @@ static tc_shape sample_of(const tc_onnx *model, const tc_onnx_value *value) {
     for (int i = 0; i < shape.rank; i++) {
         if (shape.dim[i] % batch == 0) {
             shape.dim[i] /= batch;
-            break;
+            return shape;
         }
+    }
+    if (shape.rank > 1 && shape.dim[0] == 1) {
+        tc_shape_remove(&shape, 0);
     }
     return shape;
 }
@@ -47,19 +52,24 @@ static tc_shape channels_first(const tc_onnx *model, const tc_onnx_value *value)
     return shape;
 }
 
-/* PyTorch's exporter stores equal vectors once, as those of an untrained model are. There, a vector is shared
- * only if the matrix before it is too. */
-static int weight_of(emitter *self, const tc_onnx_store *store) {
-    char key[32];
-    bool owned = self->model->from_pytorch && store->rank <= 1;
-    snprintf(key, sizeof key, "%d/%d", store->id, owned ? self->last_matrix : -1);
-    const json_t *known = json_object_get(self->weights, key);
-    if (known) {
-        return (int)json_integer_value(known);
-    }
-    int weight = tc_builder_weight(self->builder, TC_SHAPE(store->elements));
-    json_object_set_new(self->weights, key, json_integer(weight));
+static int weight_for_key(emitter *self, int64_t elements) {
+    const json_t *known = json_object_get(self->weights, tc_text_string(&self->key));
+    int weight =
+        known ? (int)json_integer_value(known) : tc_builder_weight(self->builder, TC_SHAPE(elements));
+    json_object_set_new_nocheck(self->weights, tc_text_string(&self->key), json_integer(weight));
+    tc_text_clear(&self->key);
     return weight;
+}
+
+/* An embedding's table is one parameter, whichever module reads it. */
+static int weight_of(emitter *self, const tc_onnx_store *store) {
+    tc_text_printf(&self->key, "%d", store->id);
+    if (self->node->op.kind != TC_OP_EMBEDDING &&
+        !json_object_get(self->weights, tc_text_string(&self->key))) {
+        tc_text_clear(&self->key);
+        tc_onnx_weight_key(&self->key, self->model, self->node, store);
+    }
+    return weight_for_key(self, store->elements);
 }
 
 /* `surely` when the operator's definition says that the value is a weight. */
@@ -70,7 +80,7 @@ static void add_weights(emitter *self, tc_op *op, const tc_onnx_value *value, bo
             continue;
         }
         int weight = weight_of(self, store);
-        self->last_matrix = store->rank > 1 ? weight : self->last_matrix;
+
         if (op->weight_count < (int)TC_COUNT_OF(op->weights)) {
             op->weights[op->weight_count++] = weight;
         }
@@ -167,6 +177,23 @@ static int add_recurrent(emitter *self, const tc_onnx_node *node, tc_op op) {
                                                   .input_count = 2});
 }
 
+static int restore_batch_norm(emitter *self, const tc_op *layer, int x) {
+    tc_op op = {.kind = TC_OP_NORM,
+                .name = layer->name,
+                .detail = "restored",
+                .shape = layer->shape,
+                .inputs = &x,
+                .input_count = 1,
+                .norm = TC_NORM_BATCH};
+    for (; op.weight_count < 2; op.weight_count++) {
+        tc_text_printf(&self->key, "%d after %d", op.weight_count, layer->weights[0]);
+        op.weights[op.weight_count] = weight_for_key(self, op.shape.dim[0]);
+    }
+    tc_note(self->builder->graph->notes, "The exporter folded batch norms into the layers before them; "
+                                         "training runs them, so they are put back.");
+    return tc_builder_add(self->builder, &op);
+}
+
 static void emit_node(emitter *self, tc_onnx_node *node) {
     tc_onnx *model = self->model;
     tc_onnx_value *out = node->outputs;
@@ -178,6 +205,11 @@ static void emit_node(emitter *self, tc_onnx_node *node) {
     op.name = node->name;
     op.integer = out->integer;
     op.shape = sample_of(model, out);
+    self->node = node;
+    bool folded = tc_onnx_holds_batch_norm(model, node);
+    if (folded && tc_onnx_input(node, 2) && !tc_ends_with(node->inputs[2]->name, ".bias")) {
+        node->input_count = 2; /* the bias is the norm's */
+    }
     add_inputs(self, node, &op, inputs);
     if (op.kind == TC_OP_CONV || op.kind == TC_OP_POOL ||
         (op.kind == TC_OP_NORM && (op.norm == TC_NORM_BATCH || op.norm == TC_NORM_GROUP))) {
@@ -193,6 +225,7 @@ static void emit_node(emitter *self, tc_onnx_node *node) {
     int whole = pieces                       ? inputs[0]
                 : op.kind == TC_OP_RECURRENT ? add_recurrent(self, node, op)
                                              : tc_builder_add(self->builder, &op);
+    whole = folded ? restore_batch_norm(self, &op, whole) : whole;
     for (int i = 0; i < node->output_count; i++) {
         out[i].op = whole;
         if (out[i].live && out[i].computed && (pieces || i > 0)) {
@@ -211,6 +244,29 @@ static bool is_needed(const tc_onnx_node *node) {
     return false;
 }
 
+/* A numbered module with several products in it is a unit of recomputation, sharding and pipelining. */
+static void start_layer(emitter *self, size_t first) {
+    tc_onnx *model = self->model;
+    const char *name = model->nodes[first]->name;
+    size_t length = tc_onnx_layer_name_length(name);
+    int products = 0;
+    for (self->layer_end = first; length > 0 && self->layer_end < model->node_count; self->layer_end++) {
+        const tc_onnx_node *node = model->nodes[self->layer_end];
+        if (is_needed(node) &&
+            (tc_onnx_layer_name_length(node->name) != length || strncmp(node->name, name, length) != 0)) {
+            break;
+        }
+        products += is_needed(node) && (node->op.kind == TC_OP_MATMUL || node->op.kind == TC_OP_CONV);
+    }
+    if (products > 1) {
+        const char *own = tc_onnx_text(model, (tc_wire){(const unsigned char *)name, length});
+        tc_builder_begin_block(self->builder, (tc_block){.name = own, .repeat = 1, .layer = true});
+    } else if (self->in_layer) {
+        tc_builder_end_block(self->builder);
+    }
+    self->in_layer = products > 1;
+}
+
 static void mark_live(const tc_onnx *model) {
     for (size_t i = 0; i < model->output_count; i++) {
         model->outputs[i]->live = true;
@@ -227,7 +283,7 @@ static void mark_live(const tc_onnx *model) {
 }
 
 void tc_onnx_emit(tc_onnx *model) {
-    emitter self = {model, model->builder, json_object(), -1};
+    emitter self = {model, model->builder, .weights = json_object()};
     mark_live(model);
     for (size_t i = 0; i < model->input_count; i++) {
         tc_onnx_value *input = model->inputs[i];
@@ -236,9 +292,14 @@ void tc_onnx_emit(tc_onnx *model) {
         }
     }
     for (size_t i = 0; tc_onnx_ok(model) && i < model->node_count; i++) {
-        if (is_needed(model->nodes[i])) {
-            emit_node(&self, model->nodes[i]);
+        if (!is_needed(model->nodes[i])) {
+            continue;
         }
+        if (i >= self.layer_end) {
+            start_layer(&self, i);
+        }
+        emit_node(&self, model->nodes[i]);
     }
     json_decref(self.weights);
+    tc_text_free(&self.key);
 }

@@ -153,6 +153,7 @@ static bool fuse_ending(tc_onnx *model, tc_onnx_node *node) {
         if (slot > 0 || ends_gelu) {
             tc_onnx_value *inputs[] = {layer->inputs[0], slot == 1 ? other : tc_onnx_input(layer, 1), other};
             node->name = layer->name;
+            node->bytes = layer->bytes;
             become(model, node, layer->type, layer->op, inputs, ends_gelu ? 1 : slot + 1);
             return true;
         }

@@ -216,7 +216,7 @@ const tc_onnx_operator tc_onnx_indexing[] = {{"Gather", gather, TC_OP_COPY, 2, 2
                                              {"Concat", concat, TC_OP_COPY, 1, TC_ONNX_ALL, "concatenate"},
                                              {"Pad", pad, TC_OP_COPY, 1, 1, "pad"},
                                              {"Tile", tile, TC_OP_COPY, 2, 1, "repeat"},
-                                             {"Resize", resize, TC_OP_COPY, 2, 1, "resize"},
+                                             {"Resize", resize, TC_OP_COPY, 1, 1, "resize"},
                                              {"Upsample", resize, TC_OP_COPY, 2, 1, "resize"},
                                              {"ReverseSequence", NULL, TC_OP_COPY, 1, 1, "reverse"},
                                              {"TopK", top_k, TC_OP_REDUCE, 1, 1, "top_k"},

@@ -86,10 +86,11 @@ void tc_onnx_infer(tc_onnx *model, tc_onnx_node *node) {
         }
         inherit(out, node);
     }
-    /* PyTorch stores equal vectors, such as untrained biases, once, and gives each its own name this way. */
+    /* PyTorch's older exporter stores equal parameters once, and gives each its own name this way. */
     tc_onnx_store *store = node->outputs->stores;
     if (model->from_pytorch && tc_onnx_made_by(node->outputs, "Identity") && first && !first->maker &&
-        store->rank <= 1) {
+        !tc_starts_with(node->outputs->name, "onnx::")) {
+        store->name = node->outputs->name;
         store->id = model->store_count++;
     }
 }

@@ -14,8 +14,10 @@ enum { TC_ONNX_MOST_KNOWN = 64, TC_ONNX_MOST_STORES = 4 };
 
 /* A tensor of real numbers that the file holds. Whether it is a parameter depends on what reads it. */
 typedef struct tc_onnx_store {
+    const char *name;
     int64_t elements;
-    int id, rank;
+    int id;
+    int rank;         /* its axes longer than 1 */
     bool initializer; /* and not a Constant node's */
 } tc_onnx_store;
 
@@ -57,6 +59,7 @@ typedef struct tc_onnx_attribute {
 struct tc_onnx_node {
     const tc_onnx_operator *type;
     const char *name, *type_name;
+    tc_wire bytes;
     tc_onnx_value **inputs; /* NULL where an optional one is left out */
     tc_onnx_value *outputs;
     tc_onnx_attribute *attributes;
@@ -140,6 +143,20 @@ void tc_onnx_read_inputs(tc_onnx *model, const tc_wire *infos, size_t count, con
 
 /* Gives the value the shape and type that a ValueInfo declares. False if a size is not known. */
 bool tc_onnx_apply_info(const tc_onnx *model, tc_onnx_value *value, tc_wire info);
+
+/* ---- pytorch.c ---- */
+
+/* The path of the module that a node came from, or else the node's own name. */
+const char *tc_onnx_node_name(tc_onnx *model, const tc_onnx_node *node);
+
+/* Appends a text that is the same for all uses of one parameter. */
+void tc_onnx_weight_key(tc_text *key, tc_onnx *model, const tc_onnx_node *node, const tc_onnx_store *store);
+
+/* Whether exporting for inference folded a batch norm into the node's weights. */
+bool tc_onnx_holds_batch_norm(tc_onnx *model, const tc_onnx_node *node);
+
+/* The length of "encoder.layer.3" in "encoder.layer.3.query"; 0 if no part of the path is a number. */
+size_t tc_onnx_layer_name_length(const char *name);
 
 /* ---- The operators. Each table ends with a zeroed row. ---- */
 

@@ -151,7 +151,7 @@ void tc_onnx_give_store(tc_onnx *model, tc_onnx_value *value, bool initializer) 
     for (int i = 0; i < value->shape.rank; i++) {
         rank += value->shape.dim[i] > 1;
     }
-    value->stores[0] = (tc_onnx_store){elements, model->store_count++, rank, initializer};
+    value->stores[0] = (tc_onnx_store){value->name, elements, model->store_count++, rank, initializer};
     value->store_count = !value->integer && elements > 0;
 }
 

@@ -105,33 +105,6 @@ static void read_graph(tc_onnx *model, scope *here, tc_wire graph) {
     }
 }
 
-/* The module's path, from PyTorch's "/encoder/fc/Gemm" or from its "['', 'encoder', 'encoder.fc', 'linear']".
- */
-static const char *node_name(tc_onnx *model, tc_wire bytes, const char *type) {
-    tc_wire rest = bytes;
-    for (tc_wire entry; tc_wire_next_of(&rest, NODE_METADATA, &entry);) {
-        if (tc_wire_is(tc_wire_find(entry, ENTRY_KEY).bytes, "pkg.torch.onnx.name_scopes")) {
-            char *scopes = tc_onnx_text(model, tc_wire_find(entry, ENTRY_VALUE).bytes),
-                 *last = strrchr(scopes, ',');
-            if (last && last > scopes + 2 && last[-2] != '\'') {
-                last[-1] = '\0';
-                return strrchr(scopes, '\'') ? strrchr(scopes, '\'') + 1 : scopes;
-            }
-        }
-    }
-    char *name = tc_onnx_text(model, tc_wire_find(bytes, NODE_NAME).bytes);
-    if (*name == '/') {
-        char *last = strrchr(++name, '/');
-        if (last && tc_starts_with(last + 1, type)) {
-            *last = '\0';
-        }
-        for (char *slash = strchr(name, '/'); slash; slash = strchr(slash, '/')) {
-            *slash = '.';
-        }
-    }
-    return *name ? name : tc_onnx_text(model, tc_wire_find(bytes, NODE_OUTPUT).bytes);
-}
-
 static tc_wire resolve_attribute(tc_onnx *model, const scope *here, tc_wire body) {
     tc_wire reference = tc_wire_find(body, ATTRIBUTE_REFERENCE).bytes, rest = here->function;
     if (reference.size == 0 || !here->call) {
@@ -156,7 +129,8 @@ static tc_onnx_node *read_node(tc_onnx *model, const scope *here, tc_wire bytes)
         return NULL;
     }
     node->type_name = tc_onnx_text(model, tc_wire_find(bytes, NODE_TYPE).bytes);
-    node->name = node_name(model, bytes, node->type_name);
+    node->bytes = bytes;
+    node->name = tc_onnx_node_name(model, node);
     for (tc_wire_field field; tc_wire_next(&bytes, &field);) {
         if (field.number == NODE_INPUT) {
             node->inputs[node->input_count++] = look_up(model, here, field.bytes);
