@@ -6,6 +6,7 @@
 #include "observe/watch.h"
 
 #include <signal.h>
+#include <sys/types.h>
 
 typedef struct tc_keeper {
     pid_t pid;

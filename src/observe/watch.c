@@ -21,9 +21,10 @@
 #define GPU_SHARE 0.003
 #define LEAST_PAUSE_S 0.01
 #define LEAST_GPU_PAUSE_S 0.1
+#define MOST_GPU_PAUSE_S 5.0
 #define GRACE_S 2.0 /* between asking a program to end and killing it */
 
-enum { KEEPER, SIGNALS, OUTPUT, EVENT_COUNT, MOST_GPU_PROCESSES = 1024 };
+enum { KEEPER, SIGNALS, OUTPUT, EVENT_COUNT };
 
 typedef struct {
     const tc_watch_options *options;
@@ -38,34 +39,31 @@ static double elapsed_s(const watcher *watch) {
 }
 
 /* When the reading that began at this CPU time may be repeated. */
-static double next_turn_s(const watcher *watch, double began_cpu_s, double share, double least_s) {
-    return elapsed_s(watch) + fmax(least_s, (tc_clock_s(CLOCK_THREAD_CPUTIME_ID) - began_cpu_s) / share);
+static double next_turn_s(const watcher *watch, double began_cpu_s, double share) {
+    return elapsed_s(watch) +
+           fmax(LEAST_PAUSE_S, (tc_clock_s(CLOCK_THREAD_CPUTIME_ID) - began_cpu_s) / share);
 }
 
+/* Paced by the wall clock, since the work may be that of nvidia-smi. */
 static void read_gpu(watcher *watch) {
-    pid_t processes[MOST_GPU_PROCESSES];
-    size_t count = 0;
-    for (; count < watch->tree.count && count < MOST_GPU_PROCESSES; count++) {
-        processes[count] = tc_tree_member(&watch->tree, count);
-    }
-    double bytes = watch->options->gpu_bytes(processes, count, watch->options->user);
+    double began_s = elapsed_s(watch), bytes = watch->options->gpu_bytes(watch->options->gpus);
     watch->result->peak_gpu_bytes = fmax(watch->result->peak_gpu_bytes, bytes);
+    double took_s = elapsed_s(watch) - began_s;
+    watch->next_gpu_s = began_s + fmin(MOST_GPU_PAUSE_S, fmax(LEAST_GPU_PAUSE_S, took_s / GPU_SHARE));
 }
 
 static void take_readings(watcher *watch) {
     double began = tc_clock_s(CLOCK_THREAD_CPUTIME_ID);
     bool first = watch->tree.seen_count == 0; /* it reads every process of the machine, which no other does */
     tc_tree_look(&watch->tree);
-    watch->next_look_s = next_turn_s(watch, began, first ? 1 : LOOK_SHARE, LEAST_PAUSE_S);
+    watch->next_look_s = next_turn_s(watch, began, first ? 1 : LOOK_SHARE);
     if (elapsed_s(watch) >= watch->next_walk_s && tc_tree_needs_walk(&watch->tree)) {
         began = tc_clock_s(CLOCK_THREAD_CPUTIME_ID);
         tc_tree_walk(&watch->tree);
-        watch->next_walk_s = next_turn_s(watch, began, WALK_SHARE, LEAST_PAUSE_S);
+        watch->next_walk_s = next_turn_s(watch, began, WALK_SHARE);
     }
     if (watch->options->gpu_bytes && elapsed_s(watch) >= watch->next_gpu_s) {
-        began = tc_clock_s(CLOCK_THREAD_CPUTIME_ID);
         read_gpu(watch);
-        watch->next_gpu_s = next_turn_s(watch, began, GPU_SHARE, LEAST_GPU_PAUSE_S);
     }
 }
 
@@ -187,7 +185,7 @@ static sigset_t stopping_signals(void) {
 }
 
 tc_status tc_watch(tc_watched *out, const tc_watch_options *options, tc_error *err) {
-    *out = (tc_watched){.peak_gpu_bytes = NAN};
+    *out = (tc_watched){.peak_gpu_bytes = NAN, .gpu_utilization = NAN};
     sigset_t stopping = stopping_signals(), callers;
     int signals = signalfd(-1, &stopping, SFD_CLOEXEC | SFD_NONBLOCK);
     if (signals < 0) {

@@ -4,8 +4,6 @@
 
 #include "base/error.h"
 
-#include <sys/types.h>
-
 /* Only `argv` is required. The program reads nothing: its standard input is /dev/null. */
 typedef struct tc_watch_options {
     const char *const *argv;        /* ends with NULL; found through PATH, without a shell */
@@ -17,16 +15,18 @@ typedef struct tc_watch_options {
      * `output_descriptor`, or nowhere if that is 0. */
     void (*on_output)(const char *bytes, size_t size, double at_s, void *user);
     int output_descriptor;
-
-    /* The GPU memory that these processes hold now, or NaN. Asked a few times a second. */
-    double (*gpu_bytes)(const pid_t *processes, size_t count, void *user);
     void *user;
+
+    /* The GPU memory that the program holds now, or NaN. Asked a few times a second; api/watch.h sets it. */
+    double (*gpu_bytes)(void *gpus);
+    void *gpus;
 } tc_watch_options;
 
 typedef struct tc_watched {
     double wall_s, user_s, system_s;
     double peak_memory_bytes; /* resident in the whole tree at one moment, shared pages counted once */
     double peak_gpu_bytes;    /* NaN if unknown */
+    double gpu_utilization;   /* from 0 to 1; likewise */
     int exit_status;          /* as a shell gives it: 128 plus the signal, if one ended the program */
     int signal;               /* or 0 */
     bool timed_out;

@@ -1,0 +1,13 @@
+/* What the Trainer's log and its saved state have in common. */
+#ifndef TC_OBSERVE_LOGS_TRAINER_H
+#define TC_OBSERVE_LOGS_TRAINER_H
+
+#include "observe/logs/format.h"
+
+/* The closing entry. Its rates count the planned steps, even where a resumed run took fewer. */
+void tc_trainer_add_summary(tc_observed *observed, double runtime_s, double steps_per_s,
+                            double samples_per_s);
+
+double tc_trainer_whole_epochs(double epoch);
+
+#endif

@@ -1,0 +1,107 @@
+#include "observe/scan.h"
+
+#include "base/units.h"
+
+#include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { EXACT_DIGITS = 15, WORD_DIGITS = 18 };
+
+/* strtod would take most of the time of reading a log. The result is the same up to 15 digits. */
+double tc_scan_number(const char **cursor) {
+    static const double tens[] = {1,    1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+                                  1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    const char *start = *cursor, *at = start + (*start == '-' || *start == '+');
+    int64_t whole = 0;
+    long digits = 0, power = 0;
+    for (bool point = false; tc_is_digit(*at) || (*at == '.' && !point); at++) {
+        if (*at == '.') {
+            point = true;
+        } else if (digits++ < WORD_DIGITS) {
+            whole = whole * 10 + (*at - '0');
+            power -= point;
+        }
+    }
+    if (digits == 0) {
+        return NAN;
+    }
+    if ((*at | 0x20) == 'e' && tc_is_digit(at[1 + (at[1] == '-' || at[1] == '+')])) {
+        char *end;
+        long exponent = strtol(at + 1, &end, 10);
+        power = exponent > 999 || exponent < -999 ? 999 : power + exponent;
+        at = end;
+    }
+    *cursor = at;
+    if (digits > EXACT_DIGITS || labs(power) > 22) {
+        double value = strtod(start, NULL);
+        return isfinite(value) ? value : NAN;
+    }
+    double value = power < 0 ? (double)whole / tens[-power] : (double)whole * tens[power];
+    return *start == '-' ? -value : value;
+}
+
+double tc_scan_clock(const char **cursor) {
+    const char *at = *cursor;
+    double days = 0, seconds = tc_is_digit(*at) ? tc_scan_number(&at) : NAN;
+    bool has_days = *at == '-' && tc_is_digit(at[1]);
+    if (has_days) {
+        days = seconds;
+        at++;
+        seconds = tc_scan_number(&at);
+    }
+    int parts = 1;
+    for (; parts < 3 && *at == ':' && tc_is_digit(at[1]) && tc_is_digit(at[2]); parts++) {
+        at++;
+        seconds = seconds * 60 + tc_scan_number(&at);
+    }
+    if (parts < 2 + has_days || *at == ':') {
+        return NAN;
+    }
+    *cursor = at;
+    return days * TC_DAY_S + seconds;
+}
+
+double tc_number_at(const char *text) {
+    text = text ? tc_skip_spaces(text) : "";
+    return tc_scan_number(&text);
+}
+
+double tc_clock_at(const char *text) {
+    text = text ? tc_skip_spaces(text) : "";
+    return tc_scan_clock(&text);
+}
+
+double tc_bytes_at(const char *text, double unit_bytes) {
+    static const char letters[] = "bkmgtp";
+    text = text ? tc_skip_spaces(text) : "";
+    double value = tc_scan_number(&text);
+    text = tc_skip_spaces(text);
+    const char *letter = tc_is_letter(*text) ? strchr(letters, *text | 0x20) : NULL;
+    double bytes = round(letter ? ldexp(value, 10 * (int)(letter - letters)) : value * unit_bytes);
+    return bytes >= 0 && isfinite(bytes) ? bytes : NAN;
+}
+
+double tc_moment_at(const char *text) {
+    enum { YEAR, MONTH, DAY, HOUR, MINUTE, SECOND, PARTS };
+    text = text ? tc_skip_spaces(text) : "";
+    double parts[PARTS];
+    for (int i = YEAR; i < PARTS; i++) {
+        parts[i] = tc_is_digit(*text) ? tc_scan_number(&text) : NAN;
+        if (i == YEAR && *text != '-' && *text != '/') {
+            return *text == ':' ? NAN : parts[YEAR];
+        }
+        if (!(parts[i] < 1e4)) {
+            return NAN;
+        }
+        text += i < SECOND && *text;
+    }
+    if (*text == ',' && strspn(text + 1, "0123456789") == 3) { /* Python's logging */
+        parts[SECOND] += tc_number_at(text + 1) / 1000;
+    }
+    struct tm date = {
+        .tm_year = (int)parts[YEAR] - 1900, .tm_mon = (int)parts[MONTH] - 1, .tm_mday = (int)parts[DAY]};
+    return (double)timegm(&date) + parts[HOUR] * TC_HOUR_S + parts[MINUTE] * 60 + parts[SECOND];
+}
