@@ -9,6 +9,7 @@
 
 enum { MOST_ELASTIC_WORKERS = 4096 };
 
+/* Each is quoted without a length, for its price an hour. */
 static const tc_market markets[] = {TC_SPOT, TC_ON_DEMAND};
 
 /* The user's own price is that of the job's market, and the other follows from it. */
@@ -50,6 +51,9 @@ static tc_status take_times(tc_simulate_setup *setup, const tc_call *call, const
     if (tc_call_switch(call, "forecast_error")) {
         setup->simulation.work_spread = time->spread;
     } else {
+        double room = fmax(0, setup->simulation.deadline_s - job->restart_s) / job->work_s;
+        tc_json_set_number(setup->result, "forecast_overrun_chance",
+                           isinf(room) ? NAN : erfc(log(room) / (M_SQRT2 * time->spread)) / 2);
         tc_note(setup->notes,
                 "The work takes the forecast's median (80%% within %s); --forecast-error varies it too.",
                 tc_format_duration_range(job->work_s * time->step_s_low / time->step_s, job->work_s,
@@ -84,8 +88,8 @@ static tc_status take_devices(tc_simulate_setup *setup, const tc_call *call, con
         tc_quote quote;
         job.market = markets[i];
         if (has_price_in(&scenario.job, job.market)) {
-            TC_TRY(tc_session_quote(&quote, call->session, &job, stated, scenario.device, time.total_s,
-                                    time.power_w, setup->notes, err));
+            TC_TRY(tc_session_quote(&quote, call->session, &job, stated, scenario.device, NAN, time.power_w,
+                                    setup->notes, err));
             take_price(setup, job.market, quote.usd_hour, &quote);
         }
     }
@@ -144,8 +148,8 @@ static tc_status take_workers(tc_simulate_setup *setup, const tc_call *call, con
         tc_rented_group rented[TC_MOST_WORKER_GROUPS];
         tc_cluster_quote bill;
         if (has_price_in(&workers->job, markets[i])) {
-            TC_TRY(tc_workers_quote(&bill, rented, call->session, workers, &run, time.total_s - run.seconds,
-                                    markets[i], setup->notes, err));
+            TC_TRY(tc_workers_quote(&bill, rented, call->session, workers, &run, NAN, markets[i],
+                                    setup->notes, err));
             take_price(setup, markets[i], bill.usd_hour - bill.servers_usd_hour, &rented->quote);
             simulation->servers_usd_hour = fmax(simulation->servers_usd_hour, bill.servers_usd_hour);
             simulation->traffic_usd = fmax(simulation->traffic_usd, bill.traffic_usd);

@@ -84,7 +84,7 @@ static void open_frame(tc_text *out, const frame *f, const char *title) {
         draw_line(out, "grid", across(f, f->x.ticks[i].value), 0, across(f, f->x.ticks[i].value), 100);
     }
     draw_line(out, "faint", 0, 100, 100, 100);
-    tc_scale_label_x(out, &f->x, "100%");
+    tc_scale_label_x(out, &f->x, "100%", 24);
 }
 
 static void close_frame(tc_text *out, const frame *f) {
@@ -160,7 +160,7 @@ static void draw_point(tc_text *out, const frame *f, const tc_series *series, co
         tc_text_puts(out, "</title></circle>\n");
     }
     if (series->labelled && point->label) {
-        draw_name(out, "name", point->label, x, y, -8);
+        draw_name(out, "name", point->label, x, y, x > 50 && y < 92 ? 17 : -8); /* clear of a falling line */
     }
 }
 

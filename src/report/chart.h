@@ -82,7 +82,7 @@ typedef struct tc_bars {
     tc_unit unit;
     const tc_bar *bars;
     size_t count;
-    bool shares;  /* the bars are parts of a whole: each shows its share, and empty ones are left out */
+    bool shares;  /* the bars are parts of a whole: each shows its share, and tiny ones are left out */
     double limit; /* if positive, a red line with this label */
     const char *limit_label;
 } tc_bars;

@@ -65,7 +65,7 @@ void tc_chart_bars(tc_text *out, const tc_bars *bars) {
     tc_text_puts(out, "<div class=\"bars\">\n");
     for (size_t i = 0; i < bars->count; i++) {
         const tc_bar *bar = &bars->bars[i];
-        if (!bars->shares || bar->value > 0) {
+        if (!bars->shares || bar->value > 0.0005 * total) {
             open_row(out, bar->name);
             draw_bar(out, &scale, bars, bar);
             close_row(out, tc_unit_format(bars->unit, bar->value).text,
@@ -102,7 +102,7 @@ void tc_chart_timeline(tc_text *out, const tc_timeline *timeline) {
         close_row(out, NULL, NAN);
     }
     open_row(out, NULL);
-    tc_scale_label_x(out, &scale, "-4");
+    tc_scale_label_x(out, &scale, "-4", 38);
     close_row(out, NULL, NAN);
     tc_text_puts(out, "</div>\n</figure>\n");
 }

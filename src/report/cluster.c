@@ -19,7 +19,7 @@ static void write_subject(tc_text *out, const json_t *result) {
     if (servers > 0) {
         tc_text_printf(out, " and %.0f parameter server%s", servers, servers == 1 ? "" : "s");
     } else if (!tc_same_name(tc_json_get_string(result, "strategy"), "parameter-averaging")) {
-        tc_text_puts(out, " in step");
+        tc_text_puts(out, count > 1 ? " in step" : "");
     } else if (frequency == 1) {
         tc_text_puts(out, ", averaged after every step");
     } else {

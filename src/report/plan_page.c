@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 static double number(const json_t *plan, const char *key) {
     return tc_json_get_number(plan, key);
@@ -68,13 +69,13 @@ static void draw_front(tc_text *out, const json_t *result) {
                        number(best, "cost_usd_low"),
                        number(best, "cost_usd_high"),
                        name.text};
-    tc_series series[] = {plan_series(&arena, json_object_get(result, "front"), 0, priced),
-                          plan_series(&arena, plans, 1, priced),
+    tc_series series[] = {plan_series(&arena, plans, 1, priced),
+                          plan_series(&arena, json_object_get(result, "front"), 0, priced),
                           {"Best, with its 80% interval", &chosen, best != NULL, .labelled = true}};
-    series[0].name = priced ? "Cheapest for their time" : "Fewest GPU-hours for their time";
-    series[0].mark = TC_LINE_AND_DOTS;
-    series[1].name = "Runners-up";
-    series[1].faint = true;
+    series[1].name = priced ? "Cheapest for their time" : "Fewest GPU-hours for their time";
+    series[1].mark = TC_LINE_AND_DOTS;
+    series[0].name = "Runners-up";
+    series[0].faint = true;
     tc_rule limits[] = {
         {"deadline", number(result, "deadline_s"), .limit = true},
         {"budget", priced ? number(result, "budget_usd") : NAN, .horizontal = true, .limit = true}};
@@ -100,6 +101,7 @@ static void show_plans(tc_text *out, const char *heading, const json_t *plans) {
         const char *cloud = tc_json_get_string(plan, "offer.cloud"),
                    *region = tc_json_get_string(plan, "offer.region");
         double elapsed_s = number(plan, "elapsed_s");
+        region = region && strcmp(region, "any") != 0 ? region : NULL;
         tc_table_label(&table, hardware(plan));
         tc_table_label(&table, tc_format_usd(number(plan, "cost_usd")));
         tc_table_label(&table, tc_format_duration(elapsed_s));

@@ -24,8 +24,8 @@ static tick_unit unit_at(tc_unit unit, double value) {
                 {TC_UNIT_SECONDS, 1, {1, "", " s"}},
                 {TC_UNIT_SECONDS, 1e-3, {1e-3, "", " ms"}},
                 {TC_UNIT_SECONDS, 0, {1e-6, "", " µs"}},
-                {TC_UNIT_BYTES, TC_GIB, {TC_GIB, "", " GiB"}},
-                {TC_UNIT_BYTES, 0x1p20, {0x1p20, "", " MiB"}},
+                {TC_UNIT_BYTES, 1000 * 0x1p20, {TC_GIB, "", " GiB"}},
+                {TC_UNIT_BYTES, 1000 * 1024, {0x1p20, "", " MiB"}},
                 {TC_UNIT_BYTES, 0, {1024, "", " KiB"}},
                 {TC_UNIT_USD, 1e6, {1e6, "$", "M"}},
                 {TC_UNIT_USD, 1e4, {1e3, "$", "K"}},
@@ -162,11 +162,11 @@ double tc_scale_percent(const tc_scale *scale, double value) {
                            : 100 * (value - scale->low) / (scale->high - scale->low);
 }
 
-void tc_scale_label_x(tc_text *out, const tc_scale *scale, const char *y) {
+void tc_scale_label_x(tc_text *out, const tc_scale *scale, const char *y, double apart) {
     double shown_at = -INFINITY;
     for (const tc_tick *tick = scale->ticks; tick < scale->ticks + scale->tick_count; tick++) {
         double at = tc_scale_percent(scale, tick->value);
-        bool crowded = at - shown_at < 22;
+        bool crowded = at - shown_at < apart;
         shown_at = crowded ? shown_at : at;
         tc_text_printf(
             out, "<text class=\"tick%s\" x=\"%.2f%%\" y=\"%s\" dy=\"16\" text-anchor=\"middle\">%s</text>\n",

@@ -28,8 +28,9 @@ bool tc_scale_shows(const tc_scale *scale, double value);
 /* From 0 at the low end to 100 at the high end. */
 double tc_scale_percent(const tc_scale *scale, double value);
 
-/* The ticks' labels along the bottom of an svg element, at `y`. A narrow screen shows every other one. */
-void tc_scale_label_x(tc_text *out, const tc_scale *scale, const char *y);
+/* The ticks' labels along the bottom of an svg element, at `y`. A narrow screen leaves out those that are
+ * less than `apart` percent from the last. */
+void tc_scale_label_x(tc_text *out, const tc_scale *scale, const char *y, double apart);
 
 tc_label tc_unit_format(tc_unit unit, double value);
 

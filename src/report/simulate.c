@@ -71,6 +71,12 @@ static void write_findings(json_t *sentences, const json_t *result) {
     } else if (!isnan(tc_json_get_number(result, "deadline_s"))) {
         tc_note(sentences, "Every run meets the deadline of %s.", duration_at(result, "deadline_s").text);
     }
+    if (tc_json_get_number(result, "forecast_overrun_chance") >= 0.01) {
+        tc_note(sentences,
+                "That is at the forecast's median pace. The chance that the job is too slow for the deadline "
+                "on any machines of this kind is %s.",
+                tc_format_percent(tc_json_get_number(result, "forecast_overrun_chance")).text);
+    }
     if (!isnan(best_s)) {
         tc_note(sentences, "The best checkpoint interval is %s%s.",
                 best_s < tc_json_get_number(result, "work_s") ? tc_format_duration(best_s).text
@@ -173,6 +179,7 @@ void tc_simulate_html(tc_text *out, const json_t *result) {
         {"Mean saving", tc_format_percent(tc_json_get_number(result, "saving")), {"against on demand"}},
         {"Runs on time", tc_format_percent(isnan(deadline_s) ? NAN : floor(100 * met) / 100)}};
     tc_html_figures(out, figures, TC_COUNT_OF(figures));
+    tc_html_paragraph(out, "Ranges run from the 10th to the 90th percentile.");
 
     json_t *findings = json_array();
     write_findings(findings, result);

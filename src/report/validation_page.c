@@ -11,6 +11,7 @@ enum { MOST_POINTS = 600, WORST_ROWS = 20, BIN_COUNT = 41 };
 
 typedef struct {
     const char *title, *measured, *forecast;
+    const char *figure; /* what the records must have timed; NULL for any */
     tc_unit unit;
 } quantity;
 
@@ -18,11 +19,19 @@ static double number(const json_t *value, const char *path) {
     return tc_json_get_number(value, path);
 }
 
+static const quantity quantities[] = {
+    {"One step", "measured", "forecast", "step_s", TC_UNIT_SECONDS},
+    {"Whole runs", "measured", "forecast", "total_s", TC_UNIT_SECONDS},
+    {"Device-hours", "measured", "forecast", "gpu_hours", TC_UNIT_NUMBER},
+    {"Peak memory", "measured_bytes", "forecast_bytes", NULL, TC_UNIT_BYTES}};
+
+static bool has_text(const json_t *record, const char *key, const char *text) {
+    const char *found = tc_json_get_string(record, key);
+    return !text || (found && strcmp(found, text) == 0);
+}
+
 static tc_point pair(const json_t *record, const quantity *what) {
-    const char *figure = tc_json_get_string(record, "figure");
-    double scale =
-        what->unit == TC_UNIT_SECONDS && figure && strcmp(figure, "gpu_hours") == 0 ? TC_HOUR_S : 1;
-    return (tc_point){scale * number(record, what->measured), scale * number(record, what->forecast),
+    return (tc_point){number(record, what->measured), number(record, what->forecast),
                       .label = tc_json_get_string(record, "id")};
 }
 
@@ -34,8 +43,8 @@ static tc_series source_series(tc_arena *arena, const json_t *records, const cha
     for (int pass = 0; pass < 2 && points; pass++) {
         for (size_t i = 0, seen = 0; i < json_array_size(records); i++) {
             const json_t *record = json_array_get(records, i);
-            const char *name = tc_json_get_string(record, "source");
-            if (!name || strcmp(name, source) != 0 || !(pair(record, what).x > 0)) {
+            if (!has_text(record, "source", source) || !has_text(record, "figure", what->figure) ||
+                !(pair(record, what).x > 0)) {
                 continue;
             }
             if (pass == 0) {
@@ -118,7 +127,7 @@ static int worst_first(const void *a, const void *b) {
     return (left < right) - (left > right);
 }
 
-static void show_worst(tc_text *out, const json_t *records, const quantity *time) {
+static void show_worst(tc_text *out, const json_t *records) {
     const json_t **timed = calloc(json_array_size(records) + 1, sizeof(const json_t *));
     size_t count = 0;
     for (size_t i = 0; timed && i < json_array_size(records); i++) {
@@ -130,10 +139,11 @@ static void show_worst(tc_text *out, const json_t *records, const quantity *time
         tc_table table = {.align = "lrrr"};
         tc_table_heading(&table, "Record|Measured|Forecast|Error");
         for (size_t i = 0; i < count && i < WORST_ROWS; i++) {
-            tc_point point = pair(timed[i], time);
+            tc_point point = pair(timed[i], quantities);
+            double unit_s = has_text(timed[i], "figure", "gpu_hours") ? TC_HOUR_S : 1;
             tc_table_text(&table, point.label);
-            tc_table_label(&table, tc_format_duration(point.x));
-            tc_table_label(&table, tc_format_duration(point.y));
+            tc_table_label(&table, tc_format_duration(unit_s * point.x));
+            tc_table_label(&table, tc_format_duration(unit_s * point.y));
             tc_table_label(&table, tc_format_percent(time_error(timed[i])));
         }
         tc_html_heading(out, "The worst forecasts");
@@ -143,8 +153,6 @@ static void show_worst(tc_text *out, const json_t *records, const quantity *time
 }
 
 void tc_validation_html(tc_text *out, const json_t *result) {
-    static const quantity time = {"Time", "measured", "forecast", TC_UNIT_SECONDS};
-    static const quantity memory = {"Peak memory", "measured_bytes", "forecast_bytes", TC_UNIT_BYTES};
     const json_t *all = tc_json_at(result, "summary.all"), *records = json_object_get(result, "records");
     const char *left_out = tc_json_get_string(result, "left_out");
     tc_html_begin(out, "Forecast against measured");
@@ -160,10 +168,11 @@ void tc_validation_html(tc_text *out, const json_t *result) {
         {"In the 80% interval", tc_format_percent(number(all, "coverage")), {"of the times"}},
         {"Median error", tc_format_percent(number(all, "memory_median_error")), {"in memory"}}};
     tc_html_figures(out, figures, TC_COUNT_OF(figures));
-    draw_pairs(out, result, &time);
+    for (size_t i = 0; i < TC_COUNT_OF(quantities); i++) {
+        draw_pairs(out, result, &quantities[i]);
+    }
     draw_errors(out, records);
-    draw_pairs(out, result, &memory);
     show_sources(out, json_object_get(result, "sources"));
-    show_worst(out, records, &time);
+    show_worst(out, records);
     tc_html_end(out);
 }
