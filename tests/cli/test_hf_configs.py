@@ -130,12 +130,41 @@ def test_images_of_another_size_keep_the_weights():
 
 def test_odd_values_get_an_answer_or_an_error():
     rng = random.Random(1)
-    families = (
-        "llama deepseek_v3 qwen2_moe gemma3_text falcon opt albert bart t5 whisper vit llava gemma3".split()
-    )
-    keys = """hidden_size num_attention_heads head_dim vocab_size num_hidden_layers image_size patch_size num_experts
-        max_position_embeddings n_shared_experts num_hidden_groups max_source_positions text_config architectures
-        mlp_only_layers sliding_window num_labels mm_tokens_per_image""".split()
+    families = [
+        "llama",
+        "deepseek_v3",
+        "qwen2_moe",
+        "gemma3_text",
+        "falcon",
+        "opt",
+        "albert",
+        "bart",
+        "t5",
+        "whisper",
+        "vit",
+        "llava",
+        "gemma3",
+    ]
+    keys = [
+        "hidden_size",
+        "num_attention_heads",
+        "head_dim",
+        "vocab_size",
+        "num_hidden_layers",
+        "image_size",
+        "patch_size",
+        "num_experts",
+        "max_position_embeddings",
+        "n_shared_experts",
+        "num_hidden_groups",
+        "max_source_positions",
+        "text_config",
+        "architectures",
+        "mlp_only_layers",
+        "sliding_window",
+        "num_labels",
+        "mm_tokens_per_image",
+    ]
     values = [0, 1, 2, -1, 10**9, 2**62, 0.5, None, True, "", [], [1, 1], {}]
 
     def odd():

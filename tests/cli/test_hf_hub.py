@@ -48,10 +48,16 @@ def start_server():
 @pytest.fixture(autouse=True)
 def hub(start_server, tmp_path, monkeypatch):
     server = start_server()
-    for (
-        name
-    ) in """HF_TOKEN HUGGING_FACE_HUB_TOKEN HF_TOKEN_PATH HF_HUB_CACHE HUGGINGFACE_HUB_CACHE HF_HUB_OFFLINE
-            TRANSFORMERS_OFFLINE HF_HUB_DISABLE_IMPLICIT_TOKEN""".split():
+    for name in [
+        "HF_TOKEN",
+        "HUGGING_FACE_HUB_TOKEN",
+        "HF_TOKEN_PATH",
+        "HF_HUB_CACHE",
+        "HUGGINGFACE_HUB_CACHE",
+        "HF_HUB_OFFLINE",
+        "TRANSFORMERS_OFFLINE",
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+    ]:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HF_ENDPOINT", server.url + "/")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))

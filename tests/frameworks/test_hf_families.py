@@ -21,9 +21,26 @@ FAMILIES = re.findall(r'\{"([\w-]+)",\s+TC_HF_(?:TEXT|TEXT_PAIR|SPEECH|IMAGE|IMA
 IMAGE_TEXT = {"llava": ("llama", "clip_vision_model"), "gemma3": ("gemma3_text", "siglip_vision_model")}
 ROUNDS = int(os.environ.get("TRAINCAST_TEST_ROUNDS", "2"))
 TOKENS = 20
-SWITCHES = """tie_word_embeddings attention_bias mlp_bias qkv_bias use_bias use_qkv_bias bias enable_bias multi_query
-    new_decoder_architecture parallel_attn alibi use_parallel_residual do_layer_norm_before _remove_final_layer_norm
-    layer_norm_elementwise_affine use_qk_norm use_weighted_layer_sum""".split()
+SWITCHES = [
+    "tie_word_embeddings",
+    "attention_bias",
+    "mlp_bias",
+    "qkv_bias",
+    "use_bias",
+    "use_qkv_bias",
+    "bias",
+    "enable_bias",
+    "multi_query",
+    "new_decoder_architecture",
+    "parallel_attn",
+    "alibi",
+    "use_parallel_residual",
+    "do_layer_norm_before",
+    "_remove_final_layer_norm",
+    "layer_norm_elementwise_affine",
+    "use_qk_norm",
+    "use_weighted_layer_sum",
+]
 
 
 def random_sizes(rng):

@@ -62,7 +62,7 @@ static void read_zero(tc_settings_file *file) {
     if (optimizer || parameters) {
         tc_settings_state(file, "offload", parameters ? "parameters" : "optimizer");
     }
-    if (json_number_value(tc_settings_peek(file, "zero_optimization.mics_shard_size")) > 0) {
+    if (tc_settings_take_number(file, "zero_optimization.mics_shard_size") > 0) {
         tc_settings_copy(file, "shard_group", "zero_optimization.mics_shard_size");
     }
 }
@@ -73,8 +73,8 @@ static void read_optimizer(tc_settings_file *file) {
         {"muadamw", "adamw"}, {"adagrad", "adagrad"}, {"adadelta", "adadelta"},   {"adamax", "adamax"},
         {"nadam", "nadam"},   {"rmsprop", "rmsprop"}, {"adafactor", "adafactor"}, {"sgd", "sgd"}};
     tc_settings_word type = tc_settings_peek_word(file, "optimizer.type");
-    bool momentum = strcmp(type.text, "sgd") == 0 &&
-                    json_number_value(tc_settings_take(file, "optimizer.params.momentum")) > 0;
+    bool momentum =
+        strcmp(type.text, "sgd") == 0 && tc_settings_take_number(file, "optimizer.params.momentum") > 0;
     for (size_t i = 0; i < TC_COUNT_OF(known); i++) {
         if (strcmp(type.text, known[i][0]) == 0) {
             tc_settings_take(file, "optimizer.type");
@@ -91,12 +91,12 @@ static void read_config(tc_settings_file *file, json_t *json) {
     read_precision(file, json);
     read_zero(file);
     read_optimizer(file);
-    if (json_number_value(tc_settings_peek(file, tensor_degree)) > 0) {
+    if (tc_settings_take_number(file, tensor_degree) > 0) {
         tc_settings_copy(file, "tensor_parallel", tensor_degree);
     }
     tc_settings_copy(file, "pipeline_parallel", "pipeline.stages");
     tc_settings_copy(file, "context_parallel", "sequence_parallel_size");
-    if (json_number_value(tc_settings_take(file, "pipeline.activation_checkpoint_interval")) > 0) {
+    if (tc_settings_take_number(file, "pipeline.activation_checkpoint_interval") > 0) {
         tc_settings_state(file, "recompute", "full");
     } else if (json_object_get(json, "activation_checkpointing")) {
         tc_note(file->settings->notes,

@@ -1,6 +1,7 @@
 #include "api/settings/file.h"
 
 #include "base/files.h"
+#include "base/units.h"
 #include "forecast/job.h"
 
 #include <ctype.h>
@@ -69,6 +70,18 @@ json_t *tc_settings_take(tc_settings_file *file, const char *paths) {
         json_object_del(file->unread, path.text);
     }
     return tc_settings_peek(file, paths);
+}
+
+double tc_settings_take_number(tc_settings_file *file, const char *paths) {
+    list_item path;
+    const json_t *value = find(&path, file, paths);
+    double number = json_number_value(value);
+    tc_settings_take(file, paths);
+    if (value && !json_is_number(value) &&
+        !(json_is_string(value) && tc_parse_count(json_string_value(value), &number))) {
+        tc_settings_fail(file, "%s must be a number", path.text);
+    }
+    return number;
 }
 
 bool tc_settings_take_switch(tc_settings_file *file, const char *paths) {

@@ -41,6 +41,7 @@ void tc_settings_fail(tc_settings_file *file, const char *format, ...) TC_PRINTF
  * give NULL for one that is missing or "auto". */
 json_t *tc_settings_peek(const tc_settings_file *file, const char *paths);
 json_t *tc_settings_take(tc_settings_file *file, const char *paths);
+double tc_settings_take_number(tc_settings_file *file, const char *paths); /* 0 if it is missing */
 bool tc_settings_take_switch(tc_settings_file *file, const char *paths);
 
 /* Lower case; "" if it is missing. */

@@ -12,7 +12,7 @@ static void read_sizes(tc_settings_file *file) {
     tc_settings_copy(file, "seq_len", "max_seq_length max_length block_size cutoff_len model_max_length");
     tc_settings_copy(file, "samples", "max_train_samples");
     tc_settings_copy(file, "devices", "world_size");
-    if (json_number_value(tc_settings_peek(file, "max_steps")) > 0) {
+    if (tc_settings_take_number(file, "max_steps") > 0) {
         tc_settings_copy(file, "steps", "max_steps");
     } else {
         tc_settings_copy(file, "epochs", "num_train_epochs");
@@ -189,7 +189,7 @@ static void read_parallelism(tc_settings_file *file) {
                                              {"context_parallel", "parallelism_config.cp_size"},
                                              {"shard_group", "parallelism_config.dp_shard_size"}};
     for (size_t i = 0; i < TC_COUNT_OF(degrees); i++) {
-        if (json_number_value(tc_settings_take(file, degrees[i][1])) > 1) {
+        if (tc_settings_take_number(file, degrees[i][1]) > 1) {
             tc_settings_copy(file, degrees[i][0], degrees[i][1]);
         }
     }
