@@ -313,6 +313,25 @@ tc_status tc_store_count(size_t *out, tc_store *store, const tc_query *query, tc
     return finish(store, statement, step, err);
 }
 
+tc_status tc_store_list_fits(json_t **out, tc_store *store, tc_error *err) {
+    bool empty;
+    sqlite3_stmt *statement = NULL;
+    TC_TRY(begin_read(&empty, store, err));
+    TC_TRY(empty ? TC_OK : prepare(&statement, store, "SELECT subject FROM fits", err));
+    json_t *subjects = json_object();
+    int step = SQLITE_DONE;
+    while (statement && (step = sqlite3_step(statement)) == SQLITE_ROW) {
+        json_object_set_new(subjects, (const char *)sqlite3_column_text(statement, 0), json_null());
+    }
+    tc_status status = finish(store, statement, step, err);
+    if (status != TC_OK || !subjects) {
+        json_decref(subjects);
+        return status != TC_OK ? status : tc_no_memory(err);
+    }
+    *out = subjects;
+    return TC_OK;
+}
+
 tc_status tc_store_load_fit(json_t **out, tc_store *store, const char *subject, tc_error *err) {
     bool empty;
     *out = NULL;

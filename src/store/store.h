@@ -40,7 +40,10 @@ tc_status tc_store_find(json_t **out, tc_store *store, const tc_query *query, tc
 
 tc_status tc_store_count(size_t *out, tc_store *store, const tc_query *query, tc_error *err);
 
-/* What `fit` learnt about one machine or device; *out is NULL if nothing. Saving NULL forgets it. */
+/* A new object whose keys are the subjects that `fit` has learnt about. */
+tc_status tc_store_list_fits(json_t **out, tc_store *store, tc_error *err);
+
+/* *out is NULL if there is none. Saving NULL forgets it. */
 tc_status tc_store_load_fit(json_t **out, tc_store *store, const char *subject, tc_error *err);
 tc_status tc_store_save_fit(tc_store *store, const char *subject, const json_t *fit, tc_error *err);
 

@@ -1,0 +1,1 @@
+"""Trains jobs for `traincast measure`. The library runs `worker` in a process of its own."""
