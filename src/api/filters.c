@@ -36,7 +36,8 @@ static tc_status sift(json_t *record, void *user, tc_error *err) {
     const json_t *job = json_object_get(record, "job");
     const char *device = tc_json_get_string(job, "device");
     if (through->left <= 0 ||
-        (through->device && (!device || tc_device_table_find(through->table, device, NULL) != through->device)) ||
+        (through->device &&
+         (!device || tc_device_table_find(through->table, device, NULL) != through->device)) ||
         (through->family && strcmp(tc_family_names[tc_job_family(job)], through->family) != 0)) {
         return TC_OK;
     }
@@ -51,8 +52,8 @@ static tc_status read_moment(double *out, const tc_call *call, const char *optio
         return TC_OK;
     }
     if (!tc_parse_duration(text, &age_s)) {
-        return tc_bad_input(err, "--%s takes a date such as 2026-07-20, or an age such as 30d, not \"%s\"", option,
-                            text);
+        return tc_bad_input(err, "--%s takes a date such as 2026-07-20, or an age such as 30d, not \"%s\"",
+                            option, text);
     }
     *out = (double)time(NULL) - age_s;
     return TC_OK;

@@ -24,7 +24,8 @@ static tc_status save(tc_call *call, const tc_sample_set *set, const tc_fit *fit
     tc_store *store;
     TC_TRY(tc_session_store(&store, call->session, err));
     json_t *stored = fit ? tc_fit_to_json(fit) : NULL;
-    tc_status status = stored || !fit ? tc_store_save_fit(store, set->subject.text, stored, err) : tc_no_memory(err);
+    tc_status status =
+        stored || !fit ? tc_store_save_fit(store, set->subject.text, stored, err) : tc_no_memory(err);
     json_decref(stored);
     return status;
 }
@@ -81,24 +82,28 @@ static tc_status fit_sets(json_t *fits, tc_call *call, tc_samples *samples, tc_e
     if (json_array_size(fits) > 0) {
         return TC_OK;
     }
-    return tc_bad_input(err, "the store has no timed job of %s to fit; run `traincast calibrate`, or `traincast measure`%s",
-                        device ? device->name : "this hardware",
-                        samples->elsewhere > 0 ? "; --hardware KEY fits the records that it has of another machine" : "");
+    return tc_bad_input(
+        err, "the store has no timed job of %s to fit; run `traincast calibrate`, or `traincast measure`%s",
+        device ? device->name : "this hardware",
+        samples->elsewhere > 0 ? "; --hardware KEY fits the records that it has of another machine" : "");
 }
 
 tc_status tc_call_fit(json_t **out, tc_call *call, tc_error *err) {
     const char *framework = tc_call_text(call, "framework");
     tc_samples samples = {.session = call->session,
                           .hardware = tc_call_text(call, "hardware"),
-                          .framework = !framework ? 0 : strcmp(framework, "pytorch") == 0 ? TC_PYTORCH : TC_KERAS};
+                          .framework = !framework                          ? 0
+                                       : strcmp(framework, "pytorch") == 0 ? TC_PYTORCH
+                                                                           : TC_KERAS};
     json_t *fits = json_array();
     tc_status status = fits ? fit_sets(fits, call, &samples, err) : tc_no_memory(err);
     tc_samples_free(&samples);
     if (status == TC_OK) {
         bool forgotten = tc_call_switch(call, "forget");
-        *out = json_pack("{sO? sO? ss sb sb sO}", "median_error", tc_json_at(fits, "0.median_error"), "records",
-                         tc_json_at(fits, "0.records"), "features", tc_encoding_names[encoding_of(call)], "saved",
-                         !forgotten && !tc_call_switch(call, "dry_run"), "forgotten", forgotten, "fits", fits);
+        *out = json_pack(
+            "{sO? sO? ss sb sb sO}", "median_error", tc_json_at(fits, "0.median_error"), "records",
+            tc_json_at(fits, "0.records"), "features", tc_encoding_names[encoding_of(call)], "saved",
+            !forgotten && !tc_call_switch(call, "dry_run"), "forgotten", forgotten, "fits", fits);
     }
     json_decref(fits);
     return status;

@@ -30,7 +30,8 @@ static bool is_keras(tc_framework framework) {
 
 tc_subject tc_subject_of(const char *part, const char *name, tc_framework framework) {
     tc_subject subject;
-    snprintf(subject.text, sizeof subject.text, "%s:%s:%s", is_keras(framework) ? "keras" : "pytorch", part, name);
+    snprintf(subject.text, sizeof subject.text, "%s:%s:%s", is_keras(framework) ? "keras" : "pytorch", part,
+             name);
     return subject;
 }
 
@@ -54,8 +55,9 @@ static tc_status open_keras_calibration(void **out, tc_session *session, tc_erro
 tc_status tc_shipped_calibration(const tc_calibration **out, tc_session *session, const tc_device *device,
                                  tc_framework framework, tc_error *err) {
     static const tc_service keras_service = {open_keras_calibration, free};
-    return device->vendor == TC_VENDOR_CPU && is_keras(framework) ? tc_session_service(out, session, &keras_service, err)
-                                                                  : tc_session_calibration(out, session, err);
+    return device->vendor == TC_VENDOR_CPU && is_keras(framework)
+               ? tc_session_service(out, session, &keras_service, err)
+               : tc_session_calibration(out, session, err);
 }
 
 static void forget_fits(learned *known) {
@@ -97,8 +99,8 @@ static tc_status refresh(learned **out, tc_session *session, tc_error *err) {
     return known->subjects || (known->subjects = json_object()) ? TC_OK : tc_no_memory(err);
 }
 
-static const tc_fit *find_fit(learned *known, tc_session *session, const tc_scenario *scenario, const char *part,
-                              const char *name) {
+static const tc_fit *find_fit(learned *known, tc_session *session, const tc_scenario *scenario,
+                              const char *part, const char *name) {
     tc_subject subject = tc_subject_of(part, name, scenario->job.framework);
     if (!json_object_get(known->subjects, subject.text)) {
         return NULL;
@@ -130,8 +132,8 @@ static const tc_fit *find_fit(learned *known, tc_session *session, const tc_scen
 }
 
 /* This machine's own records outrank those of the same GPU elsewhere. */
-static tc_status choose_fit(const tc_fit **out, learned *known, tc_session *session, const tc_scenario *scenario,
-                            tc_error *err) {
+static tc_status choose_fit(const tc_fit **out, learned *known, tc_session *session,
+                            const tc_scenario *scenario, tc_error *err) {
     bool cpu = scenario->device->vendor == TC_VENDOR_CPU;
     *out = NULL;
     if (json_object_size(known->subjects) == 0) {
@@ -150,11 +152,13 @@ static tc_status choose_fit(const tc_fit **out, learned *known, tc_session *sess
     return TC_OK;
 }
 
-static void explain(learned *known, tc_session *session, const tc_fit *fit, const char *outside, json_t *notes) {
+static void explain(learned *known, tc_session *session, const tc_fit *fit, const char *outside,
+                    json_t *notes) {
     if (isnan(fit->median_error)) {
         tc_note(notes, "Times follow your fit to one measured job.");
     } else {
-        tc_note(notes, "Times follow your fit (%s) to %zu records, whose median error on jobs left out was %s.",
+        tc_note(notes,
+                "Times follow your fit (%s) to %zu records, whose median error on jobs left out was %s.",
                 tc_encoding_names[fit->encoding], fit->records, tc_format_percent(fit->median_error).text);
     }
     if (!*outside) {
@@ -163,8 +167,10 @@ static void explain(learned *known, tc_session *session, const tc_fit *fit, cons
     tc_note(notes, "This job is outside what you measured (%s), so the interval is wider%s.", outside,
             fit->columns ? " and the physical model answers in place of the perceptron" : "");
     if (!known->warned) {
-        tc_session_warn(session, "the job is outside what you measured (%s), so the interval is wider; measure "
-                                 "jobs like it and run `traincast fit` again", outside);
+        tc_session_warn(session,
+                        "the job is outside what you measured (%s), so the interval is wider; measure "
+                        "jobs like it and run `traincast fit` again",
+                        outside);
     }
     known->warned = true;
 }
@@ -172,12 +178,15 @@ static void explain(learned *known, tc_session *session, const tc_fit *fit, cons
 tc_status tc_learned_apply(tc_scenario *scenario, tc_session *session, json_t *notes, tc_error *err) {
     learned *known;
     const tc_fit *fit;
-    TC_TRY(tc_shipped_calibration(&scenario->calibration, session, scenario->device, scenario->job.framework, err));
+    TC_TRY(tc_shipped_calibration(&scenario->calibration, session, scenario->device, scenario->job.framework,
+                                  err));
     TC_TRY(refresh(&known, session, err));
     TC_TRY(choose_fit(&fit, known, session, scenario, err));
     if (!fit) {
         if (scenario->device->vendor == TC_VENDOR_CPU) {
-            tc_note(notes, "No fit covers this hardware under %s, so times are rough; `traincast calibrate%s` makes one.",
+            tc_note(notes,
+                    "No fit covers this hardware under %s, so times are rough; `traincast calibrate%s` makes "
+                    "one.",
                     is_keras(scenario->job.framework) ? "Keras" : "PyTorch",
                     is_keras(scenario->job.framework) ? " --framework keras" : "");
         }

@@ -14,7 +14,8 @@ tc_status tc_learned_apply(tc_scenario *scenario, tc_session *session, json_t *n
 tc_status tc_shipped_calibration(const tc_calibration **out, tc_session *session, const tc_device *device,
                                  tc_framework framework, tc_error *err);
 
-/* The name that a fit is stored under. `part` is "cpu" or "gpu" with a hardware key, or "device" with a name. */
+/* The name that a fit is stored under. `part` is "cpu" or "gpu" with a hardware key, or "device" with a name.
+ */
 typedef struct tc_subject {
     char text[192];
 } tc_subject;

@@ -17,10 +17,13 @@ enum { MOST_TRIALS = 100, GROUP_JOBS = 8, USUAL_TIMEOUT_S = 300 };
 static const double group_pass_s = 1.0, usual_trial_s = 0.25, clock_grain_s = 0.01;
 
 const tc_field tc_timing_options[] = {
-    {{"trials", "N", "times that each model is built and timed (default 3; 1 in Keras, where building is slow)"},
+    {{"trials", "N",
+      "times that each model is built and timed (default 3; 1 in Keras, where building is slow)"},
      TC_FIELD_COUNT,
      .most = MOST_TRIALS},
-    {{"epochs", "N", "timed epochs in a trial (default: until they are steady)"}, TC_FIELD_COUNT, .most = 1e6},
+    {{"epochs", "N", "timed epochs in a trial (default: until they are steady)"},
+     TC_FIELD_COUNT,
+     .most = 1e6},
     {{"epoch_steps", "N", "steps in an epoch (default: enough for 8 ms, or 50 ms on a GPU)"},
      TC_FIELD_COUNT,
      .most = 1e9},
@@ -30,7 +33,8 @@ const tc_field tc_timing_options[] = {
      .most = 1e9},
     {{"max_time", "DURATION", "how long a job's trials wait for steady times, together (default 0.75s)"},
      TC_FIELD_DURATION},
-    {{"timeout", "DURATION", "a trial that takes longer is recorded as hung (default 5m)"}, TC_FIELD_DURATION},
+    {{"timeout", "DURATION", "a trial that takes longer is recorded as hung (default 5m)"},
+     TC_FIELD_DURATION},
     {{0}}};
 
 typedef struct {
@@ -65,7 +69,8 @@ static bool job_says(const json_t *record, const char *path, const char *value) 
     return text && strcmp(text, value) == 0;
 }
 
-/* The user's own code is not traced first if its input is known: should it crash or hang, that is a result. */
+/* The user's own code is not traced first if its input is known: should it crash or hang, that is a result.
+ */
 static tc_status write_message(json_t **out, tc_measuring *measuring, const group *jobs, json_t *object,
                                tc_error *err) {
     tc_job job;
@@ -75,11 +80,11 @@ static tc_status write_message(json_t **out, tc_measuring *measuring, const grou
         TC_TRY(tc_session_graph(&graph, measuring->timer.session, job.model, &job.model_args, err));
     }
     const json_t *options = measuring->options;
-    *out = json_pack("{sO so? s{sf sO? sO? sO?}}", "job", object, "graph", graph ? tc_graph_blueprint(graph) : NULL,
-                     "settings", "max_time_s",
-                     option_or(measuring, "max_time", 3 * usual_trial_s) / trials_of(measuring, jobs), "epochs",
-                     json_object_get(options, "epochs"), "epoch_steps", json_object_get(options, "epoch_steps"),
-                     "warmup", json_object_get(options, "warmup"));
+    *out = json_pack("{sO so? s{sf sO? sO? sO?}}", "job", object, "graph",
+                     graph ? tc_graph_blueprint(graph) : NULL, "settings", "max_time_s",
+                     option_or(measuring, "max_time", 3 * usual_trial_s) / trials_of(measuring, jobs),
+                     "epochs", json_object_get(options, "epochs"), "epoch_steps",
+                     json_object_get(options, "epoch_steps"), "warmup", json_object_get(options, "warmup"));
     return *out ? TC_OK : tc_no_memory(err);
 }
 
@@ -127,7 +132,8 @@ static void set_figure(json_t *object, const char *key, double value) {
 }
 
 static json_t *sum_up(const json_t *trials, const json_t *greeting) {
-    double step_s = quantile_of(trials, "step_s", 0.5), steps = floor(quantile_of(trials, "epoch_steps", 0.5));
+    double step_s = quantile_of(trials, "step_s", 0.5),
+           steps = floor(quantile_of(trials, "epoch_steps", 0.5));
     double between = (quantile_of(trials, "step_s", 0.84) - quantile_of(trials, "step_s", 0.16)) / 2 / step_s;
     double epochs = 0, steady = 0;
     for (size_t i = 0; i < json_array_size(trials); i++) {
@@ -148,7 +154,8 @@ static json_t *sum_up(const json_t *trials, const json_t *greeting) {
     set_figure(measured, "setup_s", tc_json_get_number(greeting, "import_s") + fmax(0, build_s));
     set_figure(measured, "build_s", build_s);
     tc_json_set_number(measured, "memory_bytes", quantile_of(trials, "memory_bytes", 1));
-    tc_json_set_string(measured, "memory_kind", tc_json_get_switch(greeting, "on_gpu") ? "allocated" : "device");
+    tc_json_set_string(measured, "memory_kind",
+                       tc_json_get_switch(greeting, "on_gpu") ? "allocated" : "device");
     tc_json_set_number(measured, "trainable_params", quantile_of(trials, "trainable_params", 1));
     return measured;
 }
@@ -175,7 +182,8 @@ static tc_status name_device(tc_measuring *measuring, const tc_machine *machine,
 static tc_status save(tc_measuring *measuring, const member *one, tc_error *err) {
     const tc_machine *machine;
     const json_t *last = json_array_get(one->trials, json_array_size(one->trials) - 1);
-    json_t *record = one->record, *job = json_object_get(record, "job"), *error = json_object_get(last, "error");
+    json_t *record = one->record, *job = json_object_get(record, "job"),
+           *error = json_object_get(last, "error");
     if (job_says(last, "status", "unsupported")) {
         json_object_clear(record);
         return json_object_set(record, "error", error) == 0 ? TC_OK : tc_no_memory(err);
@@ -186,14 +194,15 @@ static tc_status save(tc_measuring *measuring, const member *one, tc_error *err)
     json_t *environment = json_copy(machine->description);
     json_object_del(environment, "hardware");
     json_object_set(environment, "frameworks", frameworks);
-    json_object_set(job, "framework_version", json_object_get(frameworks, tc_json_get_string(job, "framework")));
+    json_object_set(job, "framework_version",
+                    json_object_get(frameworks, tc_json_get_string(job, "framework")));
     json_t *measured = error ? json_pack("{sn}", "step_s") : sum_up(one->trials, measuring->timer.greeting);
     if (job_says(last, "status", "oom")) {
         json_object_set_new(measured, "oom", json_true());
     }
-    json_t *outcome = json_pack("{so sO sO* sO* so}", "measured", measured, "status", json_object_get(last, "status"),
-                                "error", error, "implementation", json_object_get(last, "implementation"),
-                                "environment", environment);
+    json_t *outcome = json_pack("{so sO sO* sO* so}", "measured", measured, "status",
+                                json_object_get(last, "status"), "error", error, "implementation",
+                                json_object_get(last, "implementation"), "environment", environment);
     if (json_object_update_new(record, outcome) != 0) {
         return tc_no_memory(err);
     }
@@ -205,7 +214,8 @@ static tc_status join(bool *joined, tc_measuring *measuring, group *jobs, json_t
     const tc_machine *machine;
     TC_TRY(tc_session_machine(&machine, measuring->timer.session, err));
     json_t *job = json_object_get(record, "job");
-    bool keras = !job_says(job, "framework", "pytorch"), gpu = machine->gpu_name && !job_says(job, "device", "cpu");
+    bool keras = !job_says(job, "framework", "pytorch"),
+         gpu = machine->gpu_name && !job_says(job, "device", "cpu");
     if (!(*joined = jobs->count == 0 || (keras == jobs->keras && gpu == jobs->wants_gpu))) {
         return TC_OK;
     }
@@ -229,12 +239,14 @@ static void show_progress(const tc_measuring *measuring, size_t done, size_t cou
     } else if (done == 0) {
         tc_session_progress(measuring->timer.session, "measuring %zu job%s", count, count > 1 ? "s" : "");
     } else {
-        tc_session_progress(measuring->timer.session, "measured %zu of %zu jobs; about %s left", done, count,
-                            tc_format_duration((now_s - began_s) / (double)done * (double)(count - done)).text);
+        tc_session_progress(
+            measuring->timer.session, "measured %zu of %zu jobs; about %s left", done, count,
+            tc_format_duration((now_s - began_s) / (double)done * (double)(count - done)).text);
     }
 }
 
-static tc_status measure_group(tc_measuring *measuring, group *jobs, json_t *records, size_t first, tc_error *err) {
+static tc_status measure_group(tc_measuring *measuring, group *jobs, json_t *records, size_t first,
+                               tc_error *err) {
     double began_s = tc_measuring_clock();
     for (bool open = true; open;) {
         TC_TRY(join(&open, measuring, jobs, json_array_get(records, first + jobs->count), err));

@@ -26,7 +26,8 @@ double tc_measuring_clock(void);
 /* Checks a job, and gives it the keys that will run: the device, and defaults for the rest. */
 tc_status tc_prepare_job(json_t *job, tc_session *session, json_t *notes, tc_error *err);
 
-/* Puts a small JSON model into the job, and makes any other path absolute, so that the job works elsewhere. */
+/* Puts a small JSON model into the job, and makes any other path absolute, so that the job works elsewhere.
+ */
 void tc_pin_model(json_t *job);
 
 /* Equal for a prepared job and the job of its record. */

@@ -14,7 +14,8 @@ enum { CORES = 4, MEMORY_GIB = 16, START_S = 600, JOB_S = 20, CALIBRATION_S = 60
 #define NAME "traincast-measure"
 
 /* One line of JSON cannot be the word that ends the here-document. */
-static tc_status write_jobs(tc_text *script, size_t *count, const tc_call *call, json_t *common, tc_error *err) {
+static tc_status write_jobs(tc_text *script, size_t *count, const tc_call *call, json_t *common,
+                            tc_error *err) {
     const char *path = tc_call_text(call, "jobs");
     tc_lines *lines = NULL;
     TC_TRY(path ? tc_lines_open(&lines, path, err) : TC_OK);
@@ -74,26 +75,29 @@ static tc_status write_commands(tc_text *script, double *time_s, const tc_call *
     return TC_OK;
 }
 
-static tc_status write_sky_task(tc_text *out, const char *script, const tc_device *device, const json_t *common,
-                                tc_error *err) {
+static tc_status write_sky_task(tc_text *out, const char *script, const tc_device *device,
+                                const json_t *common, tc_error *err) {
     const char *cloud = tc_json_get_string(common, "cloud"), *market = tc_json_get_string(common, "market");
     tc_text accelerator = {0};
     TC_TRY(device ? tc_skypilot_accelerator(&accelerator, device->name, cloud, NULL, err) : TC_OK);
     bool keras = strstr(script, "\"keras\"") || strstr(script, "\"tensorflow\"") ||
                  strstr(script, "--framework keras") || strstr(script, "--framework tensorflow");
-    tc_write_comment(out, "Run `sky launch -c " NAME "` on this file from a checkout of traincast, which it installs.");
+    tc_write_comment(out, "Run `sky launch -c " NAME
+                          "` on this file from a checkout of traincast, which it installs.");
     tc_write_comment(out, "Then: rsync " NAME ":sky_workdir/" RECORDS " . && traincast db import " RECORDS);
-    tc_write_sky_task(out, &(tc_sky_task){.name = NAME,
-                                          .cloud = cloud,
-                                          .region = tc_json_get_string(common, "region"),
-                                          .accelerator = accelerator.data,
-                                          .accelerators = device != NULL,
-                                          .cpus = CORES,
-                                          .spot = market && strcmp(market, "spot") == 0,
-                                          .workdir = true,
-                                          .setup = keras ? "scripts/setup\npip install . torch 'tensorflow[and-cuda]' keras\n"
-                                                         : "scripts/setup\npip install . torch\n",
-                                          .run = script});
+    tc_write_sky_task(
+        out,
+        &(tc_sky_task){.name = NAME,
+                       .cloud = cloud,
+                       .region = tc_json_get_string(common, "region"),
+                       .accelerator = accelerator.data,
+                       .accelerators = device != NULL,
+                       .cpus = CORES,
+                       .spot = market && strcmp(market, "spot") == 0,
+                       .workdir = true,
+                       .setup = keras ? "scripts/setup\npip install . torch 'tensorflow[and-cuda]' keras\n"
+                                      : "scripts/setup\npip install . torch\n",
+                       .run = script});
     tc_text_free(&accelerator);
     return TC_OK;
 }
@@ -116,9 +120,11 @@ static tc_status write_job(tc_text *out, tc_text *script, tc_call *call, json_t 
                                       .memory_bytes = MEMORY_GIB * TC_GIB,
                                       .time_s = time_s});
     if (device) {
-        tc_write_comment(out, "Add the partition or constraint that gives a %s on your cluster.", device->name);
+        tc_write_comment(out, "Add the partition or constraint that gives a %s on your cluster.",
+                         device->name);
     }
-    tc_write_comment(out, "Where the node has another home folder, finish with: traincast db import " RECORDS);
+    tc_write_comment(out,
+                     "Where the node has another home folder, finish with: traincast db import " RECORDS);
     tc_text_puts(out, tc_text_string(script));
     return TC_OK;
 }
@@ -134,7 +140,8 @@ tc_status tc_emit_measuring_job(tc_call *call, tc_error *err) {
     tc_text job = {0}, script = {0};
     tc_status status = write_job(&job, &script, call, common, err);
     if (status == TC_OK) {
-        json_t *result = job.failed || script.failed ? NULL : json_pack("{so}", "script", tc_json_string(job.data));
+        json_t *result =
+            job.failed || script.failed ? NULL : json_pack("{so}", "script", tc_json_string(job.data));
         status = tc_call_emit_as(call, result, &view, err);
     }
     json_decref(common);

@@ -37,7 +37,8 @@ static tc_status refuse_what_cannot_run(const tc_job *job, tc_error *err) {
         {job->lora_rank > 0 || job->weight_bits > 0, "LoRA or a quantized base"},
         {job->recompute > TC_NO_RECOMPUTE, "recomputation"},
         {job->offload > TC_NO_OFFLOAD, "offloading"},
-        {job->fused_norm || job->fused_softmax || job->fused_loss || job->chunked_loss, "other packages' kernels"},
+        {job->fused_norm || job->fused_softmax || job->fused_loss || job->chunked_loss,
+         "other packages' kernels"},
         {job->mean_seq_len > 0 && job->mean_seq_len != (double)job->model_args.seq_len, "mean_seq_len"},
         {keras && job->optimizer == TC_NO_OPTIMIZER, "Keras without an optimizer"},
         {job->optimizer == TC_ADAMW_8BIT, "adamw-8bit"},
@@ -46,8 +47,10 @@ static tc_status refuse_what_cannot_run(const tc_job *job, tc_error *err) {
     };
     for (size_t i = 0; i < TC_COUNT_OF(beyond); i++) {
         if (beyond[i].asked) {
-            return tc_bad_input(err, "measure cannot train with %s; leave that out, or time your own script with "
-                                     "`traincast pilot`", beyond[i].what);
+            return tc_bad_input(err,
+                                "measure cannot train with %s; leave that out, or time your own script with "
+                                "`traincast pilot`",
+                                beyond[i].what);
         }
     }
     return job->model ? TC_OK : tc_bad_input(err, "the job has no model");
@@ -62,11 +65,14 @@ static tc_status check_device(json_t *object, tc_session *session, tc_error *err
         TC_TRY(tc_session_device(&named, session, asked, NULL, err));
         TC_TRY(tc_session_local_device(&local, session, "local", NULL, err));
         if (named != local) {
-            return tc_bad_input(err, "this machine has no %s; leave the device out to measure its %s, or write a "
-                                     "job for another machine with --emit", named->name, local->name);
+            return tc_bad_input(err,
+                                "this machine has no %s; leave the device out to measure its %s, or write a "
+                                "job for another machine with --emit",
+                                named->name, local->name);
         }
     }
-    bool beside_gpu = machine->gpu_name && json_is_string(asked) && tc_same_name(json_string_value(asked), "cpu");
+    bool beside_gpu =
+        machine->gpu_name && json_is_string(asked) && tc_same_name(json_string_value(asked), "cpu");
     tc_json_set_string(object, "device", beside_gpu ? "cpu" : "local");
     return TC_OK;
 }
@@ -95,8 +101,8 @@ void tc_pin_model(json_t *object) {
 /* What `estimate` would choose. The user's own code is not run to find that out. */
 static tc_status usual_keys(json_t **out, json_t *object, tc_session *session, tc_error *err) {
     if (tc_job_runs_code(object)) {
-        *out = json_pack("{si ss ss ss ss}", "batch_size", 32, "precision", "fp32", "optimizer", "adamw", "loss",
-                         "categorical_crossentropy", "framework", "pytorch");
+        *out = json_pack("{si ss ss ss ss}", "batch_size", 32, "precision", "fp32", "optimizer", "adamw",
+                         "loss", "categorical_crossentropy", "framework", "pytorch");
         return TC_OK;
     }
     tc_scenario scenario;
@@ -125,7 +131,8 @@ tc_status tc_prepare_job(json_t *object, tc_session *session, json_t *notes, tc_
         }
         json_object_set(object, keys[i], value);
         tc_note(notes, "%s %s", keys[i],
-                json_is_string(value) ? json_string_value(value) : tc_format_integer(json_number_value(value)).text);
+                json_is_string(value) ? json_string_value(value)
+                                      : tc_format_integer(json_number_value(value)).text);
     }
     json_decref(usual);
     return usual ? TC_OK : tc_no_memory(err);

@@ -23,8 +23,8 @@ typedef struct {
 } loading;
 
 /* The session's cache holds a few graphs, and a fit needs all at once. */
-static tc_status keep_graph(const tc_graph **out, tc_samples *samples, json_t *model, const tc_model_args *args,
-                            tc_error *err) {
+static tc_status keep_graph(const tc_graph **out, tc_samples *samples, json_t *model,
+                            const tc_model_args *args, tc_error *err) {
     json_t *keys = tc_job_to_json(&(tc_job){.model = model, .model_args = *args});
     tc_label key = tc_json_digest(keys);
     json_decref(keys);
@@ -76,9 +76,11 @@ static tc_status read_sample(tc_sample *out, loading *load, json_t *record, cons
     TC_TRY(keep_graph(&scenario->graph, load->samples, job->model, &job->model_args, err));
     tc_model_args at_mean = tc_mean_model_args(job, scenario->graph);
     scenario->mean_graph = scenario->graph;
-    TC_TRY(job->mean_seq_len > 0 ? keep_graph(&scenario->mean_graph, load->samples, job->model, &at_mean, err) : TC_OK);
+    TC_TRY(job->mean_seq_len > 0 ? keep_graph(&scenario->mean_graph, load->samples, job->model, &at_mean, err)
+                                 : TC_OK);
     scenario->device = device;
-    TC_TRY(tc_shipped_calibration(&scenario->calibration, load->samples->session, device, job->framework, err));
+    TC_TRY(
+        tc_shipped_calibration(&scenario->calibration, load->samples->session, device, job->framework, err));
     TC_TRY(tc_scenario_resolve(scenario, NULL, err));
     double setup_s = tc_json_get_number(record, "measured.setup_s");
     *out = (tc_sample){.id = parsed.id,
@@ -164,7 +166,8 @@ static tc_status visit(json_t *record, void *user, tc_error *err) {
 
 static tc_status trust(json_t *record, void *trusted, tc_error *err) {
     const json_t *job = json_object_get(record, "job");
-    bool failed = tc_job_runs_code(job) && json_object_set_new(trusted, tc_json_get_string(job, "model"), json_true()) != 0;
+    bool failed = tc_job_runs_code(job) &&
+                  json_object_set_new(trusted, tc_json_get_string(job, "model"), json_true()) != 0;
     return failed ? tc_no_memory(err) : TC_OK;
 }
 
@@ -182,7 +185,8 @@ static void warn_of_gaps(const loading *load) {
                         load->first_problem.message);
     }
     if (load->unplaced > 0) {
-        tc_session_warn(session, "records that name no hardware are taken as this machine's: %zu", load->unplaced);
+        tc_session_warn(session, "records that name no hardware are taken as this machine's: %zu",
+                        load->unplaced);
     }
     if (load->surplus > 0) {
         tc_session_warn(session, "each fit takes its newest %d records, which leaves out %zu", MOST_RECORDS,

@@ -47,7 +47,8 @@ json_t *tc_timer_trial(tc_timer *timer, const json_t *message, double limit_s) {
         tc_exit ended;
         bool hangs = !tc_process_wait(timer->python, &ended, 0);
         if (hangs) {
-            tc_error_set(&problem, "no result in %s; --timeout allows more", tc_format_duration(limit_s).text);
+            tc_error_set(&problem, "no result in %s; --timeout allows more",
+                         tc_format_duration(limit_s).text);
         }
         reply = json_pack("{ss so}", "status", hangs ? "timeout" : "crashed", "error",
                           tc_json_string(problem.message));

@@ -14,9 +14,9 @@ static json_t *window_fields(const tc_window *window) {
         kernel.dim[i] = window->kernel[i];
         stride.dim[i] = window->stride[i];
     }
-    return json_pack("{so so sI sb sb}", "kernel", tc_shape_to_json(&kernel), "stride", tc_shape_to_json(&stride),
-                     "groups", (json_int_t)window->groups, "transposed", window->transposed, "maximum",
-                     window->maximum);
+    return json_pack("{so so sI sb sb}", "kernel", tc_shape_to_json(&kernel), "stride",
+                     tc_shape_to_json(&stride), "groups", (json_int_t)window->groups, "transposed",
+                     window->transposed, "maximum", window->maximum);
 }
 
 static json_t *attention_fields(const tc_attention *attention) {
@@ -28,9 +28,12 @@ static json_t *attention_fields(const tc_attention *attention) {
 }
 
 static json_t *own_fields(const tc_op *op) {
-    static const char *const cells[] = {[TC_CELL_SIMPLE] = "simple", [TC_CELL_GRU] = "gru", [TC_CELL_LSTM] = "lstm"};
-    static const char *const norms[] = {
-        [TC_NORM_BATCH] = "batch", [TC_NORM_LAYER] = "layer", [TC_NORM_RMS] = "rms", [TC_NORM_GROUP] = "group"};
+    static const char *const cells[] = {
+        [TC_CELL_SIMPLE] = "simple", [TC_CELL_GRU] = "gru", [TC_CELL_LSTM] = "lstm"};
+    static const char *const norms[] = {[TC_NORM_BATCH] = "batch",
+                                        [TC_NORM_LAYER] = "layer",
+                                        [TC_NORM_RMS] = "rms",
+                                        [TC_NORM_GROUP] = "group"};
     switch (op->kind) {
     case TC_OP_LINEAR:
         return json_pack("{sI sI sI}", "features", (json_int_t)op->linear.inputs, "outputs",
@@ -44,8 +47,8 @@ static json_t *own_fields(const tc_op *op) {
         return attention_fields(&op->attention);
     case TC_OP_RECURRENT:
         return json_pack("{ss sI sI sI}", "cell", cells[op->recurrent.cell], "steps",
-                         (json_int_t)op->recurrent.steps, "features", (json_int_t)op->recurrent.inputs, "units",
-                         (json_int_t)op->recurrent.units);
+                         (json_int_t)op->recurrent.steps, "features", (json_int_t)op->recurrent.inputs,
+                         "units", (json_int_t)op->recurrent.units);
     case TC_OP_NORM:
         return json_pack("{ss}", "norm", norms[op->norm]);
     case TC_OP_ELEMENTWISE:
@@ -56,11 +59,10 @@ static json_t *own_fields(const tc_op *op) {
 }
 
 static json_t *describe_op(const tc_op *op) {
-    json_t *object = json_pack("{ss so so so so sb sb}", "kind", tc_op_kind_name(op->kind), "detail",
-                               tc_json_string(op->detail), "shape", tc_shape_to_json(&op->shape), "inputs",
-                               indexes(op->inputs, op->input_count), "weights",
-                               indexes(op->weights, op->weight_count), "integer", op->integer, "unbatched",
-                               op->unbatched);
+    json_t *object = json_pack(
+        "{ss so so so so sb sb}", "kind", tc_op_kind_name(op->kind), "detail", tc_json_string(op->detail),
+        "shape", tc_shape_to_json(&op->shape), "inputs", indexes(op->inputs, op->input_count), "weights",
+        indexes(op->weights, op->weight_count), "integer", op->integer, "unbatched", op->unbatched);
     json_object_update_new(object, own_fields(op));
     return object;
 }
@@ -72,8 +74,9 @@ json_t *tc_graph_blueprint(const tc_graph *graph) {
     }
     for (int i = 0; i < graph->weight_count; i++) {
         const tc_weight *weight = &graph->weights[i];
-        json_array_append_new(weights, json_pack("{sI sI sb}", "elements", (json_int_t)weight->elements, "copies",
-                                                 (json_int_t)weight->copies, "frozen", weight->frozen));
+        json_array_append_new(weights,
+                              json_pack("{sI sI sb}", "elements", (json_int_t)weight->elements, "copies",
+                                        (json_int_t)weight->copies, "frozen", weight->frozen));
     }
     for (int i = 0; i < graph->block_count; i++) {
         const tc_block *block = &graph->blocks[i];

@@ -44,7 +44,8 @@ void tc_coverage_add(json_t *coverage, const tc_scenario *scenario) {
     for (const size *each = own.sizes; each < own.sizes + SIZES; each++) {
         const json_t *range = json_object_get(coverage, each->key);
         json_object_set_new(coverage, each->key,
-                            json_pack("[oo]", tc_json_number(fmin(each->value, tc_json_get_number(range, "0"))),
+                            json_pack("[oo]",
+                                      tc_json_number(fmin(each->value, tc_json_get_number(range, "0"))),
                                       tc_json_number(fmax(each->value, tc_json_get_number(range, "1")))));
     }
     for (const choice *each = own.choices; each < own.choices + CHOICES; each++) {
@@ -52,7 +53,8 @@ void tc_coverage_add(json_t *coverage, const tc_scenario *scenario) {
             json_object_set_new(coverage, each->key, json_object());
         }
         json_t *seen = json_object_get(coverage, each->key);
-        json_object_set_new(seen, each->value, json_integer(1 + json_integer_value(json_object_get(seen, each->value))));
+        json_object_set_new(seen, each->value,
+                            json_integer(1 + json_integer_value(json_object_get(seen, each->value))));
     }
 }
 
@@ -64,8 +66,9 @@ int tc_coverage_check(tc_text *reasons, const json_t *coverage, const tc_scenari
         double least = tc_json_get_number(range, "0"), most = tc_json_get_number(range, "1");
         bool above = each->value > most * each->slack, outside = above || each->value < least / each->slack;
         if (outside && reasons) {
-            tc_text_printf(reasons, "%s%s %s, against at %s %s", count ? "; " : "", tc_format_count(each->value).text,
-                           each->words, above ? "most" : "least", tc_format_count(above ? most : least).text);
+            tc_text_printf(reasons, "%s%s %s, against at %s %s", count ? "; " : "",
+                           tc_format_count(each->value).text, each->words, above ? "most" : "least",
+                           tc_format_count(above ? most : least).text);
         }
         count += outside;
     }

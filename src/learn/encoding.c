@@ -22,8 +22,8 @@ static double units_of(const tc_op *op) {
 }
 
 static double activation_code(const tc_op *op) {
-    static const char *const names[] = {"relu", "softsign", "sigmoid", "exponential", "elu",
-                                        "selu", "tanh",     "softplus", "softmax",    NULL};
+    static const char *const names[] = {"relu", "softsign", "sigmoid",  "exponential", "elu",
+                                        "selu", "tanh",     "softplus", "softmax",     NULL};
     int index = tc_choice_index(names, op->kind == TC_OP_SOFTMAX ? "softmax" : op->detail ? op->detail : "");
     return 1 + (index < 0 ? (double)TC_COUNT_OF(names) - 1 : index);
 }
@@ -116,7 +116,8 @@ json_t *tc_columns_of(json_t *const *encoded, size_t count) {
             most = fmax(most, figure);
         }
         if (most > least) {
-            json_object_set_new(columns, name, json_pack("[oo]", tc_json_number(least), tc_json_number(most)));
+            json_object_set_new(columns, name,
+                                json_pack("[oo]", tc_json_number(least), tc_json_number(most)));
         }
     }
     json_decref(names);

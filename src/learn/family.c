@@ -25,7 +25,9 @@ static tc_family family_of_layers(const json_t *layers) {
 
 tc_family tc_job_family(const json_t *job) {
     const json_t *model = json_object_get(job, "model"), *layers = json_object_get(model, "layers");
-    return json_is_array(layers) ? family_of_layers(layers) : json_is_object(model) ? TC_TRANSFORMER : TC_CLASSIC;
+    return json_is_array(layers)   ? family_of_layers(layers)
+           : json_is_object(model) ? TC_TRANSFORMER
+                                   : TC_CLASSIC;
 }
 
 tc_family tc_graph_family(const tc_graph *graph) {

@@ -24,10 +24,11 @@ json_t *tc_fit_to_json(const tc_fit *fit) {
     }
     return json_pack("{si ss sI so so sO so sf sf sO* so* sb}", "version", FORMAT_VERSION, "features",
                      tc_encoding_names[fit->encoding], "records", (json_int_t)fit->records, "median_error",
-                     tc_json_number(fit->median_error), "spread", spreads, "coverage", fit->coverage, "calibration",
-                     tc_calibration_to_json(&fit->calibration, fit->groups), "log_factor", fit->log_factor,
-                     "setup_log_factor", fit->setup_log_factor, "columns", fit->columns, "weights",
-                     fit->columns ? tc_perceptron_to_json(&fit->net) : NULL, "knows_setup", fit->knows_setup);
+                     tc_json_number(fit->median_error), "spread", spreads, "coverage", fit->coverage,
+                     "calibration", tc_calibration_to_json(&fit->calibration, fit->groups), "log_factor",
+                     fit->log_factor, "setup_log_factor", fit->setup_log_factor, "columns", fit->columns,
+                     "weights", fit->columns ? tc_perceptron_to_json(&fit->net) : NULL, "knows_setup",
+                     fit->knows_setup);
 }
 
 tc_status tc_fit_from_json(tc_fit *out, const json_t *object, const tc_calibration *shipped, tc_error *err) {
@@ -49,10 +50,11 @@ tc_status tc_fit_from_json(tc_fit *out, const json_t *object, const tc_calibrati
     for (tc_family family = 0; family < TC_FAMILY_COUNT; family++) {
         fit.spread[family] = tc_json_get_number(json_object_get(object, "spread"), tc_family_names[family]);
     }
-    TC_TRY(tc_calibration_apply(&fit.calibration, json_object_get(object, "calibration"), "calibration", err));
+    TC_TRY(
+        tc_calibration_apply(&fit.calibration, json_object_get(object, "calibration"), "calibration", err));
     if (fit.columns) {
-        TC_TRY(tc_perceptron_from_json(&fit.net, json_object_size(fit.columns), json_object_get(object, "weights"),
-                                       err));
+        TC_TRY(tc_perceptron_from_json(&fit.net, json_object_size(fit.columns),
+                                       json_object_get(object, "weights"), err));
     }
     json_incref(fit.coverage);
     json_incref(fit.columns);
@@ -84,8 +86,9 @@ tc_status tc_fit_apply(tc_scenario *scenario, const tc_fit *fit, tc_text *outsid
     int reasons = tc_coverage_check(outside, fit->coverage, scenario);
     double spread = fit->spread[tc_graph_family(scenario->graph)];
     scenario->calibration = &fit->calibration;
-    scenario->correction = (tc_correction){.log_factor = fit->log_factor,
-                                           .spread = hypot(spread, OUTSIDE_SPREAD * sqrt(fmin(reasons, MOST_REASONS))),
-                                           .setup_log_factor = fit->setup_log_factor};
+    scenario->correction =
+        (tc_correction){.log_factor = fit->log_factor,
+                        .spread = hypot(spread, OUTSIDE_SPREAD * sqrt(fmin(reasons, MOST_REASONS))),
+                        .setup_log_factor = fit->setup_log_factor};
     return fit->columns && reasons == 0 ? follow_perceptron(scenario, fit, err) : TC_OK;
 }

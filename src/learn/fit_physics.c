@@ -1,6 +1,7 @@
 #include "learn/fit_physics.h"
 
 #include "base/stats.h"
+#include "forecast/cpu.h"
 #include "learn/solver.h"
 
 #include <math.h>
@@ -27,9 +28,11 @@ typedef struct {
 static tc_time forecast(const tc_sample *sample, const tc_calibration *calibration, const tc_fit *fit) {
     tc_scenario scenario = sample->scenario;
     scenario.calibration = calibration;
-    scenario.correction = (tc_correction){.log_factor = fit->log_factor, .setup_log_factor = fit->setup_log_factor};
+    scenario.correction =
+        (tc_correction){.log_factor = fit->log_factor, .setup_log_factor = fit->setup_log_factor};
     tc_time time;
-    return tc_forecast_time(&time, &scenario, NULL) == TC_OK ? time : (tc_time){.step_s = NAN, .setup_s = NAN};
+    return tc_forecast_time(&time, &scenario, NULL) == TC_OK ? time
+                                                             : (tc_time){.step_s = NAN, .setup_s = NAN};
 }
 
 static double step_error(const tc_calibration *calibration, size_t row, void *user) {
@@ -39,7 +42,13 @@ static double step_error(const tc_calibration *calibration, size_t row, void *us
 
 static double setup_error(const tc_calibration *calibration, size_t row, void *user) {
     const solving *s = user;
-    return log(forecast(&s->samples[row], calibration, &s->fit).setup_s / s->samples[row].setup_s);
+    const tc_sample *sample = &s->samples[row];
+    if (s->cpu) { /* the same figure, without working out a step first */
+        const tc_scenario *scenario = &sample->scenario;
+        return s->fit.setup_log_factor +
+               log(tc_cpu_job_setup_s(calibration, &scenario->job, scenario->mean_graph) / sample->setup_s);
+    }
+    return log(forecast(sample, calibration, &s->fit).setup_s / sample->setup_s);
 }
 
 /* Twice over, as the factor leaves communication alone. */
@@ -99,8 +108,8 @@ static tc_status solve(solving *s, tc_slopes **slopes, size_t rows, tc_error *er
     return tc_solve(&s->fit.calibration, slopes, &problem, err);
 }
 
-static tc_status leave_out(tc_sample *samples, solving *s, int fold, const tc_fit *whole, const tc_slopes *slopes,
-                           tc_error *err) {
+static tc_status leave_out(tc_sample *samples, solving *s, int fold, const tc_fit *whole,
+                           const tc_slopes *slopes, tc_error *err) {
     size_t rows = choose_rows(s, fold, SIZE_MAX);
     if (rows == s->count) {
         return TC_OK;
@@ -131,7 +140,8 @@ static tc_status start(solving *out, const tc_sample *samples, size_t count, tc_
     return space ? TC_OK : tc_no_memory(err);
 }
 
-tc_status tc_fit_physics(tc_fit *fit, tc_sample *samples, size_t count, bool move_coefficients, tc_error *err) {
+tc_status tc_fit_physics(tc_fit *fit, tc_sample *samples, size_t count, bool move_coefficients,
+                         tc_error *err) {
     solving s;
     TC_TRY(start(&s, samples, count, err));
     s.fit.groups = !move_coefficients ? 0 : s.cpu ? TC_GROUP_CPU : TC_GROUP_TIME;
@@ -171,7 +181,8 @@ tc_status tc_trace_physics(tc_progress *progress, const tc_fit *fit, const tc_sa
     TC_TRY(start(&s, samples, count, err));
     s.fit.groups = fit->groups;
     tc_status status = TC_OK;
-    for (size_t most = 0, all = choose_rows(&s, 0, SIZE_MAX); status == TC_OK; most = most > 0 ? 2 * most : 2) {
+    for (size_t most = 0, all = choose_rows(&s, 0, SIZE_MAX); status == TC_OK;
+         most = most > 0 ? 2 * most : 2) {
         size_t rows = choose_rows(&s, 0, most);
         status = solve(&s, NULL, rows, err);
         add_point(progress, &s, rows);

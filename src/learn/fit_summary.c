@@ -8,13 +8,13 @@
 
 static json_t *describe_sample(const tc_sample *sample) {
     const tc_job *job = &sample->scenario.job;
-    return json_pack("{ss ss ss ss sI sf so so so so}", "id", sample->id, "family",
-                     tc_family_names[tc_graph_family(sample->scenario.graph)], "optimizer",
-                     tc_job_choice("optimizer", (int)job->optimizer), "loss", tc_job_choice("loss", (int)job->loss),
-                     "batch_size", (json_int_t)job->batch_size, "step_s", sample->step_s, "forecast_step_s",
-                     tc_json_number(sample->left_out_s), "shipped_step_s", tc_json_number(sample->shipped_s),
-                     "setup_s", tc_json_number(sample->setup_s), "forecast_setup_s",
-                     tc_json_number(sample->left_out_setup_s));
+    return json_pack(
+        "{ss ss ss ss sI sf so so so so}", "id", sample->id, "family",
+        tc_family_names[tc_graph_family(sample->scenario.graph)], "optimizer",
+        tc_job_choice("optimizer", (int)job->optimizer), "loss", tc_job_choice("loss", (int)job->loss),
+        "batch_size", (json_int_t)job->batch_size, "step_s", sample->step_s, "forecast_step_s",
+        tc_json_number(sample->left_out_s), "shipped_step_s", tc_json_number(sample->shipped_s), "setup_s",
+        tc_json_number(sample->setup_s), "forecast_setup_s", tc_json_number(sample->left_out_setup_s));
 }
 
 /* Of one family's rows, or with NULL of all. `errors` is room for each. */
@@ -33,8 +33,9 @@ static json_t *score(const json_t *rows, const char *family, double *errors) {
             const json_t *row = json_array_get(rows, i);
             const char *own = tc_json_get_string(row, "family");
             bool member = !family || (own && strcmp(family, own) == 0);
-            errors[known] =
-                fabs(tc_json_get_number(row, figures[f].forecast) / tc_json_get_number(row, figures[f].measured) - 1);
+            errors[known] = fabs(tc_json_get_number(row, figures[f].forecast) /
+                                     tc_json_get_number(row, figures[f].measured) -
+                                 1);
             known += member && !isnan(errors[known]);
             members += member;
         }
@@ -66,7 +67,8 @@ static json_t *describe_progress(const tc_progress *progress) {
     return points;
 }
 
-json_t *tc_fit_summary(const tc_fit *fit, const tc_sample *samples, size_t count, const tc_progress *progress) {
+json_t *tc_fit_summary(const tc_fit *fit, const tc_sample *samples, size_t count,
+                       const tc_progress *progress) {
     double *errors = calloc(count + 1, sizeof *errors);
     if (!errors) {
         return NULL;

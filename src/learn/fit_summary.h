@@ -5,6 +5,7 @@
 #include "learn/fitting.h"
 
 /* `progress` may be NULL. */
-json_t *tc_fit_summary(const tc_fit *fit, const tc_sample *samples, size_t count, const tc_progress *progress);
+json_t *tc_fit_summary(const tc_fit *fit, const tc_sample *samples, size_t count,
+                       const tc_progress *progress);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/csv.h"
 #include "base/stats.h"
+#include "forecast/interval.h"
 #include "learn/coverage.h"
 #include "learn/fit_physics.h"
 
@@ -75,8 +76,8 @@ static tc_status train_without(tc_sample *samples, size_t count, int fold, table
         return TC_OK;
     }
     tc_perceptron net;
-    TC_TRY(tc_perceptron_train(&net, width, &(tc_examples){count, rows->inputs, rows->targets, rows->left_out},
-                               curves, err));
+    TC_TRY(tc_perceptron_train(
+        &net, width, &(tc_examples){count, rows->inputs, rows->targets, rows->left_out}, curves, err));
     for (size_t i = 0; i < count; i++) {
         if (rows->left_out[i]) {
             float logs[TC_PERCEPTRON_OUTPUTS];
@@ -94,7 +95,8 @@ static tc_status fit_perceptron(tc_fit *fit, tc_sample *samples, size_t count, t
     table rows = {0};
     tc_status status = tabulate(&rows, samples, count, fit->encoding) ? TC_OK : tc_no_memory(err);
     for (int fold = 0; fold < TC_FOLDS && status == TC_OK; fold++) {
-        status = train_without(samples, count, fold, &rows, progress && fold == 0 ? &progress->losses : NULL, err);
+        status =
+            train_without(samples, count, fold, &rows, progress && fold == 0 ? &progress->losses : NULL, err);
     }
     if (status == TC_OK) {
         fit->columns = json_incref(rows.columns);
@@ -109,12 +111,14 @@ static tc_status fit_perceptron(tc_fit *fit, tc_sample *samples, size_t count, t
 }
 
 /* The left-out errors of one family, or with TC_FAMILY_COUNT of all, sorted. Returns their number. */
-static size_t sorted_errors(double *errors, const tc_sample *samples, size_t count, tc_family family, bool logs) {
+static size_t sorted_errors(double *errors, const tc_sample *samples, size_t count, tc_family family,
+                            bool logs) {
     size_t known = 0;
     for (size_t i = 0; i < count; i++) {
         double ratio = samples[i].left_out_s / samples[i].step_s;
         errors[known] = fabs(logs ? log(ratio) : ratio - 1);
-        known += !isnan(ratio) && (family == TC_FAMILY_COUNT || tc_graph_family(samples[i].scenario.graph) == family);
+        known += !isnan(ratio) &&
+                 (family == TC_FAMILY_COUNT || tc_graph_family(samples[i].scenario.graph) == family);
     }
     tc_sort(errors, known);
     return known;
@@ -122,7 +126,8 @@ static size_t sorted_errors(double *errors, const tc_sample *samples, size_t cou
 
 static double blend_spread(const double *errors, size_t count, double start, double start_records) {
     double seen = count > 0 ? tc_quantile(errors, count, 0.8) / TC_NORMAL_P90 : 0;
-    return sqrt(((double)count * seen * seen + start_records * start * start) / ((double)count + start_records));
+    return sqrt(((double)count * seen * seen + start_records * start * start) /
+                ((double)count + start_records));
 }
 
 static tc_status judge(tc_fit *fit, const tc_sample *samples, size_t count, tc_error *err) {
@@ -130,12 +135,14 @@ static tc_status judge(tc_fit *fit, const tc_sample *samples, size_t count, tc_e
     if (!errors) {
         return tc_no_memory(err);
     }
-    fit->median_error = tc_quantile(errors, sorted_errors(errors, samples, count, TC_FAMILY_COUNT, false), 0.5);
+    fit->median_error =
+        tc_quantile(errors, sorted_errors(errors, samples, count, TC_FAMILY_COUNT, false), 0.5);
     size_t known = sorted_errors(errors, samples, count, TC_FAMILY_COUNT, true);
     double overall = blend_spread(errors, known, START_SPREAD, START_RECORDS);
     for (tc_family family = 0; family < TC_FAMILY_COUNT; family++) {
         known = sorted_errors(errors, samples, count, family, true);
-        fit->spread[family] = hypot(blend_spread(errors, known, overall, 2 * START_RECORDS), DAY_TO_DAY_SPREAD);
+        fit->spread[family] =
+            hypot(blend_spread(errors, known, overall, 2 * START_RECORDS), DAY_TO_DAY_SPREAD);
     }
     free(errors);
     return TC_OK;
@@ -154,7 +161,8 @@ static tc_status fit_ops(tc_fit *fit, tc_sample *samples, size_t count, tc_error
     return fit->median_error < 0.9 * by_factor ? TC_OK : tc_fit_physics(fit, samples, count, false, err);
 }
 
-static tc_status fit_all(tc_fit *fit, tc_sample *samples, size_t count, tc_progress *progress, tc_error *err) {
+static tc_status fit_all(tc_fit *fit, tc_sample *samples, size_t count, tc_progress *progress,
+                         tc_error *err) {
     deal_folds(samples, count);
     for (size_t i = 0; i < count; i++) {
         tc_time shipped;

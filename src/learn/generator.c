@@ -54,9 +54,10 @@ static json_int_t add_convolution(json_t *layers, drawing *from, json_int_t side
         valid = generator->bounds[TC_BOUND_KERNEL].low <= side;
         kernel = valid ? side : kernel;
     }
-    json_array_append_new(layers, json_pack("{ss sI sI sI ss ss}", "type", "Conv2D", "filters", filters,
-                                            "kernel_size", kernel, "strides", stride, "padding",
-                                            valid ? "valid" : "same", "activation", pick(from, "activations")));
+    json_array_append_new(layers,
+                          json_pack("{ss sI sI sI ss ss}", "type", "Conv2D", "filters", filters,
+                                    "kernel_size", kernel, "strides", stride, "padding",
+                                    valid ? "valid" : "same", "activation", pick(from, "activations")));
     side = (side - (valid ? kernel : 1)) / stride + 1;
     if (tc_random_uniform(&generator->random) < generator->pool_share) {
         json_int_t pool = side > 1 ? 2 : 1;
@@ -82,8 +83,8 @@ static json_t *draw_rnn(drawing *from) {
     json_t *layers = json_array();
     const char *cell = pick(from, "cells");
     for (json_int_t left = draw(from, TC_BOUND_LAYERS); left > 0; left--) {
-        json_array_append_new(layers, json_pack("{ss sI sb}", "type", cell, "units", draw(from, TC_BOUND_UNITS),
-                                                "return_sequences", left > 1));
+        json_array_append_new(layers, json_pack("{ss sI sb}", "type", cell, "units",
+                                                draw(from, TC_BOUND_UNITS), "return_sequences", left > 1));
     }
     add_dense_layers(layers, from, draw(from, TC_BOUND_DENSE_LAYERS));
     json_int_t steps = draw(from, TC_BOUND_SEQ_LEN);
@@ -103,10 +104,10 @@ static json_t *draw_transformer(drawing *from) {
     json_t *config = strcmp(family, "gpt2") == 0
                          ? json_pack("{ss sI sI sI sI sI}", "model_type", family, "n_layer", layers, "n_head",
                                      heads, "n_embd", width, "n_positions", length, "vocab_size", vocabulary)
-                         : json_pack("{ss sI sI sI sI sI sI}", "model_type", family, "num_hidden_layers", layers,
-                                     "num_attention_heads", heads, "hidden_size", width, "intermediate_size",
-                                     (strcmp(family, "llama") == 0 ? 3 : 4) * width, "max_position_embeddings",
-                                     length, "vocab_size", vocabulary);
+                         : json_pack("{ss sI sI sI sI sI sI}", "model_type", family, "num_hidden_layers",
+                                     layers, "num_attention_heads", heads, "hidden_size", width,
+                                     "intermediate_size", (strcmp(family, "llama") == 0 ? 3 : 4) * width,
+                                     "max_position_embeddings", length, "vocab_size", vocabulary);
     return json_pack("{so sI}", "model", config, "seq_len", length);
 }
 
@@ -120,7 +121,8 @@ static size_t count_batch_sizes(tc_range batch) {
 
 static bool shuffle_grid(tc_generator *generator) {
     generator->cell_count = count_of(generator, "models") * count_of(generator, "optimizers") *
-                            count_of(generator, "losses") * count_batch_sizes(generator->bounds[TC_BOUND_BATCH]);
+                            count_of(generator, "losses") *
+                            count_batch_sizes(generator->bounds[TC_BOUND_BATCH]);
     generator->cells = calloc(generator->cell_count + 1, sizeof *generator->cells);
     for (size_t i = 0; generator->cells && i < generator->cell_count; i++) {
         size_t other = tc_random_bits(&generator->random) % (i + 1);
@@ -152,8 +154,10 @@ static json_t *draw_classic(drawing *from) {
 }
 
 json_t *tc_generator_draw(tc_generator *generator, double reach) {
-    static json_t *(*const models[])(drawing *) = {
-        [TC_DENSE] = draw_dense, [TC_CNN] = draw_cnn, [TC_RNN] = draw_rnn, [TC_TRANSFORMER] = draw_transformer};
+    static json_t *(*const models[])(drawing *) = {[TC_DENSE] = draw_dense,
+                                                   [TC_CNN] = draw_cnn,
+                                                   [TC_RNN] = draw_rnn,
+                                                   [TC_TRANSFORMER] = draw_transformer};
     drawing from = {generator, reach};
     if (generator->family == TC_CLASSIC) {
         return draw_classic(&from);

@@ -15,7 +15,8 @@
 
 const tc_field tc_generator_options[] = {
     {{"seed", "N", "the same seed gives the same jobs (default 0)"}, TC_FIELD_COUNT, .zero_allowed = true},
-    {{"framework", "NAME", "what will run the jobs (default pytorch)", CHOICES("pytorch", "tensorflow", "keras")},
+    {{"framework", "NAME", "what will run the jobs (default pytorch)",
+      CHOICES("pytorch", "tensorflow", "keras")},
      TC_FIELD_CHOICE},
     {{"max_flops", "N", "the cap on one step's FLOPs, forward and backward (default 20G)"}, TC_FIELD_COUNT},
     {{"max_params", "N", "the cap on a model's parameters (default 50M)"}, TC_FIELD_COUNT},
@@ -115,8 +116,8 @@ static tc_status read_list(tc_generator *generator, const json_t *options, const
 
 static tc_status read_lists(tc_generator *generator, const json_t *options, tc_error *err) {
     bool torch = strcmp(generator->framework, "pytorch") == 0, text = generator->family == TC_TRANSFORMER;
-    const char *const *networks = CHOICES("resnet32-cifar", "resnet18", "resnet34", "resnet50", "mobilenet_v2",
-                                          "squeezenet1_1", "densenet121", "efficientnet_b0");
+    const char *const *networks = CHOICES("resnet32-cifar", "resnet18", "resnet34", "resnet50",
+                                          "mobilenet_v2", "squeezenet1_1", "densenet121", "efficientnet_b0");
     const struct {
         const char *key;
         const char *const *usual;
@@ -126,13 +127,15 @@ static tc_status read_lists(tc_generator *generator, const json_t *options, tc_e
         {"paddings", CHOICES("valid", "same"), true},
         {"cells", CHOICES("SimpleRNN", "LSTM", "GRU"), true},
         {"activations",
-         CHOICES("relu", "sigmoid", "softmax", "softplus", "softsign", "tanh", "selu", "elu", "exponential"), true},
+         CHOICES("relu", "sigmoid", "softmax", "softplus", "softsign", "tanh", "selu", "elu", "exponential"),
+         true},
         {"optimizers",
          CHOICES("sgd", "momentum", "rmsprop", "adam", "adamw", "adafactor", "adadelta", "adagrad", "adamax",
                  "nadam", torch ? NULL : "ftrl"),
          true},
         {"losses",
-         CHOICES("categorical_crossentropy", text ? NULL : "mse", "mae", "poisson", torch ? NULL : "mape", "msle"),
+         CHOICES("categorical_crossentropy", text ? NULL : "mse", "mae", "poisson", torch ? NULL : "mape",
+                 "msle"),
          true},
         {"models", text ? CHOICES("gpt2", "llama", "bert") : networks, text},
     };

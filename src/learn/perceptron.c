@@ -25,7 +25,8 @@ static void add_scaled(float *restrict sum, const float *restrict row, float sca
     }
 }
 
-static void run_layer(float *restrict out, const float *weights, const float *in, size_t inputs, bool squash) {
+static void run_layer(float *restrict out, const float *weights, const float *in, size_t inputs,
+                      bool squash) {
     memcpy(out, weights + inputs * WIDTH, sizeof(weight_row));
     for (size_t i = 0; i < inputs; i++) {
         if (in[i] != 0) { /* most of a padded row is zero */
@@ -63,7 +64,8 @@ static void add_gradient(float *gradient, const float *in, size_t inputs, const 
 }
 
 /* From the slope at the first `outputs` of a layer's sums, to that at the sums of the hidden layer below. */
-static void pass_back(float *below, const float *weights, const float *hidden, const float *slope, int outputs) {
+static void pass_back(float *below, const float *weights, const float *hidden, const float *slope,
+                      int outputs) {
     for (int i = 0; i < WIDTH; i++) {
         float sum = 0, room = 1 - fabsf(hidden[i]);
         for (int j = 0; j < outputs; j++) {
@@ -114,7 +116,8 @@ static void initialise(tc_perceptron *net, const tc_examples *examples, const si
     }
 }
 
-static void record_losses(tc_curves *curves, int point, const tc_perceptron *net, const tc_examples *examples) {
+static void record_losses(tc_curves *curves, int point, const tc_perceptron *net,
+                          const tc_examples *examples) {
     double sums[2] = {0}, counts[2] = {0};
     for (size_t i = 0; i < examples->count; i++) {
         float outputs[OUTPUTS];
@@ -127,8 +130,8 @@ static void record_losses(tc_curves *curves, int point, const tc_perceptron *net
     curves->left_out[point] = sums[1] / counts[1];
 }
 
-static void descend(tc_perceptron *net, float *work, const tc_examples *examples, const size_t *rows, size_t count,
-                    tc_curves *curves) {
+static void descend(tc_perceptron *net, float *work, const tc_examples *examples, const size_t *rows,
+                    size_t count, tc_curves *curves) {
     enum { STEPS_A_POINT = TC_TRAINING_STEPS / TC_CURVE_POINTS };
     size_t size = net->weight_count;
     float penalty = 0.3F / (float)count; /* a prior counts for less as examples grow */
@@ -151,12 +154,13 @@ static void descend(tc_perceptron *net, float *work, const tc_examples *examples
 }
 
 static bool allocate(tc_perceptron *net, size_t inputs) {
-    *net = (tc_perceptron){inputs, count_rows(inputs) * WIDTH, calloc(count_rows(inputs), sizeof(weight_row))};
+    *net =
+        (tc_perceptron){inputs, count_rows(inputs) * WIDTH, calloc(count_rows(inputs), sizeof(weight_row))};
     return net->weights != NULL;
 }
 
-tc_status tc_perceptron_train(tc_perceptron *out, size_t inputs, const tc_examples *examples, tc_curves *curves,
-                              tc_error *err) {
+tc_status tc_perceptron_train(tc_perceptron *out, size_t inputs, const tc_examples *examples,
+                              tc_curves *curves, tc_error *err) {
     float *work = calloc(3 * count_rows(inputs), sizeof(weight_row)); /* the gradient and its two moments */
     size_t *rows = calloc(examples->count + 1, sizeof *rows), count = 0;
     bool ready = work && rows && allocate(out, inputs);

@@ -24,8 +24,8 @@ typedef struct tc_curves {
 } tc_curves;
 
 /* `curves` may be NULL. */
-tc_status tc_perceptron_train(tc_perceptron *out, size_t inputs, const tc_examples *examples, tc_curves *curves,
-                              tc_error *err);
+tc_status tc_perceptron_train(tc_perceptron *out, size_t inputs, const tc_examples *examples,
+                              tc_curves *curves, tc_error *err);
 void tc_perceptron_run(float outputs[TC_PERCEPTRON_OUTPUTS], const tc_perceptron *net, const float *row);
 void tc_perceptron_free(tc_perceptron *net);
 

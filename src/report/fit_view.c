@@ -49,7 +49,8 @@ void tc_show_fit(tc_page *page, const json_t *result) {
     for (size_t i = 0; i < json_array_size(fits); i++) {
         const json_t *fit = json_array_get(fits, i);
         tc_text title = title_of(fit);
-        tc_page_line(page, "", "%s%s", tc_text_string(&title), forgotten ? ": back to the shipped calibration" : "");
+        tc_page_line(page, "", "%s%s", tc_text_string(&title),
+                     forgotten ? ": back to the shipped calibration" : "");
         tc_text_free(&title);
         if (forgotten) {
             continue;
@@ -57,17 +58,21 @@ void tc_show_fit(tc_page *page, const json_t *result) {
         tc_table table = score_table(fit);
         tc_page_table(page, &table);
         if (json_is_number(json_object_get(fit, "repeat_error"))) {
-            tc_page_line(page, "", "Two timings of one job differ by %s.", percent_at(fit, "repeat_error").text);
+            tc_page_line(page, "", "Two timings of one job differ by %s.",
+                         percent_at(fit, "repeat_error").text);
         }
         tc_text_puts(&page->text, "\n");
     }
     if (!forgotten) {
-        tc_page_line(page, "", "Errors are of jobs left out of the fit (%s). %s", tc_json_get_string(result, "features"),
-                     tc_json_get_switch(result, "saved") ? "Forecasts use it from now on." : "It was not saved.");
+        tc_page_line(page, "", "Errors are of jobs left out of the fit (%s). %s",
+                     tc_json_get_string(result, "features"),
+                     tc_json_get_switch(result, "saved") ? "Forecasts use it from now on."
+                                                         : "It was not saved.");
     }
 }
 
-static size_t gather_points(tc_point *points, const json_t *rows, const char *family, const char *x, const char *y) {
+static size_t gather_points(tc_point *points, const json_t *rows, const char *family, const char *x,
+                            const char *y) {
     size_t count = 0;
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
@@ -89,7 +94,8 @@ static void draw_curves(tc_text *out, const json_t *fit, bool by_records) {
     }
     tc_mark mark = by_records ? TC_LINE_AND_DOTS : TC_LINE;
     tc_series series[] = {{"fitted jobs", points, gather_points(points, curve, NULL, "at", "fitted"), mark},
-                          {"jobs left out", points + count, gather_points(points + count, curve, NULL, "at", "left_out"), mark}};
+                          {"jobs left out", points + count,
+                           gather_points(points + count, curve, NULL, "at", "left_out"), mark}};
     tc_chart_plot(out, &(tc_chart){.title = "Loss curves",
                                    .x = {by_records ? "records fitted" : "training steps"},
                                    .y = {"mean error of log time", TC_UNIT_FRACTION, .from_zero = true},
@@ -114,7 +120,8 @@ static void draw_scatter(tc_text *out, const json_t *fit, tc_chart chart, const 
 }
 
 /* `times` is room for every row. */
-static void draw_times_by(tc_text *out, const json_t *rows, const char *key, const char *title, double *times) {
+static void draw_times_by(tc_text *out, const json_t *rows, const char *key, const char *title,
+                          double *times) {
     json_t *names = json_array();
     for (size_t i = 0; i < json_array_size(rows); i++) {
         tc_note(names, "%s", tc_json_get_string(json_array_get(rows, i), key));
@@ -142,17 +149,21 @@ static void draw_charts(tc_text *out, const json_t *fit) {
     const json_t *rows = json_object_get(fit, "rows");
     tc_point *points = calloc(json_array_size(rows) + 1, sizeof *points);
     double *times = calloc(json_array_size(rows) + 1, sizeof *times);
-    const tc_axis measured = {"measured", TC_UNIT_SECONDS, .log = true}, forecast = {"forecast", TC_UNIT_SECONDS, .log = true};
+    const tc_axis measured = {"measured", TC_UNIT_SECONDS, .log = true},
+                  forecast = {"forecast", TC_UNIT_SECONDS, .log = true};
     out->failed |= !points || !times;
     if (points && times) {
-        draw_scatter(out, fit, (tc_chart){"Step time: forecast against measured", measured, forecast, .diagonal = true},
+        draw_scatter(out, fit,
+                     (tc_chart){"Step time: forecast against measured", measured, forecast, .diagonal = true},
                      "step_s", "forecast_step_s", points);
-        draw_scatter(out, fit, (tc_chart){"Set-up time: forecast against measured", measured, forecast, .diagonal = true},
-                     "setup_s", "forecast_setup_s", points);
+        draw_scatter(
+            out, fit,
+            (tc_chart){"Set-up time: forecast against measured", measured, forecast, .diagonal = true},
+            "setup_s", "forecast_setup_s", points);
         draw_times_by(out, rows, "optimizer", "Step time by optimizer: median and quartiles", times);
         draw_times_by(out, rows, "loss", "Step time by loss: median and quartiles", times);
-        draw_scatter(out, fit, (tc_chart){"Step time by batch size", {"batch size"}, measured}, "batch_size", "step_s",
-                     points);
+        draw_scatter(out, fit, (tc_chart){"Step time by batch size", {"batch size"}, measured}, "batch_size",
+                     "step_s", points);
     }
     free(points);
     free(times);

@@ -48,8 +48,8 @@ static void show_gpus(tc_page *page, const json_t *gpus) {
 
 void tc_show_environment(tc_page *page, const json_t *result) {
     const json_t *cpu = json_object_get(result, "cpu");
-    tc_page_line(page, "CPU         ", "%s (%s, %s)", text_or(cpu, "model", "-"), text_or(cpu, "architecture", "-"),
-                 text_or(cpu, "vectors", "-"));
+    tc_page_line(page, "CPU         ", "%s (%s, %s)", text_or(cpu, "model", "-"),
+                 text_or(cpu, "architecture", "-"), text_or(cpu, "vectors", "-"));
     tc_label cores;
     snprintf(cores.text, sizeof cores.text, "%g", tc_json_get_number(cpu, "cores"));
     show_amount(page, "Cores       ", cores, tc_format_integer(tc_json_get_number(cpu, "cores_total")),
@@ -65,7 +65,8 @@ void tc_show_environment(tc_page *page, const json_t *result) {
     json_t *version;
     json_object_foreach(json_object_get(result, "frameworks"), name, version) {
         if (json_is_string(version)) {
-            tc_text_printf(&installed, "%s%s %s", installed.length ? ", " : "", name, json_string_value(version));
+            tc_text_printf(&installed, "%s%s %s", installed.length ? ", " : "", name,
+                           json_string_value(version));
         }
     }
     tc_page_line(page, "Frameworks  ", "%s", installed.length ? installed.data : "unknown");
@@ -76,14 +77,17 @@ void tc_show_environment(tc_page *page, const json_t *result) {
 
 tc_label tc_model_label(const json_t *job) {
     tc_label label;
-    const char *name = tc_json_get_string(job, "model"), *slash = name && *name == '/' ? strrchr(name, '/') : NULL;
+    const char *name = tc_json_get_string(job, "model"),
+               *slash = name && *name == '/' ? strrchr(name, '/') : NULL;
     size_t layers = json_array_size(tc_json_at(job, "model.layers"));
     if (layers > 0) {
         snprintf(label.text, sizeof label.text, "%zu layer%s, %.30s", layers, layers > 1 ? "s" : "",
                  text_or(job, "model.layers.0.type", "nested"));
     } else {
         snprintf(label.text, sizeof label.text, "%.40s",
-                 slash ? slash + 1 : name ? name : text_or(job, "model.model_type", "-"));
+                 slash  ? slash + 1
+                 : name ? name
+                        : text_or(job, "model.model_type", "-"));
     }
     return label;
 }
@@ -96,7 +100,8 @@ void tc_show_record(tc_page *page, const json_t *record) {
         return;
     }
     tc_text_printf(&page->text, "%-22s batch %-4s %-10s ", tc_model_label(job).text,
-                   tc_format_integer(tc_json_get_number(job, "batch_size")).text, text_or(job, "optimizer", "-"));
+                   tc_format_integer(tc_json_get_number(job, "batch_size")).text,
+                   text_or(job, "optimizer", "-"));
     if (error) {
         tc_text_printf(&page->text, "%s: %s\n", text_or(record, "status", "failed"), error);
         return;
@@ -125,7 +130,8 @@ void tc_show_records(tc_page *page, const json_t *result) {
         tc_table_label(&table, tc_model_label(job));
         tc_table_label(&table, tc_format_integer(tc_json_get_number(job, "batch_size")));
         tc_table_text(&table, tc_json_get_string(job, "optimizer"));
-        const char *outcome = text_or(record, "status", tc_json_get_switch(record, "measured.oom") ? "oom" : "-");
+        const char *outcome =
+            text_or(record, "status", tc_json_get_switch(record, "measured.oom") ? "oom" : "-");
         tc_table_text(&table, isnan(step_s) ? outcome : tc_format_duration(step_s).text);
     }
     if (count > 0) {
@@ -133,13 +139,14 @@ void tc_show_records(tc_page *page, const json_t *result) {
         tc_text_puts(&page->text, "\n");
     }
     tc_text_free(&table.cells);
-    tc_page_line(page, "", "%s record%s from %s", tc_format_integer((double)count).text, count == 1 ? "" : "s",
-                 text_or(result, "store", "the store"));
+    tc_page_line(page, "", "%s record%s from %s", tc_format_integer((double)count).text,
+                 count == 1 ? "" : "s", text_or(result, "store", "the store"));
 }
 
 void tc_show_recheck(tc_page *page, const json_t *result) {
     const json_t *rows = json_object_get(result, "rechecked");
-    double drifted = tc_json_get_number(result, "drifted"), drift = tc_json_get_number(result, "median_drift");
+    double drifted = tc_json_get_number(result, "drifted"),
+           drift = tc_json_get_number(result, "median_drift");
     if (tc_json_get_switch(result, "quiet") && drifted == 0) {
         return;
     }
@@ -167,5 +174,6 @@ void tc_show_recheck(tc_page *page, const json_t *result) {
     }
     tc_page_line(page, "", "Due: %.0f. Beyond the tolerance: %.0f. The median step is %s %s.%s",
                  tc_json_get_number(result, "due"), drifted, tc_format_percent(fabs(drift)).text,
-                 drift > 0 ? "slower" : "faster", drifted > 0 ? " Run `traincast fit` to use the new times." : "");
+                 drift > 0 ? "slower" : "faster",
+                 drifted > 0 ? " Run `traincast fit` to use the new times." : "");
 }

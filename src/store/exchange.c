@@ -160,8 +160,9 @@ static tc_status read_whole(tc_batch *batch, tc_lines *lines, char *line, tc_err
     if (status == TC_OK && text.failed) {
         status = tc_no_memory(err);
     } else if (status == TC_OK && !is_json && (has_records || !has_columns)) {
-        status = tc_bad_input(err, "%s:%zu: this line is neither a record in JSON nor a CSV header with job.model",
-                              name, first);
+        status =
+            tc_bad_input(err, "%s:%zu: this line is neither a record in JSON nor a CSV header with job.model",
+                         name, first);
     } else if (status == TC_OK) {
         status = (is_json ? read_json : read_csv)(batch, text.data, name, err);
     }

@@ -45,11 +45,15 @@ class Window:
                 padding.append(max(0, (out - 1) * step + size - side))
                 made.append((side + padding[-1] - size) // step + 1)
         channels = target[0] if op["kind"] == "conv" else source[0]
-        return cls(source, (channels, *made), kernel, stride, tuple(padding), op["groups"] or 1, op["transposed"])
+        return cls(
+            source, (channels, *made), kernel, stride, tuple(padding), op["groups"] or 1, op["transposed"]
+        )
 
     def gives_target(self, each_side: Shape) -> bool:
         sizes = zip(self.source[1:], each_side, self.kernel, self.stride, strict=True)
-        return tuple((side + 2 * pad - size) // step + 1 for side, pad, size, step in sizes) == self.target[1:]
+        return (
+            tuple((side + 2 * pad - size) // step + 1 for side, pad, size, step in sizes) == self.target[1:]
+        )
 
     @property
     def is_global(self) -> bool:

@@ -50,7 +50,9 @@ class KerasBackend:
 
     def constant(self, shape: Shape, integer: bool, trained: bool) -> Function:
         if not trained:
-            return lambda: ops.zeros((1, *shape), "int32" if integer else keras.config.dtype_policy().compute_dtype)
+            return lambda: ops.zeros(
+                (1, *shape), "int32" if integer else keras.config.dtype_policy().compute_dtype
+            )
         holder = layers.Identity()
         weight = holder.add_weight((1, *shape), "random_uniform")
         self.keep(holder, shape)
@@ -86,7 +88,9 @@ class KerasBackend:
         padding = padding_of(window)
         if window.is_global:
             return self.keep(getattr(layers, f"Global{kind}")(keepdims=True), window.source)
-        layer = self.keep(getattr(layers, kind)(window.kernel, window.stride, padding or "valid"), window.source)
+        layer = self.keep(
+            getattr(layers, kind)(window.kernel, window.stride, padding or "valid"), window.source
+        )
         return layer if padding else padded(layer, window.padding)
 
     def recurrent(self, cell: str, inputs: int, units: int, biases: int) -> Function:

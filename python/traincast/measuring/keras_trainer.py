@@ -76,7 +76,6 @@ def endless_batches(job: dict[str, Any], replica: Replica) -> Any:
 
 
 class Trainer:
-
     def __init__(self, wants_gpu: bool, threads: int) -> None:
         if not hasattr(keras, "ops"):
             raise UnsupportedError(f"Keras {keras.__version__} is too old: measuring needs Keras 3")
@@ -116,5 +115,7 @@ class Trainer:
             loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         model.compile(make_optimizer(job["optimizer"], passes), loss, jit_compile=bool(job.get("compile")))
         pacer = Pacer(clock.runs(), passes)
-        model.fit(endless_batches(job, replica), steps_per_epoch=2**30, callbacks=[pacer], shuffle=False, verbose=0)
+        model.fit(
+            endless_batches(job, replica), steps_per_epoch=2**30, callbacks=[pacer], shuffle=False, verbose=0
+        )
         return sum(int(tf.size(weight.value)) for weight in model.trainable_weights)

@@ -120,7 +120,9 @@ class Builder:
         return self.fit(self.emit(self.layer(op, lambda: make(window)), [source], target, True), shape, True)
 
     def add_conv(self, op: Op, shape: Shape, xs: list[Value]) -> Value:
-        return self.add_window(op, shape, xs[0], lambda window: self.backend.conv(window, len(op["weights"]) > 1))
+        return self.add_window(
+            op, shape, xs[0], lambda window: self.backend.conv(window, len(op["weights"]) > 1)
+        )
 
     def add_pool(self, op: Op, shape: Shape, xs: list[Value]) -> Value:
         return self.add_window(op, shape, xs[0], lambda window: self.backend.pool(window, op["maximum"]))
@@ -137,7 +139,9 @@ class Builder:
         keys = self.fit(xs[1 % len(xs)], (op["keys"], kv_heads, op["key_width"]))
         values = self.fit(xs[2 if len(xs) > 2 else -1], (op["keys"], kv_heads, op["value_width"]))
         attend = self.backend.attention(op["causal"], op["dropout"])
-        return self.fit(self.emit(attend, [queries, keys, values], (op["queries"], heads, op["value_width"])), shape)
+        return self.fit(
+            self.emit(attend, [queries, keys, values], (op["queries"], heads, op["value_width"])), shape
+        )
 
     def add_recurrent(self, op: Op, shape: Shape, xs: list[Value]) -> Value:
         steps, inputs, units = op["steps"], op["features"], op["units"]
@@ -173,7 +177,9 @@ class Builder:
             return value
         size = self.sizes(op)[0]
         rows = self.fit(value, (max(1, math.prod(value.shape) // size), size))
-        weight = self.emit(self.layer(op, lambda: self.backend.constant((1, size), False, True)), [], (1, size))
+        weight = self.emit(
+            self.layer(op, lambda: self.backend.constant((1, size), False, True)), [], (1, size)
+        )
         weighed = self.emit(self.backend.combine(multiplies), [rows, weight], rows.shape)
         return self.fit(weighed, value.shape, value.spatial)
 
@@ -228,8 +234,14 @@ class Builder:
         target = self.stored(shape, spatial)
         for axis, size in enumerate(target):
             parts = [self.stored(x.shape, spatial) for x in xs]
-            others = all(part[:axis] + part[axis + 1 :] == target[:axis] + target[axis + 1 :] for part in parts)
-            if others and all(len(part) == len(target) for part in parts) and sum(p[axis] for p in parts) == size:
+            others = all(
+                part[:axis] + part[axis + 1 :] == target[:axis] + target[axis + 1 :] for part in parts
+            )
+            if (
+                others
+                and all(len(part) == len(target) for part in parts)
+                and sum(p[axis] for p in parts) == size
+            ):
                 pieces = [self.fit(x, x.shape, spatial) for x in xs]
                 return self.emit(self.backend.concatenate(axis + 1), pieces, shape, spatial)
         flat = [self.fit(x, (math.prod(x.shape),)) for x in xs]
@@ -237,7 +249,9 @@ class Builder:
 
     def add_block(self, block: dict[str, Any], values: dict[int, Value]) -> None:
         ops = self.graph["ops"]
-        members = [i for i in range(block["first_op"], block["first_op"] + block["op_count"]) if i not in values]
+        members = [
+            i for i in range(block["first_op"], block["first_op"] + block["op_count"]) if i not in values
+        ]
         outer = [source for i in members for source in ops[i]["inputs"] if source < block["first_op"]]
         # Each repeat takes the last one's result in place of the first outer tensor of that shape.
         carried = next((i for i in outer if ops[i]["shape"] == ops[members[-1]]["shape"]), None)
@@ -257,14 +271,18 @@ class Builder:
             index: Value(slot, tuple(ops[index]["shape"]), is_spatial(first_layer))
             for slot, index in enumerate(self.inputs)
         }
-        inputs = [Input(self.stored(value.shape, value.spatial), ops[i]["integer"]) for i, value in values.items()]
+        inputs = [
+            Input(self.stored(value.shape, value.spatial), ops[i]["integer"]) for i, value in values.items()
+        ]
         for block in self.graph["blocks"]:
             self.add_block(block, values)
         output = values[len(ops) - 1]
         read = {source for op in ops for source in op["inputs"]}
         for index, op in enumerate(ops[:-1]):
             if index not in read and op["weights"]:  # an auxiliary head, which is trained too
-                output = self.emit(self.backend.attach(), [output, values[index]], output.shape, output.spatial)
+                output = self.emit(
+                    self.backend.attach(), [output, values[index]], output.shape, output.spatial
+                )
         self.emit(lambda x: x, [output], output.shape)
         last_reader = {slot: step for step, (_, reads) in enumerate(self.calls) for slot in reads}
         steps = [

@@ -27,7 +27,9 @@ OPTIMIZERS: dict[str, tuple[str, dict[str, float]]] = {
     "nadam": ("NAdam", {}),
 }
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "categorical_crossentropy": lambda out, y: functional.cross_entropy(out.reshape(y.numel(), -1), y.flatten()),
+    "categorical_crossentropy": lambda out, y: functional.cross_entropy(
+        out.reshape(y.numel(), -1), y.flatten()
+    ),
     "mse": functional.mse_loss,
     "mae": functional.l1_loss,
     "mape": lambda out, y: ((out - y) / y).abs().mean(),
@@ -68,7 +70,6 @@ def main_output(output: Any) -> Tensor:
 
 
 class Trainer:
-
     def __init__(self, wants_gpu: bool, threads: int) -> None:
         self.on_gpu = wants_gpu and torch.cuda.is_available()
         self.device = torch.device("cuda" if self.on_gpu else "cpu")
@@ -93,10 +94,12 @@ class Trainer:
         """Imports what the model needs, which is no part of its set-up time."""
         return load_original(job, graph)
 
-    def build(self, job: dict[str, Any], graph: dict[str, Any], original: Any) -> tuple[nn.Module, list[Input]]:
+    def build(
+        self, job: dict[str, Any], graph: dict[str, Any], original: Any
+    ) -> tuple[nn.Module, list[Input]]:
         if original:
-            inputs = [Input(tuple(op["shape"]), op["integer"]) for op in graph["ops"] if op["kind"] == "input"]
-            return original.build().train(), inputs
+            model, inputs = original.build()
+            return model.train(), inputs
         backend = TorchBackend(eager_attention=job.get("attention") == "eager")
         replica = build_replica(graph, backend)
         return ReplicaModule(replica, backend.modules), replica.inputs
@@ -120,7 +123,11 @@ class Trainer:
     def stepper(self, job: dict[str, Any], model: nn.Module, batch: list[Tensor]) -> Function:
         optimizer = make_optimizer(job["optimizer"], model)
         forward = torch.compile(model) if job.get("compile") else model
-        loss_of, passes, host_copy = LOSSES[job["loss"]], range(job.get("grad_accum", 1)), job.get("host_copy")
+        loss_of, passes, host_copy = (
+            LOSSES[job["loss"]],
+            range(job.get("grad_accum", 1)),
+            job.get("host_copy"),
+        )
         reduced = AUTOCAST_TYPES.get(job["precision"])
         autocast = (lambda: torch.autocast(self.device.type, reduced)) if reduced else contextlib.nullcontext
         scaler = torch.amp.GradScaler() if self.on_gpu and reduced == torch.float16 else None
@@ -131,7 +138,9 @@ class Trainer:
             (optimizer or model).zero_grad()
             for _ in passes:
                 with autocast():
-                    output = main_output(forward(*([x.to(self.device) for x in batch] if host_copy else batch)))
+                    output = main_output(
+                        forward(*([x.to(self.device) for x in batch] if host_copy else batch))
+                    )
                     if targets is None:
                         targets = self.targets(job["loss"], output.shape, output.dtype)
                     loss = loss_of(output, targets)

@@ -36,7 +36,9 @@ def run_trial(trainer: Any, message: dict[str, Any]) -> dict[str, Any]:
     original = trainer.prepare(message["job"], message["graph"])
     trainer.start_afresh()
     memory.start_afresh()
-    clock = Clock(Settings(shortest_epoch_s=GPU_EPOCH_S if trainer.on_gpu else CPU_EPOCH_S, **message["settings"]))
+    clock = Clock(
+        Settings(shortest_epoch_s=GPU_EPOCH_S if trainer.on_gpu else CPU_EPOCH_S, **message["settings"])
+    )
     trained = trainer.train(message["job"], message["graph"], original, clock)
     return {
         **clock.summary(),
@@ -64,7 +66,9 @@ def serve(framework: str, device: str, threads: str, memory_bytes: str) -> None:
     channel = Channel()
     memory.prepare()
     began = time.perf_counter()
-    module = importlib.import_module(f"traincast.measuring.{'torch' if framework == 'pytorch' else 'keras'}_trainer")
+    module = importlib.import_module(
+        f"traincast.measuring.{'torch' if framework == 'pytorch' else 'keras'}_trainer"
+    )
     trainer = module.Trainer(device == "gpu", int(threads))
     rehearse(trainer)
     import_s = time.perf_counter() - began

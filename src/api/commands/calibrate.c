@@ -14,8 +14,10 @@ static const tc_field options[] = {
     {{"framework", "NAME", "what to measure (default pytorch)",
       (const char *const[]){"pytorch", "tensorflow", "keras", NULL}},
      TC_FIELD_CHOICE},
-    {{"families", "NAMES", "of dense, cnn, rnn, transformer and classic (default: all, by turns)"}, TC_FIELD_LIST},
-    {{"device", "NAME", "cpu measures the processor even beside a GPU", (const char *const[]){"local", "cpu", NULL}},
+    {{"families", "NAMES", "of dense, cnn, rnn, transformer and classic (default: all, by turns)"},
+     TC_FIELD_LIST},
+    {{"device", "NAME", "cpu measures the processor even beside a GPU",
+      (const char *const[]){"local", "cpu", NULL}},
      TC_FIELD_CHOICE},
     {{"seed", "N", "of the models (default: one that gives new models each time)"},
      TC_FIELD_COUNT,
@@ -33,7 +35,8 @@ typedef struct {
 } calibration;
 
 static tc_status read_turns(calibration *state, tc_error *err) {
-    static const tc_family usual[] = {TC_DENSE, TC_CNN, TC_RNN, TC_DENSE, TC_CNN, TC_RNN, TC_TRANSFORMER, TC_CLASSIC};
+    static const tc_family usual[] = {TC_DENSE, TC_CNN, TC_RNN,         TC_DENSE,
+                                      TC_CNN,   TC_RNN, TC_TRANSFORMER, TC_CLASSIC};
     const json_t *asked = tc_call_option(state->call, "families");
     state->turn_count = json_array_size(asked) > 0 ? 0 : TC_COUNT_OF(usual);
     memcpy(state->turns, usual, sizeof usual);
@@ -63,9 +66,11 @@ static tc_status start_generators(calibration *state, json_t *settings, double t
     tc_json_set_number(settings, "seed", tc_call_number(call, "seed", (double)stored));
     json_object_set(settings, "framework", tc_call_option(call, "framework"));
     tc_json_set_number(settings, "max_flops",
-                       gpu ? gpu_flops : fmax(least_flops, flops_a_second_at_peak * time_s * machine->cpu_device.fp32));
+                       gpu ? gpu_flops
+                           : fmax(least_flops, flops_a_second_at_peak * time_s * machine->cpu_device.fp32));
     for (tc_family family = 0; family < TC_FAMILY_COUNT; family++) {
-        if (gpu && family == TC_CLASSIC) { /* the last family: at full size, or a GPU would only wait for its host */
+        if (gpu &&
+            family == TC_CLASSIC) { /* the last family: at full size, or a GPU would only wait for its host */
             json_object_update_new(settings, json_pack("{si si}", "min_side", 224, "max_batch_size", 64));
         }
         TC_TRY(tc_generator_start(&state->generators[family], family, settings, err));
@@ -76,7 +81,8 @@ static tc_status start_generators(calibration *state, json_t *settings, double t
 static tc_status add_job(json_t *records, calibration *state, tc_error *err) {
     json_t *job;
     tc_session *session = state->call->session;
-    TC_TRY(tc_session_generate(&job, session, &state->generators[state->turns[state->tried++ % state->turn_count]], err));
+    TC_TRY(tc_session_generate(&job, session,
+                               &state->generators[state->turns[state->tried++ % state->turn_count]], err));
     json_object_set(job, "device", tc_call_option(state->call, "device"));
     tc_status status = tc_prepare_job(job, session, NULL, err);
     return json_array_append_new(records, json_pack("{so}", "job", job)) == 0 ? status : tc_no_memory(err);
@@ -98,7 +104,8 @@ static tc_status measure(calibration *state, double time_s, tc_error *err) {
     const double fitting_s = 0.5 + 0.01 * time_s;
     state->measuring.deadline_s = tc_measuring_clock() + time_s - fitting_s;
     tc_status status = TC_OK;
-    while (status == TC_OK && state->tried < MOST_JOBS && tc_measuring_clock() < state->measuring.deadline_s) {
+    while (status == TC_OK && state->tried < MOST_JOBS &&
+           tc_measuring_clock() < state->measuring.deadline_s) {
         json_t *records = json_array();
         for (int i = 0; i < ROUND_JOBS && status == TC_OK; i++) {
             status = add_job(records, state, err);
@@ -116,7 +123,8 @@ static tc_status measure(calibration *state, double time_s, tc_error *err) {
 
 static tc_status run(tc_call *call, tc_error *err) {
     double time_s = tc_call_number(call, "time", USUAL_TIME_S);
-    calibration state = {.call = call, .last_problem = {"starting the framework took it all, so give more --time"}};
+    calibration state = {.call = call,
+                         .last_problem = {"starting the framework took it all, so give more --time"}};
     state.measuring = (tc_measuring){
         .timer = {call->session}, .options = call->request->options, .done = count_record, .user = &state};
     json_t *settings = json_object(), *result = NULL;

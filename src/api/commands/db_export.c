@@ -40,7 +40,8 @@ static void show_table(tc_page *page, const json_t *result) {
 }
 
 static void show_written(tc_page *page, const json_t *result) {
-    tc_page_line(page, "", "Wrote %s records to %s.", tc_format_integer(tc_json_get_number(result, "records")).text,
+    tc_page_line(page, "", "Wrote %s records to %s.",
+                 tc_format_integer(tc_json_get_number(result, "records")).text,
                  tc_json_get_string(result, "output"));
 }
 
@@ -55,7 +56,8 @@ static tc_status deliver(export *from, tc_error *err) {
     }
     const char *text = tc_text_string(&from->text);
     if (!path) {
-        return from->table ? tc_call_emit_as(from->call, json_pack("{ss}", "csv", text), &table_view, err) : TC_OK;
+        return from->table ? tc_call_emit_as(from->call, json_pack("{ss}", "csv", text), &table_view, err)
+                           : TC_OK;
     }
     TC_TRY(tc_file_write(path, text, from->text.length, err));
     json_t *result = json_pack("{sI so}", "records", (json_int_t)from->count, "output", tc_json_string(path));
@@ -67,7 +69,8 @@ static tc_status run(tc_call *call, tc_error *err) {
     bool csv = format ? strcmp(format, "csv") == 0 : path && tc_ends_with(path, ".csv");
     export to = {call, tc_private_names(), csv ? json_array() : NULL};
     call->series = !csv && !path;
-    tc_status status = to.names && (to.table || !csv) ? tc_call_each_record(call, take, &to, err) : tc_no_memory(err);
+    tc_status status =
+        to.names && (to.table || !csv) ? tc_call_each_record(call, take, &to, err) : tc_no_memory(err);
     if (status == TC_OK) {
         status = deliver(&to, err);
     }

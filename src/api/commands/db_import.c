@@ -24,7 +24,8 @@ static tc_status import(tc_call *call, tc_batch *batch, tc_error *err) {
     TC_TRY(tc_session_store(&store, call->session, err));
     TC_TRY(tc_store_add(&added, store, batch, true, err));
     return tc_call_emit(
-        call, json_pack("{sI sI}", "imported", (json_int_t)added, "duplicates", (json_int_t)(batch->count - added)),
+        call,
+        json_pack("{sI sI}", "imported", (json_int_t)added, "duplicates", (json_int_t)(batch->count - added)),
         err);
 }
 

@@ -36,7 +36,8 @@ static tc_status keep_latest(json_t *record, void *user, tc_error *err) {
     const json_t *job = json_object_get(record, "job");
     tc_label key = tc_job_key(job);
     double known_at = tc_parse_time(tc_json_get_string(json_object_get(check->latest, key.text), "time"));
-    if (tc_job_runs_code(job) == check->imported || known_at > tc_parse_time(tc_json_get_string(record, "time"))) {
+    if (tc_job_runs_code(job) == check->imported ||
+        known_at > tc_parse_time(tc_json_get_string(record, "time"))) {
         return TC_OK;
     }
     json_object_del(check->latest, key.text);
@@ -68,8 +69,8 @@ static void add_due(recheck *check, const json_t *record, const char *reason) {
     json_t *job = json_deep_copy(json_object_get(record, "job")), *id = json_object_get(record, "id");
     json_array_append_new(check->rows, json_pack("{sO so ss sO? sn sn sb}", "id", id, "model",
                                                  tc_json_string(tc_model_label(job).text), "reason", reason,
-                                                 "previous_step_s", tc_json_at(record, "measured.step_s"), "step_s",
-                                                 "drift", "drifted", false));
+                                                 "previous_step_s", tc_json_at(record, "measured.step_s"),
+                                                 "step_s", "drift", "drifted", false));
     tc_error problem;
     json_array_append_new(check->records, tc_prepare_job(job, check->call->session, NULL, &problem) == TC_OK
                                               ? json_pack("{sO sO}", "job", job, "rechecks", id)
@@ -136,7 +137,8 @@ static json_t *sum_up(const recheck *check) {
 
 static tc_status run(tc_call *call, tc_error *err) {
     recheck check = {.call = call, .latest = json_object(), .records = json_array(), .rows = json_array()};
-    tc_status status = check.latest && check.records && check.rows ? find_due(&check, err) : tc_no_memory(err);
+    tc_status status =
+        check.latest && check.records && check.rows ? find_due(&check, err) : tc_no_memory(err);
     if (status == TC_OK && check.due > 0 && !tc_call_switch(call, "dry_run")) {
         tc_measuring measuring = {
             .timer = {call->session}, .options = call->request->options, .done = compare, .user = &check};

@@ -3,7 +3,8 @@
 #include "report/fit_view.h"
 
 static const tc_field options[] = {
-    {{"device", "DEVICE", "fit only local, or only this GPU (default: both this machine and every named GPU)"},
+    {{"device", "DEVICE",
+      "fit only local, or only this GPU (default: both this machine and every named GPU)"},
      TC_FIELD_TEXT},
     {{"framework", "NAME", "fit only this framework's records",
       (const char *const[]){"pytorch", "tensorflow", "keras", NULL}},

@@ -4,12 +4,14 @@
 enum { USUAL_COUNT = 100 };
 
 static const tc_field options[] = {
-    {{"count", "N", "how many jobs (default 100)"}, TC_FIELD_COUNT, .zero_allowed = true, .most = 1e9}, {{0}}};
+    {{"count", "N", "how many jobs (default 100)"}, TC_FIELD_COUNT, .zero_allowed = true, .most = 1e9},
+    {{0}}};
 
 static tc_status run(tc_call *call, tc_error *err) {
     int family = tc_choice_index(tc_family_names, tc_call_argument(call, 0));
     if (family < 0) {
-        return tc_fail(err, TC_BAD_USAGE, "generate makes dense, cnn, rnn, transformer or classic, not \"%s\"",
+        return tc_fail(err, TC_BAD_USAGE,
+                       "generate makes dense, cnn, rnn, transformer or classic, not \"%s\"",
                        tc_call_argument(call, 0));
     }
     tc_generator generator;

@@ -9,7 +9,8 @@
 static const tc_field options[] = {
     {{"resume", NULL, "skip the jobs that the store already has for this hardware"}, TC_FIELD_SWITCH},
     {{"emit", "FORMAT", "measure nothing here, but write the job that does it on another machine",
-      (const char *const[]){"sbatch", "skypilot", NULL}}, TC_FIELD_CHOICE},
+      (const char *const[]){"sbatch", "skypilot", NULL}},
+     TC_FIELD_CHOICE},
     {{0}}};
 
 typedef struct {
@@ -40,11 +41,13 @@ static tc_status add_job(batch *jobs, json_t *job, tc_error *err) {
     TC_TRY(tc_prepare_job(job, jobs->call->session, jobs->notes, err));
     json_t *timed = json_object_get(jobs->timed, tc_job_key(job).text);
     if (json_integer_value(timed) > 0) {
-        json_integer_set(timed, json_integer_value(timed) - 1); /* a job that is listed twice is timed twice */
+        json_integer_set(timed,
+                         json_integer_value(timed) - 1); /* a job that is listed twice is timed twice */
         jobs->skipped++;
         return TC_OK;
     }
-    return json_array_append_new(jobs->records, json_pack("{sO}", "job", job)) == 0 ? TC_OK : tc_no_memory(err);
+    return json_array_append_new(jobs->records, json_pack("{sO}", "job", job)) == 0 ? TC_OK
+                                                                                    : tc_no_memory(err);
 }
 
 static tc_status add_lines(batch *jobs, tc_lines *lines, json_t *common, tc_error *err) {
@@ -56,9 +59,10 @@ static tc_status add_lines(batch *jobs, tc_lines *lines, json_t *common, tc_erro
             return status;
         }
         if (status == TC_OK) {
-            status = json_object_update_missing(job, common) == 0
-                         ? add_job(jobs, job, err)
-                         : tc_bad_input(err, "each line must be one JSON object, as `traincast generate` writes");
+            status =
+                json_object_update_missing(job, common) == 0
+                    ? add_job(jobs, job, err)
+                    : tc_bad_input(err, "each line must be one JSON object, as `traincast generate` writes");
             if (status != TC_OK) {
                 tc_error_prefix(err, "%s:%zu", tc_lines_name(lines), tc_lines_number(lines));
             }
@@ -75,7 +79,8 @@ static tc_status add_jobs(batch *jobs, json_t *common, tc_error *err) {
     if (!path) {
         return json_object_get(common, "model")
                    ? add_job(jobs, common, err)
-                   : tc_fail(err, TC_BAD_USAGE, "measure needs a MODEL or --jobs FILE; `traincast generate` writes one");
+                   : tc_fail(err, TC_BAD_USAGE,
+                             "measure needs a MODEL or --jobs FILE; `traincast generate` writes one");
     }
     tc_lines *lines;
     TC_TRY(tc_lines_open(&lines, path, err));
@@ -94,7 +99,8 @@ static tc_status report(json_t *record, size_t index, void *user, tc_error *err)
     } else if (error && jobs->refused++ == 0) {
         tc_error_set(&jobs->first_refusal, "%s", error);
     }
-    return jobs->refused > 0 && !jobs->call->series ? TC_OK : tc_call_emit(jobs->call, json_incref(record), err);
+    return jobs->refused > 0 && !jobs->call->series ? TC_OK
+                                                    : tc_call_emit(jobs->call, json_incref(record), err);
 }
 
 static void warn_of_defaults(tc_session *session, const json_t *notes) {
@@ -118,12 +124,14 @@ static tc_status measure(batch *jobs, json_t *common, tc_error *err) {
         tc_session_warn(session, "skipping %zu of %zu jobs, which are in the store", jobs->skipped,
                         jobs->skipped + count);
     }
-    tc_measuring measuring = {.timer = {session}, .options = jobs->call->request->options, .done = report, .user = jobs};
+    tc_measuring measuring = {
+        .timer = {session}, .options = jobs->call->request->options, .done = report, .user = jobs};
     tc_status status = tc_measure(&measuring, jobs->records, err);
     tc_timer_stop(&measuring.timer);
     TC_TRY(status);
     if (jobs->failed > 0) {
-        tc_session_warn(session, "%zu of %zu jobs crashed, hung or ran out of memory, and are recorded as such",
+        tc_session_warn(session,
+                        "%zu of %zu jobs crashed, hung or ran out of memory, and are recorded as such",
                         jobs->failed, count);
     }
     if (jobs->refused > 0 && !jobs->call->series) {
@@ -140,8 +148,8 @@ static tc_status run(tc_call *call, tc_error *err) {
     }
     batch jobs = {.call = call, .records = json_array(), .timed = json_object(), .notes = json_array()};
     json_t *common = NULL;
-    tc_status status =
-        jobs.records && jobs.timed && jobs.notes ? tc_call_job(&common, call, jobs.notes, err) : tc_no_memory(err);
+    tc_status status = jobs.records && jobs.timed && jobs.notes ? tc_call_job(&common, call, jobs.notes, err)
+                                                                : tc_no_memory(err);
     if (status == TC_OK) {
         status = measure(&jobs, common, err);
     }
