@@ -5,7 +5,7 @@
 #include "plan/search.h"
 #include "report/plan_json.h"
 
-#include <math.h>
+#include <string.h>
 
 static void explain(const tc_planning *planning, const tc_plan *plan, const tc_scenario *scenario,
                     json_t *notes) {
@@ -24,16 +24,29 @@ static void explain(const tc_planning *planning, const tc_plan *plan, const tc_s
     }
 }
 
+/* A cluster's estimate leaves out revocations at random, and says so; its plan may count them. */
+static void explain_cluster(const tc_plan *plan, json_t *notes) {
+    const json_t *assumed = json_object_get(plan->estimate, "assumptions");
+    bool counted = plan->outlook.paid_s > 0;
+    for (size_t i = 0; i < json_array_size(assumed); i++) {
+        const char *note = json_string_value(json_array_get(assumed, i));
+        if (!counted || !strstr(note, "`traincast simulate`")) {
+            tc_note(notes, "%s", note);
+        }
+    }
+    if (counted) {
+        tc_note(notes, "A revoked worker is replaced while the others go on. The cost includes start-ups, "
+                       "but no disks or tax.");
+    }
+}
+
 /* The plan is forecast afresh, just as `estimate` does it: what the user's records say may depend on the job.
  */
 static tc_status describe(json_t **out, const tc_planning *planning, const tc_plan *found, json_t *notes,
                           tc_error *err) {
     tc_plan plan = *found;
     if (plan.estimate) {
-        const json_t *assumed = json_object_get(plan.estimate, "assumptions");
-        for (size_t i = 0; i < json_array_size(assumed); i++) {
-            tc_note(notes, "%s", json_string_value(json_array_get(assumed, i)));
-        }
+        explain_cluster(&plan, notes);
         *out = tc_cluster_plan_to_json(&plan, &planning->problem);
         return TC_OK;
     }

@@ -1,8 +1,10 @@
 /* `plan` for parameter servers, parameter averaging and mixed workers: each cluster is one `estimate`. */
 #include "api/cluster.h"
 #include "api/plan.h"
+#include "api/spot.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define NORMAL_90TH_PERCENTILE 1.2815515655446004
 
@@ -22,7 +24,7 @@ static void keep_stated_job(json_t *estimate, json_t *job) {
     json_object_set_new(estimate, "job", job);
 }
 
-/* Takes over `job`. The estimate lasts as long as the planning, and is NULL if the job was refused. */
+/* Takes over `job`. The estimate is NULL if the job was refused. */
 static tc_status estimate(json_t **out, const cluster_search *search, json_t *job, tc_error *err) {
     tc_scenario scenario = search->planning->unplaced;
     json_t *notes = json_array();
@@ -38,7 +40,7 @@ static tc_status estimate(json_t **out, const cluster_search *search, json_t *jo
     }
     search->ranking->considered++;
     keep_stated_job(*out, job);
-    return json_array_append_new(search->planning->kept, *out) == 0 ? TC_OK : tc_no_memory(err);
+    return TC_OK;
 }
 
 static tc_plan as_plan(json_t *estimate, const tc_scenario *base, const tc_problem *problem) {
@@ -72,33 +74,82 @@ static tc_plan as_plan(json_t *estimate, const tc_scenario *base, const tc_probl
     return plan;
 }
 
+/* A worker of an elastic cluster is revoked alone: it loses the step in hand, waits, and starts again. */
+static tc_status add_revocations(tc_plan *plan, tc_session *session, tc_error *err) {
+    const tc_spot_rates *rates;
+    TC_TRY(tc_session_spot_rates(&rates, session, err));
+    tc_spot_zones *zones = malloc(sizeof *zones);
+    if (!zones) {
+        return tc_no_memory(err);
+    }
+    const json_t *offer = json_object_get(plan->estimate, "offer");
+    tc_spot_place place = {tc_json_get_string(offer, "cloud"), tc_json_get_string(offer, "region"),
+                           tc_json_get_string(offer, "device"), 1};
+    tc_spot_rates_match(zones, rates, &place, NULL);
+    double setup_s = fmax(0, tc_json_get_number(plan->estimate, "setup_s")),
+           workers = (double)plan->fleet.devices;
+    tc_spot_job worker = {plan->time.total_s - setup_s, 1, plan->quote.startup_s + setup_s,
+                          .interval_s = plan->time.step_s};
+    tc_spot_outlook one = tc_spot_expect(&worker, zones);
+    free(zones);
+    plan->quote.cost_usd *= one.paid_s / plan->elapsed_s;
+    plan->elapsed_s = one.elapsed_s;
+    /* The more workers, the nearer their sum comes to its mean. */
+    double spread = sqrt(log1p(expm1(one.spread * one.spread) / workers));
+    plan->outlook = (tc_spot_outlook){
+        one.elapsed_s, one.paid_s, one.revocations * workers, one.elapsed_s * exp(-spread * spread / 2),
+        spread,        NAN};
+    return TC_OK;
+}
+
 static tc_status rank(const cluster_search *search, const tc_scenario *base, json_t *estimate,
                       tc_error *err) {
-    tc_plan plan = as_plan(estimate, base, &search->planning->problem);
-    if (!plan.memory.fits || (plan.memory.tight && search->planning->problem.roomy_only)) {
+    const tc_problem *problem = &search->planning->problem;
+    tc_plan plan = as_plan(estimate, base, problem);
+    if (!plan.memory.fits || (plan.memory.tight && problem->roomy_only)) {
+        plan.estimate = NULL;
         tc_ranking_add_misfit(search->ranking, &plan);
         return TC_OK;
     }
-    return tc_ranking_add(search->ranking, &plan, err);
+    if (problem->prices && isnan(plan.quote.cost_usd)) {
+        search->ranking->unpriced++;
+        return TC_OK;
+    }
+    if (problem->prices && base->job.market == TC_SPOT && base->job.strategy > TC_DATA_PARALLEL) {
+        TC_TRY(add_revocations(&plan, search->planning->session, err));
+    }
+    TC_TRY(tc_ranking_add(search->ranking, &plan, err));
+    bool kept = !tc_ranking_holds(search->ranking, estimate) ||
+                json_array_append(search->planning->kept, estimate) == 0;
+    return kept ? TC_OK : tc_no_memory(err);
 }
 
-/* Takes over `job`. Servers are added for as long as one more speeds the run up by a hundredth. */
+/* Every number up to 8, then four to each doubling. */
+static int64_t next_count(int64_t count) {
+    int64_t stride = 1;
+    while (stride * 8 <= count) {
+        stride *= 2;
+    }
+    return count + stride;
+}
+
+/* Takes over `job`. Servers are added while one more speeds the run up by 2%, up to one for each worker. */
 static tc_status try_servers(const cluster_search *search, const tc_scenario *base, json_t *job,
-                             tc_error *err) {
-    enum { MOST_SERVERS = 64 };
-    bool open = base->job.strategy == TC_PARAMETER_SERVER && !base->job.parameter_servers;
+                             int64_t workers, tc_error *err) {
+    bool open = base->job.strategy == TC_PARAMETER_SERVER && !base->job.parameter_servers, more = true;
     tc_status status = TC_OK;
     search->ranking->fleet_count++;
-    for (int servers = 1; servers <= MOST_SERVERS; servers++) {
+    for (int64_t servers = 1; more && servers <= workers; servers = next_count(servers)) {
         json_t *variant = json_copy(job), *result;
         if (open) {
             json_object_set_new(variant, "parameter_servers", json_integer(servers));
         }
-        if ((status = estimate(&result, search, variant, err)) != TC_OK || !result ||
-            (status = rank(search, base, result, err)) != TC_OK || !open ||
-            !(tc_json_get_number(result, "servers.speedup_with_another") > 1.01)) {
-            break;
-        }
+        size_t unpriced = search->ranking->unpriced;
+        status = estimate(&result, search, variant, err);
+        status = status == TC_OK && result ? rank(search, base, result, err) : status;
+        more = status == TC_OK && open && unpriced == search->ranking->unpriced &&
+               tc_json_get_number(result, "servers.speedup_with_another") > 1.02;
+        json_decref(result);
     }
     json_decref(job);
     return status;
@@ -127,7 +178,7 @@ static tc_status try_workers(const cluster_search *search, const tc_scenario *ba
         json_decref(job);
         return TC_OK;
     }
-    return try_servers(search, base, job, err);
+    return try_servers(search, base, job, count, err);
 }
 
 static tc_status try_listed_workers(const cluster_search *search, tc_error *err) {
@@ -145,16 +196,7 @@ static tc_status try_listed_workers(const cluster_search *search, tc_error *err)
                             "workers; leave it out",
                             (long long)count);
     }
-    return try_servers(search, base, job, err);
-}
-
-/* Every number up to 16, then four to each doubling. */
-static int64_t next_count(int64_t count) {
-    int64_t stride = 1;
-    while (count >= 16 && stride * 8 <= count) {
-        stride *= 2;
-    }
-    return count + stride;
+    return try_servers(search, base, job, count > 0 ? count : 1, err);
 }
 
 tc_status tc_plan_clusters(tc_ranking *ranking, tc_planning *planning, tc_error *err) {

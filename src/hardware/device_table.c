@@ -200,6 +200,15 @@ const tc_device *tc_device_table_find(const tc_device_table *table, const char *
 
 const char *tc_device_table_nearest(const tc_device_table *table, const char *name) {
     name_parts wanted = split_name(name);
+    /* "A100 MIG 1g.5gb" is nearest to the model that it starts with. */
+    size_t longest = 0;
+    for (const device_name *known = table->names; known < table->names + table->name_count; known++) {
+        size_t length = strlen(known->parts.model);
+        longest = length > longest && length >= 4 && tc_starts_with(wanted.model, known->parts.model)
+                      ? length
+                      : longest;
+    }
+    wanted.model[longest > 0 ? longest : LONGEST_NAME] = '\0';
     tc_nearest nearest = {.wanted = wanted.model};
     const tc_device *best = NULL;
     for (const device_name *known = table->names; known < table->names + table->name_count; known++) {

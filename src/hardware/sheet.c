@@ -99,7 +99,10 @@ static tc_status update_key(tc_sheet *sheet, json_t *object, void *entry, tc_err
         tc_nearest nearest = {.wanted = key};
         tc_field_offer_names(&nearest, columns);
         tc_nearest_offer(&nearest, "like");
-        return tc_bad_input(err, "a device has no key \"%.80s\"; the nearest is \"%s\"", key, nearest.best);
+        return tc_bad_input(err, "a device has no key \"%.80s\"; the nearest is \"%s\"%s", key, nearest.best,
+                            tc_starts_with(nearest.best, "memory_g")
+                                ? " (memory_gib is the size, memory_gb_s the bandwidth)"
+                                : "");
     }
     json_t *value = json_object_iter_value(entry);
     if (!json_is_null(value)) {

@@ -148,6 +148,21 @@ void tc_ranking_add_misfit(tc_ranking *ranking, const tc_plan *plan) {
     }
 }
 
+static bool any_holds(const tc_plan *plans, size_t count, const json_t *estimate) {
+    while (count > 0 && plans[count - 1].estimate != estimate) {
+        count--;
+    }
+    return count > 0;
+}
+
+bool tc_ranking_holds(const tc_ranking *ranking, const json_t *estimate) {
+    bool held = any_holds(ranking->front, ranking->front_count, estimate);
+    for (size_t i = 0; i < TC_SHORTLIST_COUNT; i++) {
+        held = held || any_holds(ranking->lists[i].plans, ranking->lists[i].count, estimate);
+    }
+    return held;
+}
+
 /* The longest that the fleet can work before its measure passes `value`. Start-up, billing increments and
  * revocations only add to every measure. */
 static double seconds_until(const tc_fleet *fleet, tc_objective objective, double value) {

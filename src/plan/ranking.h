@@ -37,6 +37,9 @@ void tc_ranking_close(tc_ranking *ranking);
 tc_status tc_ranking_add(tc_ranking *ranking, const tc_plan *plan, tc_error *err);
 void tc_ranking_add_misfit(tc_ranking *ranking, const tc_plan *plan);
 
+/* Whether a plan with this estimate is ranked. */
+bool tc_ranking_holds(const tc_ranking *ranking, const json_t *estimate);
+
 /* A plan on this fleet whose total_s is longer changes nothing: `any` if its memory is tight, `roomy` if not.
  */
 typedef struct tc_cutoff {

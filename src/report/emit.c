@@ -74,7 +74,7 @@ static json_t *fill_word(const char *word, const json_t *values) {
 }
 
 static json_t *fill_words(const json_t *program, const tc_launch *launch) {
-    json_t *values = json_pack("{ss}", "deepspeed_config", "ds_config.json"), *words = json_array();
+    json_t *values = json_pack("{ss}", "deepspeed_config", TC_DEEPSPEED_CONFIG), *words = json_array();
     for (size_t i = 0; i < TC_COUNT_OF(settings); i++) {
         add_setting(values, launch->envs, settings[i][0], json_object_get(launch->job, settings[i][0]),
                     settings[i][1]);
@@ -127,7 +127,7 @@ static const char *first_word(const tc_launch *launch) {
     return json_string_value(json_array_get(launch->words, 0));
 }
 
-/* `env` keeps a first word such as A=1 or `if` from being the shell's. */
+/* `env` lets the command start with variables of its own, as in A=1 python train.py. */
 void tc_launch_write_plain(tc_text *out, const tc_launch *launch) {
     tc_text_puts(out, tc_ends_with(first_word(launch), ".py") ? " python"
                       : strchr(first_word(launch), '=')       ? " env"
@@ -347,6 +347,10 @@ tc_status tc_emit(tc_text *out, const char *tool, const json_t *result, const js
     launch.words = words;
     if (!has_program && strcmp(tool, "deepspeed") != 0) {
         tc_note(warnings, "no command follows --, so %s stands in for yours", stand_in);
+    }
+    if (strstr(tc_json_get_string(plan, "layout"), "megatron")) {
+        tc_note(warnings, "this plan splits the model, which the command must do itself; --tensor-parallel 1 "
+                          "--pipeline-parallel 1 --context-parallel 1 keeps it whole");
     }
     tc_status status =
         json_array_size(words) > 0 ? emit_for(out, tool, &launch, has_program, err) : tc_no_memory(err);

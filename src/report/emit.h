@@ -9,6 +9,8 @@
 tc_status tc_emit(tc_text *out, const char *tool, const json_t *result, const json_t *program,
                   json_t *warnings, tc_error *err);
 
+#define TC_DEEPSPEED_CONFIG "traincast-deepspeed.json"
+
 /* What the writers share. */
 typedef struct tc_launch {
     const json_t *result, *plan, *job;

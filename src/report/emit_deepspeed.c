@@ -42,7 +42,7 @@ static void write_config(tc_text *out, const tc_launch *launch) {
 
 static bool names_config(const json_t *words) {
     for (size_t i = 0; i < json_array_size(words); i++) {
-        if (strstr(json_string_value(json_array_get(words, i)), "ds_config.json")) {
+        if (strstr(json_string_value(json_array_get(words, i)), TC_DEEPSPEED_CONFIG)) {
             return true;
         }
     }
@@ -67,10 +67,7 @@ tc_status tc_emit_deepspeed(tc_text *out, const tc_launch *launch, bool has_prog
         launch->nodes > 1 ? " HOSTFILE lists the machines, which must share this folder." : "");
     tc_text_puts(out, "set -eu\n");
     tc_launch_write_exports(out, launch);
-    tc_text_puts(out,
-                 "# A config of yours that is already there is kept, as ds_config.json~.\n"
-                 "[ ! -e ds_config.json ] || [ -e ds_config.json~ ] || mv ds_config.json ds_config.json~\n"
-                 "cat > ds_config.json <<'CONFIG'\n");
+    tc_text_puts(out, "cat > " TC_DEEPSPEED_CONFIG " <<'CONFIG'\n");
     write_config(out, launch);
     tc_text_printf(out, "CONFIG\nexec deepspeed%s --num_nodes=%.0f --num_gpus=%.0f \\\n ",
                    launch->nodes > 1 ? " --hostfile=\"$HOSTFILE\"" : "", launch->nodes, launch->per_node);
@@ -78,6 +75,6 @@ tc_status tc_emit_deepspeed(tc_text *out, const tc_launch *launch, bool has_prog
                           ? ""
                           : " --no_python --no_local_rank");
     tc_write_words(out, launch->words, 0);
-    tc_text_puts(out, names_config(launch->words) ? "\n" : " --deepspeed ds_config.json\n");
+    tc_text_puts(out, names_config(launch->words) ? "\n" : " --deepspeed " TC_DEEPSPEED_CONFIG "\n");
     return TC_OK;
 }

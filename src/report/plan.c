@@ -81,10 +81,12 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
             tc_format_usd(number(best, "cost_usd_high")).text, tc_format_usd(number(best, "usd_hour")).text);
     }
     if (!isnan(number(best, "revocations"))) {
-        tc_page_line(page, "Spot      ", "%s revocations expected, on top of %s of work; save every %s",
+        double interval_s = number(best, "checkpoint_interval_s");
+        tc_page_line(page, "Spot      ", "%s revocations expected in %s of work%s%s",
                      tc_format_number(number(best, "revocations")).text,
                      tc_format_duration(number(best, "total_s")).text,
-                     tc_format_duration(number(best, "checkpoint_interval_s")).text);
+                     isnan(interval_s) ? "" : "; save every ",
+                     isnan(interval_s) ? "" : tc_format_duration(interval_s).text);
     }
     if (!isnan(number(best, "memory_bytes"))) {
         tc_page_line(page, "Memory    ", "%s of %s%s", tc_format_bytes(number(best, "memory_bytes")).text,
@@ -157,9 +159,11 @@ void tc_plan_text(tc_page *page, const json_t *result) {
                    result, "front", FRONT_ROWS);
     }
     tc_text_puts(&page->text, "\n");
-    tc_page_line(page, "",
-                 "%s layouts of %s were forecast. \"batch 4x8\" is 8 passes of 4 samples in each step of "
-                 "each replica.",
-                 tc_format_integer(number(result, "considered")).text, tc_json_get_string(result, "model"));
+    const char *layout = tc_json_get_string(result, "front.0.layout");
+    tc_page_line(page, "", "Plans forecast for %s: %s.%s", tc_json_get_string(result, "model"),
+                 tc_format_integer(number(result, "considered")).text,
+                 layout && tc_starts_with(layout, "batch")
+                     ? " \"batch 4x8\" is 8 passes of 4 samples a step on each replica."
+                     : "");
     tc_page_list(page, "Assumptions", json_object_get(result, "assumptions"));
 }

@@ -1,0 +1,88 @@
+import json
+
+import pytest
+from support import ROOT, answer, refusal
+
+JOB = ("resnet50", "--batch-size", 32)
+
+
+def test_every_name_of_every_device_finds_it():
+    table = answer("devices")
+    assert len(table) == 64
+    names = {
+        name: row["device"]
+        for row in table
+        for name in [row["device"], row["smi_name"], *row["aliases"]]
+        if name
+    }
+    assert [row["device"] for row in answer("devices", *names)] == list(names.values())
+    assert (
+        sum(len(row["aliases"]) for row in table)
+        == len((ROOT / "data/device-aliases.csv").read_text().splitlines()) - 1
+    )
+
+
+def test_spellings_of_drivers_slurm_and_clouds():
+    names = {
+        "h100": "H100-SXM5-80GB",
+        "nvidia_a100_80gb_pcie": "A100-PCIE-80GB",
+        "gpu:a100_80": "A100-SXM4-80GB",
+        "A100 80 GB": "A100-SXM4-80GB",
+        "V100-32G": "V100-SXM2-32GB",
+        "nvidia-tesla-t4": "T4",
+        "a10g": "A10G",
+        "GeForce RTX4090": "RTX-4090",
+        "RTX 6000 Ada": "RTX-6000-Ada",
+        "H200 NVL": "H200-NVL-141GB",
+        "AMD Instinct MI300X": "MI300X",
+    }
+    assert [row["device"] for row in answer("devices", *names)] == list(names.values())
+
+
+def test_only_an_ambiguous_name_says_what_was_taken():
+    short, exact = answer("devices", "A100", "A100-SXM4-40GB")
+    assert "taken as A100-SXM4-40GB" in short["assumptions"][0]
+    assert "A100-PCIE-80GB" in short["assumptions"][0]
+    assert exact["assumptions"] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "nearest"),
+    [("H10O", "H100-SXM5-80GB"), ("RTX 3060 8GB", "RTX-3060"), ("A100 MIG 1g.5gb", "A100")],
+)
+def test_an_unknown_part_is_refused_with_the_nearest(name, nearest):
+    assert f"the nearest is {nearest}" in refusal("devices", name)
+
+
+@pytest.mark.parametrize("name", ["TPU-v5e", "MI300X"])
+def test_unmeasured_makers_say_so(name):
+    assert any(
+        "No measurement backs" in note for note in answer("estimate", *JOB, "--device", name)["assumptions"]
+    )
+
+
+def test_own_devices_from_an_object_json_and_csv(tmp_path):
+    known = answer("estimate", *JOB, "--device", "L4")
+    header, *rows = (ROOT / "data/devices.csv").read_text().splitlines()
+    row = next(row for row in rows if row.startswith("L4,"))
+    (tmp_path / "cards.csv").write_text(f"{header}\nMine{row[2:]}\n{rows[0]}\n")
+    (tmp_path / "card.json").write_text(json.dumps({"like": "L4", "name": "Mine"}))
+    for device in (tmp_path / "cards.csv:mine", tmp_path / "card.json"):
+        own = answer("estimate", *JOB, "--device", device)
+        assert (own["device"], own["step_s"], own["usd_hour"]) == ("Mine", known["step_s"], None)
+    assert "name one" in refusal("devices", tmp_path / "cards.csv")
+    assert known["fits"]
+    assert not answer("estimate", *JOB, "--device", '{"like": "L4", "memory_gib": 1}')["fits"]
+
+
+@pytest.mark.parametrize(
+    ("device", "message"),
+    [
+        ({"like": "L4", "memory_gb": 8}, "memory_gib is the size"),
+        ({"like": "L4", "memory_gib": 0}, "memory_gib is 0"),
+        ({"like": "L4", "fp32": 3e13}, "largest valid value"),
+        ({"fp32": 10, "memory_gib": 8}, "states no memory_gb_s"),
+    ],
+)
+def test_bad_figures_are_refused(device, message):
+    assert message in refusal("estimate", *JOB, "--device", json.dumps(device))

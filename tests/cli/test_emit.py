@@ -1,0 +1,151 @@
+"""The scripts of --emit, run by bash, with the launchers replaced by programs that record their arguments."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from support import answer, refusal, run
+
+PLAN = ("resnet50", "--steps", 5000, "--global-batch", 1024, "--device", "H100", "--minimize", "time")
+TWO_NODES = (*PLAN, "--devices", 16, "--devices-per-node", 8)
+AWKWARD = ["a b", "it's", '"$HOME"', "`touch x`", "$(touch x); &", "line\nbreak", "", "{other}", "é\\"]
+
+RECORDER = f"""#!{sys.executable} -I
+import json, os, sys
+with open("calls", "a") as calls:
+    print(json.dumps({{"words": [os.path.basename(sys.argv[0]), *sys.argv[1:]], "env": dict(os.environ)}}), file=calls)
+"""
+
+
+@pytest.fixture
+def execute(tmp_path):
+    for name in ("torchrun", "srun", "deepspeed"):
+        (tmp_path / name).write_text(RECORDER)
+    (tmp_path / "scontrol").write_text("#!/bin/sh\nprintf 'n1\\nn2\\nn3\\n'\n")
+    for program in tmp_path.iterdir():
+        program.chmod(0o755)
+
+    def calls(script):
+        names = ("HEAD", "NODE_RANK", "HOSTFILE", "SLURM_JOB_NODELIST", "SLURM_JOB_ID", "SLURM_CPUS_PER_TASK")
+        env = {"PATH": f"{tmp_path}:{os.defpath}"} | {name: name.lower() for name in names}
+        subprocess.run(["bash", "-c", script + "wait\n"], cwd=tmp_path, env=env, check=True)
+        assert not (tmp_path / "x").exists()
+        return [json.loads(line) for line in (tmp_path / "calls").read_text().splitlines()]
+
+    return calls
+
+
+@pytest.mark.parametrize("tool", ["torchrun", "sbatch", "deepspeed"])
+def test_the_users_words_arrive_as_typed(tool, execute):
+    result = answer("plan", *TWO_NODES, "--emit", tool, "--", "python", "t.py", "--bs={batch_size}", *AWKWARD)
+    (call,) = execute(result["script"])
+    batch_size = str(result["plans"][0]["job"]["batch_size"])
+    start = call["words"].index("python")
+    assert call["words"][start : start + 3 + len(AWKWARD)] == [
+        "python",
+        "t.py",
+        f"--bs={batch_size}",
+        *AWKWARD,
+    ]
+    machines = (
+        {"--num_nodes=2", "--num_gpus=8"} if tool == "deepspeed" else {"--nnodes=2", "--nproc-per-node=8"}
+    )
+    assert machines <= set(call["words"][:start])
+    assert call["env"]["TRAINCAST_BATCH_SIZE"] == batch_size
+
+
+def test_sbatch_asks_for_the_plans_machines_and_more_than_its_time():
+    result = answer("plan", *TWO_NODES, "--emit", "sbatch", "--", "t.py")
+    assert run("plan", *TWO_NODES, "--emit", "sbatch", "--", "t.py").stdout == result["script"]
+    asked = dict(line[10:].split("=") for line in result["script"].splitlines() if line.startswith("#SBATCH"))
+    assert (asked["nodes"], asked["gres"]) == ("2", "gpu:8")
+    days, hours, minutes, _ = map(int, asked["time"].replace("-", ":").split(":"))
+    assert 1 < ((days * 24 + hours) * 60 + minutes) * 60 / result["plans"][0]["total_s_high"] < 3
+
+
+def test_a_deepspeed_config_reads_back_as_the_plans_job(tmp_path):
+    model = ("llama-3.1-8b", "--seq-len", 2048, "--steps", 100, "--device", "A100", "--devices", 8)
+    result = answer("plan", *model, "--global-batch", 64, "--emit", "deepspeed")
+    (tmp_path / "ds.json").write_text(result["script"])
+    job, read = result["plans"][0]["job"], answer("estimate", *model, "--from", tmp_path / "ds.json")["job"]
+    assert job["zero"] > 0
+    for key in ("batch_size", "grad_accum", "zero", "precision"):
+        assert read[key] == job[key]
+
+
+def test_a_price_list_cannot_add_a_command(tmp_path, execute):
+    (tmp_path / "prices.csv").write_text('cloud,instance,device,usd_hour\n"a\ntouch x","b\ntouch x",H100,1\n')
+    script = run(
+        "plan",
+        *PLAN,
+        "--max-devices",
+        1,
+        "--prices",
+        tmp_path / "prices.csv",
+        "--emit",
+        "torchrun",
+        "--",
+        "t.py",
+    ).stdout
+    assert execute(script)[0]["words"][-1] == "t.py"
+
+
+CLUSTER = (
+    "resnet32-cifar",
+    "--batch-size",
+    128,
+    "--steps",
+    1000,
+    "--workers",
+    '[{"device": "T4", "count": 2}]',
+)
+
+
+def test_averaging_starts_the_trainer(execute):
+    words = (
+        *CLUSTER,
+        "--strategy",
+        "parameter-averaging",
+        "--averaging-frequency",
+        7,
+        "--emit",
+        "torchrun",
+        "--",
+    )
+    (call,) = execute(run("plan", *words, "t.py:task").stdout)
+    line = " ".join(call["words"])
+    assert "--nnodes=1:2 --nproc-per-node=1" in line
+    assert "-m traincast.distributed t.py:task --workers 2 --batch-size 128" in line
+    assert "--averaging-frequency 7 --optimizer-state keep --steps 1000" in line
+    assert "FILE.py:FUNCTION" in refusal("plan", *words, "python", "t.py")
+
+
+def test_each_role_gets_its_tf_config(execute):
+    words = (
+        *CLUSTER,
+        "--strategy",
+        "parameter-server",
+        "--parameter-servers",
+        1,
+        "--emit",
+        "sbatch",
+        "--",
+        "t.py",
+    )
+    configs = [json.loads(call["env"]["TF_CONFIG"]) for call in execute(run("plan", *words).stdout)]
+    roles = sorted((config["task"]["type"], config["task"]["index"]) for config in configs)
+    assert roles == [("chief", 0), ("ps", 0), ("worker", 0), ("worker", 1)]
+    for config in configs:
+        assert config["cluster"] == {
+            "chief": ["n1:2223"],
+            "ps": ["n1:2222"],
+            "worker": ["n2:2222", "n3:2222"],
+        }
+
+
+def test_refusals():
+    assert "no plan to write" in refusal("plan", *PLAN, "--deadline", 1, "--emit", "sbatch")
+    assert "add --emit" in refusal("plan", *PLAN, "--", "t.py", status=2)
+    assert "PyTorch script" in refusal("plan", *PLAN, "--framework", "tensorflow", "--emit", "torchrun")

@@ -1,0 +1,72 @@
+"""The built-in tables and SkyPilot's real catalogs, against the reference data."""
+
+import csv
+import json
+
+import pytest
+from support import REFERENCE, answer
+
+PRICES = REFERENCE / "prices"
+
+
+def rows(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def number(text):
+    return float(text) if text else None
+
+
+def test_the_built_in_tables_hold_every_row():
+    devices = {row["device"]: row for row in answer("devices")}
+    for row in rows(REFERENCE / "devices/devices.csv"):
+        for key in ("fp32", "bf16", "memory_gib", "memory_gb_s"):
+            assert devices[row["device"]][key] == number(row[key])
+    offers = {(row["cloud"], row["region"], row["instance"]): row for row in answer("prices")}
+    expected = rows(PRICES / "offers.csv")
+    assert len(offers) == len(expected)
+    for row in expected:
+        offer = offers[row["cloud"], row["region"], row["instance"]]
+        assert (offer["device"], offer["usd_hour"], offer["date"]) == (
+            row["device"],
+            number(row["usd_hour"]),
+            row["date"],
+        )
+
+
+def test_catalogs_give_the_offers_that_were_drawn_from_them():
+    read = answer("prices", "--prices", PRICES / "skypilot")
+    offers = {(row["cloud"], row["region"], row["instance"]): row for row in read}
+    anywhere = {(row["cloud"], "any", row["instance"]): row for row in read}
+    expected = [row for row in rows(PRICES / "offers.csv") if row["source"] == "skypilot"]
+    assert len(expected) > 800
+    for row in expected:
+        offer = (anywhere if row["region"] == "any" else offers)[row["cloud"], row["region"], row["instance"]]
+        assert (offer["device"], offer["count"]) == (row["device"], number(row["count"]))
+        assert offer["usd_hour"] == pytest.approx(number(row["usd_hour"]), rel=1e-4)
+    too_low = offers["gcp", "us-central1", "a3-highgpu-8g"]
+    assert too_low["usd_hour"] == pytest.approx(43.07, abs=0.01)
+    assert "too low" in too_low["caveat"]
+    assert all(row["spot_usd_hour"] is None for row in read if row["cloud"] in ("vast", "lambda"))
+
+
+def test_report_16():
+    case = json.loads((REFERENCE / "reports/expected.json").read_text())["16"]
+    prices = REFERENCE / "reports" / case["input"]
+    for offer in answer("prices", "--prices", prices):
+        job = (
+            "resnet50",
+            "--device",
+            offer["device"],
+            "--devices",
+            case["nodes"],
+            "--devices-per-node",
+            1,
+            "--steps",
+            1,
+        )
+        hours = case["given_hours"][offer["instance"]]
+        rest_s = hours * 3600 - 78.5 - answer("estimate", *job)["total_s"]
+        cost = answer("estimate", *job, "--overhead-s", rest_s, "--prices", prices)["cost_usd"]
+        assert cost == pytest.approx(case["usd"][offer["instance"]])
