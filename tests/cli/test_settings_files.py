@@ -111,6 +111,7 @@ def test_deepspeed(save, settings, keys):
             {"lora_rank": 4, "lora_targets": ["q_proj"], "weight_bits": 4},
         ),
         ({"output_dir": "out", "use_peft": False, "lora_r": 4, "fsdp": []}, {}),
+        ({"per_device_train_batch_size": "2", "max_steps": "50"}, {"batch_size": 2, "steps": 50}),
         ({"fsdp": "shard_grad_op auto_wrap"}, {"zero": 2}),
         ({"fsdp": ["full_shard", "offload"]}, {"zero": 3, "offload": "parameters"}),
         (
@@ -198,6 +199,7 @@ def test_an_adapter_config_on_another_base(save):
         ({"per_device_train_batch_size": -1}, "settings.json: per_device_train_batch_size"),
         ({"fp16": {"enabled": True}, "bf16": {"enabled": True}}, "both"),
         ({"gradient_checkpointing": "perhaps"}, "true or false"),
+        ({"max_steps": "many"}, "max_steps must be a number"),
         ({"train_batch_size": 12}, "no multiple"),
         ({"model_type": "llama", "vocab_size": 9, "gradient_checkpointing": True}, "a model goes in MODEL"),
         ([], "is not a DeepSpeed config"),

@@ -116,7 +116,6 @@ const tc_settings_format tc_deepspeed_format = {
     "steps_per_print prescale_gradients "
     "gradient_predivide_factor zero_allow_untested_optimizer zero_force_ds_cpu_optimizer tensorboard.* "
     "wandb.* comet.* csv_monitor.* checkpoint.* "
-    "dump_state *_on_model_save zero_optimization.zero_hpz_partition_size=1 "
-    "zero_optimization.mics_shard_size=-1",
+    "dump_state *_on_model_save zero_optimization.zero_hpz_partition_size=1",
     "zero_optimization.reduce_scatter zero_optimization.contiguous_gradients "
     "zero_optimization.allgather_partitions zero_optimization.overlap_comm"};
