@@ -17,7 +17,8 @@ CASES = {
     policy: f"{WORK} --policy {policy}" for policy in ("greedy", "uniform-progress", "optimal", "spot-only")
 }
 CASES["8 asynchronous workers"] = (
-    'resnet32-cifar --strategy parameter-server --workers [{"device":"K80","count":8,"step_s":0.22}] --steps 6M --cloud gcp'
+    'resnet32-cifar --strategy parameter-server --workers [{"device":"K80","count":8,"step_s":0.22}] '
+    "--steps 6M --cloud gcp"
 )
 
 

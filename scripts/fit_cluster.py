@@ -114,9 +114,7 @@ def main() -> None:
         left_out[name] = log_errors(fit(others, point), [cluster])[0]
         print(f"{math.expm1(left_out[name]):+7.1%}  {name}")
     sizes = [abs(math.expm1(error)) for error in left_out.values()]
-    print(
-        f"{len(sizes)} clusters, each left out: mean error {statistics.mean(sizes):.1%}, worst {max(sizes):.1%}"
-    )
+    print(f"{len(sizes)} clusters left out: mean error {statistics.mean(sizes):.1%}, worst {max(sizes):.1%}")
 
     figures = {
         **coefficients(point),

@@ -8,6 +8,8 @@
 #define STORAGE_BYTES_PER_S 500e6
 #define STORAGE_DELAY_S 2.0
 
+enum { MANY_MACHINES = 16 }; /* the most that the records of availability ask for */
+
 static tc_status open_rates(void **out, tc_session *session, tc_error *err) {
     (void)session;
     tc_spot_rates *rates = calloc(1, sizeof *rates);
@@ -28,6 +30,11 @@ static void close_rates(void *rates) {
 tc_status tc_session_spot_rates(const tc_spot_rates **out, tc_session *session, tc_error *err) {
     static const tc_service service = {open_rates, close_rates};
     return tc_session_service(out, session, &service, err);
+}
+
+void tc_spot_note_start(json_t *notes, double machines) {
+    tc_note(notes, "Spot machines can be had when the run begins%s.",
+            machines > MANY_MACHINES ? ", though a zone may never have so many to spare" : "");
 }
 
 tc_status tc_spot_checkpoint_time(double *out, const tc_scenario *scenario, double machines, json_t *notes,
@@ -52,6 +59,7 @@ tc_status tc_session_spot_outlook(tc_spot_outlook *out, tc_session *session, con
     TC_TRY(tc_session_spot_rates(&rates, session, err));
     TC_TRY(tc_spot_checkpoint_time(&job.checkpoint_s, scenario, machines, notes, err));
     tc_spot_rates_match(&zones, rates, place, notes);
+    tc_spot_note_start(notes, machines);
     job.restart_s = startup_s + time->setup_s + job.checkpoint_s;
     job.interval_s = tc_spot_best_interval(&job, &zones);
     *out = tc_spot_expect(&job, &zones);

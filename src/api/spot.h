@@ -8,6 +8,9 @@
 
 tc_status tc_session_spot_rates(const tc_spot_rates **out, tc_session *session, tc_error *err);
 
+/* Says that the rates do not cover the wait for the first machines. */
+void tc_spot_note_start(json_t *notes, double machines);
+
 /* The time to write or read the job's checkpoint, with each machine taking a share. */
 tc_status tc_spot_checkpoint_time(double *out, const tc_scenario *scenario, double machines, json_t *notes,
                                   tc_error *err);

@@ -268,7 +268,7 @@ static void settle_network(tc_workers *workers, json_t *notes) {
 
 static double round_trip_s(const tc_csv *regions, const char *from, const char *to, json_t *notes) {
     double seconds = tc_regions_round_trip_s(regions, from, to);
-    if (isnan(seconds)) {
+    if (from && to && isnan(seconds)) {
         tc_note(notes, "The distance between %s and %s is not known; a round trip is taken as %.0f ms.",
                 strcmp(from, to) < 0 ? from : to, strcmp(from, to) < 0 ? to : from,
                 1000 * UNKNOWN_ROUND_TRIP_S);

@@ -1,9 +1,11 @@
 /* What the user's own distributed runs say about a cluster. */
 #include "api/catalog.h"
+#include "api/machine.h"
 #include "api/store.h"
 #include "api/workers.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { NEWEST_RECORDS = 200 };
 
@@ -27,6 +29,14 @@ static bool same_work(const json_t *recorded, const json_t *wanted) {
     return true;
 }
 
+/* On a store that machines share, "local" may have meant other hardware. */
+static bool means_the_same_here(tc_session *session, const json_t *record, const char *name) {
+    const tc_machine *machine;
+    const char *hardware = tc_json_get_string(record, "hardware");
+    return !tc_is_local_name(name) || (hardware && tc_session_machine(&machine, session, NULL) == TC_OK &&
+                                       strcmp(hardware, machine->hardware.text) == 0);
+}
+
 /* The mean step of the record's workers on this device; NaN if it has none. */
 static double recorded_step_s(tc_session *session, const json_t *record, const tc_device *device) {
     const json_t *entries = tc_json_at(record, "job.workers");
@@ -36,8 +46,8 @@ static double recorded_step_s(tc_session *session, const json_t *record, const t
         const char *name = tc_json_get_string(entry, "device");
         const tc_device *theirs;
         double step_s = tc_json_get_number(entry, "step_s");
-        if (name && step_s > 0 && tc_session_device_named(&theirs, session, name, NULL, NULL) == TC_OK &&
-            theirs == device) {
+        if (name && step_s > 0 && means_the_same_here(session, record, name) &&
+            tc_session_device_named(&theirs, session, name, NULL, NULL) == TC_OK && theirs == device) {
             sum_s += step_s;
             count++;
         }
@@ -62,7 +72,10 @@ static bool apply(tc_workers *workers, tc_session *session, const json_t *record
     bool related = false;
     for (size_t i = 0; i < cluster->group_count; i++) {
         tc_worker_kind *kind = &workers->kinds[i];
-        double step_s = kind->device ? recorded_step_s(session, record, kind->device) : NAN;
+        if (!kind->device) {
+            continue;
+        }
+        double step_s = recorded_step_s(session, record, kind->device);
         related = related || !isnan(step_s);
         if (!isnan(step_s) && cluster->groups[i].step_s == 0) {
             cluster->groups[i].step_s = step_s;

@@ -54,7 +54,8 @@ def seen(tmp_path_factory):
         page.write_text(page.read_text(encoding="utf-8") + f"<script>{probe}</script>", encoding="utf-8")
     # A frame's color-scheme is what its page takes for the reader's preference.
     frames = "".join(
-        f'<iframe name="{name},{width},{scheme}" src="{name}.html" width="{width}" style="color-scheme:{scheme}"></iframe>'
+        f'<iframe name="{name},{width},{scheme}" src="{name}.html" width="{width}" '
+        f'style="color-scheme:{scheme}"></iframe>'
         for name, width, scheme in VIEWS
     )
     collect = (

@@ -157,7 +157,7 @@ static tc_status choose_zones(tc_simulate_setup *setup, const tc_call *call, tc_
         tc_note(setup->notes, "Losses come in bursts%s as in the built-in records.",
                 isnan(wait_s) ? ", and replacements take as long," : "");
     }
-    tc_note(setup->notes, "Spot machines can be had when the run begins.");
+    tc_spot_note_start(setup->notes, setup->simulation.job.machines);
     setup->simulation.zones = &setup->zones;
     return TC_OK;
 }
