@@ -26,9 +26,11 @@ def test_one_worker_keeps_its_measured_pace():
     assert result["warnings"] == []
 
 
-def test_a_cluster_has_every_key_of_one_device():
-    alone = answers("estimate", [{**BASE, "device": "T4", "steps": 10}])[0]
-    assert set(alone) <= set(estimate(worker(2), **SERVED))
+def test_a_cluster_answers_with_the_keys_of_estimate():
+    keys = """step_s step_s_low step_s_high setup_s total_s gpu_hours energy_kwh cost_usd offer fits breakdown
+    memory_allocated_bytes memory_reserved_bytes memory_bytes max_batch_size assumptions"""
+    result = estimate(worker(2), **SERVED)
+    assert [key for key in keys.split() if result[key] is None] == []
 
 
 def test_the_server_caps_the_rate_and_another_then_pays():
