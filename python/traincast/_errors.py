@@ -7,3 +7,7 @@ class Error(Exception):
 
 class InputError(Error, ValueError):
     """A key, value, file or model that cannot be used."""
+
+
+class ForecastWarning(UserWarning):
+    """What the command would print as a warning."""

@@ -79,7 +79,6 @@ class Hollow(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._unknown: dict[int, Tensor] = {}  # real tensors that are not to be read, by storage
-        self._own: dict[int, Tensor] = {}  # real tensors that may be changed, by storage
         self._shapes: dict[Any, Any] = {}  # shape functions are written in Python, and slow
 
     @classmethod
@@ -96,13 +95,17 @@ class Hollow(TorchDispatchMode):
     def knows(self, tensor: Tensor) -> bool:
         return tensor.is_cpu and storage_of(tensor) not in self._unknown
 
+    def before_change(self, tensors: Any) -> None:
+        """Called with real tensors that are about to be written to."""
+
     def run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if func.is_view or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
         known = all(map(self.knows, tensors_in((args, kwargs))))
         changed = args[0] if mutates_first(func) else kwargs.get("out")
         if changed is not None:
-            if known and all(storage_of(tensor) in self._own for tensor in tensors_in(changed)):
+            if known and all(map(_is_small, tensors_in(changed))):
+                self.before_change(changed)
                 return func(*args, **kwargs)
             for tensor in tensors_in(changed):
                 self.forget(tensor)
@@ -118,18 +121,13 @@ class Hollow(TorchDispatchMode):
             if reads_values and not isinstance(error, IndexError):
                 raise DataDependence(func.overloadpacket.__name__) from None
             raise
-        if (
-            known
-            and func.overloadpacket.__name__ not in UNINITIALISED
-            and all(map(_is_small, tensors_in(shells)))
-        ):
+        is_new_weight = func.overloadpacket.__name__ in UNINITIALISED and shells.is_floating_point()
+        if known and not is_new_weight and all(map(_is_small, tensors_in(shells))):
             return self._compute(func, args, kwargs)
         return shells
 
     def _compute(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        result = func(*args, **({**kwargs, "device": CPU} if "device" in kwargs else kwargs))
-        self._own.update((storage_of(tensor), tensor) for tensor in tensors_in(result))
-        return result
+        return func(*args, **({**kwargs, "device": CPU} if "device" in kwargs else kwargs))
 
     def _infer(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if any(argument.name == "device" and argument.kwarg_only for argument in func._schema.arguments):

@@ -29,16 +29,21 @@ class Recorder(Hollow):
     def __init__(self, tape: Tape) -> None:
         super().__init__()
         self.tape = tape
+        self._changes: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    def before_change(self, tensors: Any) -> None:
+        self._changes += [(tensor, tensor.clone()) for tensor in tensors_in(tensors)]
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        with (
-            torch.random.fork_rng(devices=[]),
-            torch.enable_grad(),
-            torch._C._AutoDispatchBelowAutograd(),
-            self,
-        ):
-            yield
+        """Leaves the random numbers, and buffers such as a batch norm's count, as they were."""
+        with torch.random.fork_rng(devices=[]), torch.enable_grad(), torch._C._AutoDispatchBelowAutograd():
+            try:
+                with self:
+                    yield
+            finally:
+                for tensor, old in reversed(self._changes):
+                    tensor.copy_(old)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

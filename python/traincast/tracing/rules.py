@@ -305,7 +305,8 @@ def activation(tape: Tape, call: Call) -> Any:
 
 
 @rule(
-    "masked_fill floor_divide tril triu fill zero bernoulli uniform normal cumsum cumprod logcumsumexp complex polar"
+    "masked_fill floor_divide tril triu fill zero bernoulli uniform normal cumsum cumprod logcumsumexp "
+    "complex polar weight_norm_interface"
 )
 def pointwise(tape: Tape, call: Call) -> Any:
     result = next(tensors_in(results := call.run()))

@@ -201,7 +201,20 @@ def trace_built(built: Built, request: Request) -> dict[str, Any]:
         graph.notes.append(f"input is {'x'.join(map(str, traced))}, the model's usual size")
     graph.notes += built.notes
     document = write_document(graph, request.model)
-    sizes = {key: value for key in ("classes", "vocab_size") if (value := getattr(request, key))}
+    sizes = {key: value for key in ("input", "classes", "vocab_size") if (value := getattr(request, key))}
     if request.seq_len:
         sizes["tokens"] = request.seq_len
     return {**document, **sizes, "written_by": f"PyTorch {torch.__version__}"}
+
+
+def trace_module(module: nn.Module, inputs: Any, job: dict[str, Any]) -> dict[str, Any]:
+    """For a live module, whose sizes are its own: `classes` and `vocab_size` are left for the reader to check."""
+    request = Request(type(module).__name__, job.get("input"), job.get("seq_len"))
+    document = trace_built(Built(module, example_inputs=inputs), request)
+    mean = job.get("mean_seq_len")
+    if mean and mean != document.get("tokens"):
+        if inputs is not None:
+            raise InputError("example inputs have one length; give `seq_len` instead to use `mean_seq_len`")
+        shorter = Request(request.model, request.input and [mean, *request.input[1:]], mean)
+        document["variants"] = [{**trace_built(Built(module), shorter), "input": document["input"]}]
+    return document

@@ -18,7 +18,11 @@ static int64_t classes_of(const json_t *trace) {
     const json_t *ops = json_object_get(json_array_get(blocks, json_array_size(blocks) - 1), "ops");
     const json_t *shape = json_object_get(json_array_get(ops, json_array_size(ops) - 1), "shape");
     int64_t stated = integer_at(trace, "classes");
-    return stated ? stated : json_integer_value(json_array_get(shape, json_array_size(shape) - 1));
+    size_t axis = json_array_size(shape) - 1;
+    while (axis > 0 && json_integer_value(json_array_get(shape, axis)) == 1) { /* a global pool's */
+        axis--;
+    }
+    return stated ? stated : json_integer_value(json_array_get(shape, axis));
 }
 
 /* The first of the job's keys that the trace cannot honour, or NULL. */
@@ -60,11 +64,12 @@ static void check_image(tc_builder *builder, const json_t *trace, const tc_shape
     long long height = image->dim[1], width = image->dim[2];
     if (image->rank != 3) {
         tc_builder_fail(builder, "input must be channels, height and width, such as 3,224,224");
+    } else if ((width == 1 || width == 3) && image->dim[0] > 4 && height > 4) {
+        tc_builder_fail(builder, "input takes the channels first; did you mean %lld,%lld,%lld?", width,
+                        (long long)image->dim[0], height);
     } else if (height < least || width < least) {
-        bool channels_last = width <= 4 && image->dim[0] > 4;
-        tc_builder_fail(builder, "input is %lld high and %lld wide, but this model trains on at least %lld%s",
-                        height, width, (long long)least,
-                        channels_last ? "; give the channels first, as in 3,224,224" : " each way");
+        tc_builder_fail(builder, "input is %lld by %lld, but this model trains on at least %lld each way",
+                        height, width, (long long)least);
     } else if (step > 1 && (height % step || width % step)) {
         long long below = (height % step ? height : width) / step * step;
         tc_builder_fail(builder, "input's height and width must be multiples of %lld, such as %lld or %lld",
