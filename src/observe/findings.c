@@ -25,9 +25,8 @@ static void judge_pace(json_t *object, json_t *findings, const tc_observed *obse
     bool timed = tc_observed_is_timed(observed), settled = steady.laps > 1 && steady.settled;
     json_object_set_new(object, "settled", timed ? json_boolean(settled) : json_null());
     if (timed && steady.laps < 2) {
-        tc_note(findings, "The pilot is too short to show whether its rate had settled; %s would.",
-                observed->epochs_seen >= 0 && !tc_pace_is_timed(&observed->steps) ? "three epochs"
-                                                                                  : "a longer one");
+        tc_note(findings, "The pilot is too short to show whether its rate had settled; %s would tell.",
+                tc_pace_is_timed(&observed->steps) ? "a few minutes" : "three epochs");
     } else if (timed && !settled) {
         tc_note(findings,
                 "The rate had not settled: the later half ran %s %s than the mean. A longer pilot is safer.",

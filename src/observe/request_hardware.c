@@ -63,17 +63,16 @@ static double gpu_memory(tc_slurm_request *request, const tc_observed *observed)
     if (observed->gpu_out_of_memory > 0 || tc_observed_hogs_gpu(observed)) {
         return NAN;
     }
-    double peak = fmax(observed->peak_gpu_bytes, observed->peak_gpu_reserved_bytes);
-    bool bare = peak == observed->peak_gpu_reserved_bytes;
-    if (!(peak > 0)) {
+    double bytes = observed->peak_gpu_bytes * (1 + GPU_MARGIN), reserved = observed->peak_gpu_reserved_bytes;
+    if (!(bytes > 0)) {
         return NAN;
     }
-    /* It ran on the pilot's card, so it never needs a larger one. */
-    double bytes = round_up(peak * (1 + GPU_MARGIN) + (bare ? CUDA_CONTEXT_BYTES : 0), 256 * TC_MIB);
+    bool by_pytorch = reserved >= observed->peak_gpu_bytes; /* not by the driver, which counts CUDA too */
+    bytes = round_up(by_pytorch ? fmax(bytes, reserved) + CUDA_CONTEXT_BYTES : bytes, 256 * TC_MIB);
     tc_note(request->reasoning, "GPU memory: the peak of %s with a margin of %s%s%s.",
-            tc_format_bytes(peak).text, tc_format_percent(GPU_MARGIN).text,
-            bare ? ", and 1 GiB for CUDA itself" : "",
-            bytes > observed->total_gpu_bytes ? ", up to the size of the pilot's card" : "");
+            tc_format_bytes(observed->peak_gpu_bytes).text, tc_format_percent(GPU_MARGIN).text,
+            by_pytorch ? " or what PyTorch reserved, and 1 GiB for CUDA itself" : "",
+            bytes > observed->total_gpu_bytes ? ", up to the size of the card that it ran on" : "");
     return fmin(bytes, observed->total_gpu_bytes);
 }
 
@@ -91,6 +90,9 @@ void tc_slurm_request_hardware(tc_slurm_request *request, const tc_observed *obs
                                                   : request->memory_per_node_bytes * nodes;
     if (run->memory_per_cpu && !request->asks_per_cpu && request->memory_bytes > 0) {
         tc_note(request->notes, "No file gives the number of CPUs, so memory is asked for with --mem.");
+    }
+    if (nodes > 1 && isnan(observed->tasks)) {
+        tc_note(request->notes, "No file gives the number of tasks, so one a node is asked for.");
     }
     request->gpu_memory_bytes = gpu_memory(request, observed);
 }

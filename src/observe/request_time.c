@@ -177,10 +177,12 @@ static void split(tc_slurm_request *request, const rate *pace, double left, doub
 }
 
 static void explain(tc_slurm_request *request, const rate *pace, double left, double fixed_s) {
-    if (!isnan(request->setup_s) || request->warm_up_s > 0) {
-        tc_note(request->reasoning, "Set-up took %s, and the first %s %s more than the rest.",
-                isnan(request->setup_s) ? "an unknown time" : tc_format_duration(request->setup_s).text,
-                pace->unit, request->warm_up_s > 0 ? tc_format_duration(request->warm_up_s).text : "no");
+    if (!isnan(request->setup_s)) {
+        tc_note(request->reasoning, "Set-up took %s.", tc_format_duration(request->setup_s).text);
+    }
+    if (request->warm_up_s > 0.05 * pace->each_s) {
+        tc_note(request->reasoning, "Warming up cost the first %s %s more.",
+                pace->in_epochs ? "epoch" : "steps", tc_format_duration(request->warm_up_s).text);
     }
     if (request->jobs > 1) {
         tc_note(request->reasoning,

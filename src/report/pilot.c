@@ -121,7 +121,7 @@ static json_t *list_missing(const json_t *result) {
                  {"peak_host_bytes", "its memory"},
                  {"cpus", "its cores"},
                  {"peak_gpu_bytes", "a GPU's use"},
-                 {"step_s", "the rate, if it has no training log"}};
+                 {"step_s", "the rate, add the training log, or run"}};
     const json_t *missing = json_object_get(result, "missing");
     json_t *sentences = json_array();
     tc_text wanted = {0};

@@ -107,11 +107,16 @@ static void commit(tc_reading *reading) {
     seconds = rich->is_old  ? NAN
               : seconds > 0 ? seconds
                             : fmax(seconds, read.rate > 0 ? rich->done / read.rate : NAN);
+    /* Lightning's rate is that of the whole epoch, so it tells the fraction that the clock drops. */
+    bool finer =
+        !rich->is_ketos && floor(rich->done / read.rate) == seconds && seconds * 0.005 / read.rate < 0.5;
+    seconds = finer ? rich->done / read.rate : seconds;
     if (!full) {
         observed->unfinished = seconds > 0 ? (tc_lap){rich->done, seconds} : observed->unfinished;
         return;
     }
-    tc_reading_add_epoch(reading, (tc_epoch){rich->epoch, rich->is_old, seconds, 1, rich->at_s});
+    tc_reading_add_epoch(reading, (tc_epoch){rich->epoch, rich->is_old, seconds,
+                                             finer ? seconds * 0.005 / read.rate : 1, rich->at_s});
     for (size_t i = 0; i < read.value_count; i++) {
         tc_scores_add(&observed->scores, read.names[i], (tc_score){read.values[i], rich->epoch, NAN});
     }
