@@ -67,7 +67,7 @@ static tc_status describe_run(tc_observed *observed, const tc_watched *run, tc_s
                                     : run->exit_status ? "FAILED"
                                                        : "COMPLETED");
     observed->jobs = observed->nodes = 1;
-    observed->elapsed_s = fmin(run->wall_s, limit_s);
+    observed->elapsed_s = run->timed_out ? limit_s : run->wall_s;
     observed->time_limit_s = limit_s;
     observed->cpu_s = run->user_s + run->system_s;
     /* The mean includes a start that ran on one core, so the training itself used somewhat more. */

@@ -8,22 +8,28 @@
 #include <string.h>
 #include <time.h>
 
-enum { EXACT_DIGITS = 15, WORD_DIGITS = 18 };
+enum { EXACT_DIGITS = 15, WORD_DIGITS = 19, EXACT_POWER = 22 };
 
-/* strtod would take most of the time of reading a log. The result is the same up to 15 digits. */
+static const char *add_digits(uint64_t *whole, const char *at) {
+    for (; tc_is_digit(*at); at++) {
+        *whole = *whole * 10 + (uint64_t)(*at - '0');
+    }
+    return at;
+}
+
+/* strtod would take most of the time of reading a log. Past 15 digits, the last bit may differ from its. */
 double tc_scan_number(const char **cursor) {
     static const double tens[] = {1,    1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
                                   1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-    const char *start = *cursor, *at = start + (*start == '-' || *start == '+');
-    int64_t whole = 0;
-    long digits = 0, power = 0;
-    for (bool point = false; tc_is_digit(*at) || (*at == '.' && !point); at++) {
-        if (*at == '.') {
-            point = true;
-        } else if (digits++ < WORD_DIGITS) {
-            whole = whole * 10 + (*at - '0');
-            power -= point;
-        }
+    const char *start = *cursor, *first = start + (*start == '-' || *start == '+');
+    uint64_t whole = 0;
+    const char *at = add_digits(&whole, first);
+    long digits = at - first, power = 0;
+    if (*at == '.') {
+        first = at + 1;
+        at = add_digits(&whole, first);
+        power = first - at;
+        digits -= power;
     }
     if (digits == 0) {
         return NAN;
@@ -35,11 +41,13 @@ double tc_scan_number(const char **cursor) {
         at = end;
     }
     *cursor = at;
-    if (digits > EXACT_DIGITS || labs(power) > 22) {
+    if (digits > WORD_DIGITS || labs(power) > EXACT_POWER) {
         double value = strtod(start, NULL);
         return isfinite(value) ? value : NAN;
     }
-    double value = power < 0 ? (double)whole / tens[-power] : (double)whole * tens[power];
+    double value = power >= 0               ? (double)whole * tens[power]
+                   : digits <= EXACT_DIGITS ? (double)whole / tens[-power]
+                                            : (double)((long double)whole / tens[-power]);
     return *start == '-' ? -value : value;
 }
 

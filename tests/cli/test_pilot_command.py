@@ -1,0 +1,64 @@
+"""`pilot -- COMMAND`."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from support import TRAINCAST, answer, refusal
+
+TRAINER = """
+import time
+block = bytes(range(256)) * 400_000
+for epoch in range(1, 1000):
+    time.sleep(0.2)
+    print("finished epoch", epoch)
+    if epoch == 4:
+        break
+"""
+
+
+def test_lines_are_timed_as_they_arrive():
+    pattern = ["--pattern", r"epoch (?<epoch>\d+)"]
+    result = answer("pilot", *pattern, "--epochs", 3000, "--", sys.executable, "-c", TRAINER)
+    observed, request = result["observed"], result["request"]
+    assert (observed["state"], observed["epochs_seen"], observed["epoch_s"][0]) == ("COMPLETED", 4, None)
+    assert 0 < sum(observed["epoch_s"][1:]) < observed["elapsed_s"]
+    assert request["time_s"] > 3000 * request["epoch_s"]
+    assert 102.4e6 < observed["peak_host_bytes"] < request["memory_bytes"] < 200e6
+
+
+def test_the_time_limit_ends_the_pilot():
+    result = answer("pilot", "--duration", 0.3, "--", "sleep", 100)
+    assert (result["observed"]["state"], result["observed"]["elapsed_s"]) == ("TIMEOUT", 0.3)
+    assert "lower bound" in result["reason"]
+
+
+def test_a_failing_command_shows_its_last_words():
+    assert "status 3:\nno such data" in refusal("pilot", "--", "sh", "-c", "echo no such data; exit 3")
+    assert "cannot run no-such-trainer" in refusal("pilot", "--", "no-such-trainer")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_no_child_is_left_behind(tmp_path, ending):
+    process = subprocess.Popen(
+        [TRAINCAST, "pilot", "--json", "--", "sh", "-c", "setsid sleep 100 & echo $! >new; mv new pid; wait"],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    eventually((tmp_path / "pid").exists)
+    process.send_signal(ending)
+    output = process.communicate(timeout=60)[0]
+    eventually(lambda: not os.path.exists(f"/proc/{int((tmp_path / 'pid').read_text())}"))
+    assert ending == signal.SIGKILL or json.loads(output)["observed"]["state"] == "CANCELLED"

@@ -1,0 +1,173 @@
+"""The request, the chain and htr2hpc's rule, against arithmetic done here."""
+
+import os
+import random
+import subprocess
+
+import pytest
+from cli.pilot_logs import GIB, MIB, bar, jobstats, keras, ketos, pilot, sacct, save
+from support import answer, refusal, run
+
+STEADY = [keras([160, 100, 100, 100]), sacct(500)]  # 40 s of set-up, and 60 s of warming up
+
+
+def test_set_up_and_the_first_epoch_are_paid_once(tmp_path):
+    result = pilot(tmp_path, STEADY, "--epochs", 100)
+    request = result["request"]
+    assert (request["setup_s"], request["warm_up_s"], request["epoch_s"]) == (40, 60, 100)
+    assert request["expected_s"] == 10_100
+    # 1.25 x 100 s, and 100 epochs of 100 s with 8% and the log's half second: 10,975 s.
+    assert (request["jobs"], request["time_s"], request["epochs"]) == (1, 183 * 60, 100)
+    # 1.15 x 3 GiB is 3,533 MiB.
+    assert request["sbatch"] == [
+        "#SBATCH --time=03:03:00",
+        "#SBATCH --cpus-per-task=4",
+        "#SBATCH --mem=3584M",
+    ]
+    assert result["observed"]["settled"] is True
+
+
+def test_the_length_in_any_form(tmp_path):
+    assert pilot(tmp_path, STEADY)["request"]["epochs"] == 50
+    assert pilot(tmp_path, STEADY, "--resume")["request"]["epochs"] == 46
+    assert pilot(tmp_path, STEADY, "--steps", "7K")["request"]["epochs"] == 7
+    assert "nothing is left" in pilot(tmp_path, STEADY, "--epochs", 4, "--resume")["reason"]
+    assert "give --epochs N" in pilot(tmp_path, ketos([9, 9]))["reason"]
+
+
+def test_memory_for_each_core(tmp_path):
+    assert "#SBATCH --mem-per-cpu=896M" in pilot(tmp_path, STEADY, "--mem-per-cpu")["request"]["sbatch"]
+
+
+def test_a_wider_spread_earns_a_wider_margin(tmp_path):
+    calm, rough = (pilot(tmp_path, keras(times))["request"] for times in ([100] * 5, [100, 70, 130, 130, 70]))
+    assert calm["expected_s"] == rough["expected_s"]
+    assert rough["time_s"] > 1.2 * calm["time_s"]
+
+
+def test_a_run_that_still_slows_is_sized_by_its_later_rate(tmp_path):
+    result = pilot(tmp_path, keras([100, 100, 110, 120, 130]))
+    assert result["observed"]["settled"] is False
+    assert result["request"]["time_s"] > 50 * 125
+
+
+def test_an_unfinished_first_epoch_still_gives_a_rate(tmp_path):
+    log = bar(0, 1000, 0, "Epoch 1") + bar(100, 1000, 250, "Epoch 1")
+    request = pilot(tmp_path, [log, sacct(300, "TIMEOUT")], "--epochs", 2)["request"]
+    assert (request["epoch_s"], request["setup_s"]) == (2500, 50)
+
+
+def test_a_log_without_times_uses_the_schedulers(tmp_path):
+    log = "".join(f"stage {i}/∞  [####]  9/9  Accuracy report ({i}) 0.5000 10 5\n" for i in (1, 2))
+    assert "scheduler's report" in pilot(tmp_path, log, "--epochs", 10)["reason"]
+    assert pilot(tmp_path, [log, sacct(600)], "--epochs", 10)["request"]["expected_s"] == 3000
+
+
+def test_a_killed_job_gives_only_lower_bounds(tmp_path):
+    assert "only a lower bound" in pilot(tmp_path, sacct(3600, "TIMEOUT"))["reason"]
+    request = pilot(tmp_path, [keras([5]), sacct(60, "OUT_OF_MEMORY", rss="15G")])["request"]
+    assert (request["memory_bytes"], request["memory_is_lower_bound"]) == (32 * GIB, True)
+
+
+def test_a_job_too_short_to_sample_keeps_its_memory(tmp_path):
+    assert pilot(tmp_path, sacct(4, rss="1M"))["request"]["memory_bytes"] == 16 * GIB
+
+
+@pytest.mark.parametrize(("used", "busy", "asked"), [(10_000, 90, 11_008 * MIB), (39_900, 2, None)])
+def test_gpu_memory_unless_a_framework_took_it_all(tmp_path, used, busy, asked):
+    smi = f"memory.total [MiB], memory.used [MiB], utilization.gpu [%]\n40960 MiB, {used} MiB, {busy} %\n"
+    result = pilot(tmp_path, [*STEADY, smi])
+    assert (result["request"]["gpu_memory_bytes"], result["observed"]["idle_gpu"]) == (asked, busy == 2)
+
+
+def test_every_chain_covers_the_run_within_the_limit(tmp_path):
+    chance = random.Random(3)
+    for _ in range(25):
+        each, epochs, limit = chance.randint(20, 900), chance.randint(1, 900), chance.randint(1800, 90_000)
+        files = [keras([each] * 3), sacct(3 * each + 100)]
+        request = pilot(tmp_path, files, "--epochs", epochs, "--max-time", limit)["request"]
+        assert 100 + each * request["epochs_per_job"] < request["time_s"] <= limit
+        assert (request["jobs"] - 1) * request["epochs_per_job"] < epochs
+        assert request["jobs"] * request["epochs_per_job"] >= epochs
+
+
+def test_an_epoch_over_the_limit_is_refused(tmp_path):
+    assert "over --max-time" in pilot(tmp_path, STEADY, "--max-time", "3m")["reason"]
+
+
+def stand_in(folder, name, body):
+    (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+    (folder / name).chmod(0o755)
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
+def test_the_chains_script_links_its_jobs(tmp_path):
+    pilot(tmp_path, STEADY, "--resume", "--max-time", "35m", "--script", tmp_path / "chain.sh")
+    path = stand_in(tmp_path, "sbatch", 'echo "$TRAINCAST_UNTIL $*" >>calls; echo "$(wc -l <calls);cluster"')
+    subprocess.run(["sh", "chain.sh", "my job.sh"], cwd=tmp_path, env=path, check=True, capture_output=True)
+    flags = "--parsable --time=00:32:00 --cpus-per-task=4 --mem=3584M"
+    assert (tmp_path / "calls").read_text().splitlines() == [
+        f"20 {flags} my job.sh",
+        f"36 {flags} --dependency=afterany:1 my job.sh",
+        f"50 {flags} --dependency=afterany:2 my job.sh",
+    ]
+
+
+def test_job_id_asks_sacct(tmp_path):
+    path = stand_in(tmp_path, "sacct", f"test $2 = 77 && printf '{sacct(500)}' || echo 'JobID|State'")
+    assert answer("pilot", "--job-id", 77, env=path)["observed"]["elapsed_s"] == 500
+    assert "knows no job 78" in refusal("pilot", "--job-id", 78, env=path)
+    assert "Slurm's number" in refusal("pilot", "--job-id=-a", env=path)
+
+
+@pytest.mark.parametrize(
+    ("times", "minutes", "epochs", "asked"),
+    [
+        ([60] * 3, 5, 47, 54),
+        ([60] * 42, 50, 5, 25),
+        ([60] * 39, 40, 11, 14),
+        ([60] * 40, 41, 5, 18),
+        ([59, 60] * 5, 11, 40, 45),  # 60 + 1.1 x 40 x 60 s is exactly 45 minutes
+        ([], 20, 50, 841.5),
+        ([], 14, None, None),
+    ],
+)
+def test_htr2hpc_time(tmp_path, times, minutes, epochs, asked):
+    request = pilot(tmp_path, [ketos(times), jobstats(60 * minutes)], "--rule", "htr2hpc")["request"]
+    assert (request and (request["epochs"], request["time_s"] / 60)) == (epochs and (epochs, asked))
+
+
+@pytest.mark.parametrize(
+    ("used", "asked"), [("1000MB", 2), ("1500MB", 2), ("1800MB", 3), ("2.5GB", 3), ("3.8GB", 5)]
+)
+def test_htr2hpc_memory(tmp_path, used, asked):
+    request = pilot(tmp_path, [ketos([60]), jobstats(300, used)], "--rule", "htr2hpc")["request"]
+    assert f"#SBATCH --mem-per-cpu={asked}G" in request["sbatch"]
+
+
+@pytest.mark.parametrize(
+    ("task", "size", "minutes", "gigabytes"),
+    [
+        ("segment", 9_999_999, 5, 1), ("segment", "10M", 5, 2), ("segment", "20M", 15, 3), ("segment", "40M", 15, 4),
+        ("segment", "120M", 15, 5), ("segment", "299M", 15, 6), ("segment", "300M", 15, 7),
+        ("recognize", "49M", 5, 1), ("recognize", "50M", 15, 2),
+    ],
+)  # fmt: skip
+def test_htr2hpc_pilot(task, size, minutes, gigabytes):
+    request = answer("pilot", "--rule", "htr2hpc", "--data-bytes", size, "--task", task)["request"]
+    assert (request["time_s"], request["memory_per_cpu_bytes"]) == (60 * minutes, gigabytes * 10**9)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [[], ["--"], ["x", "--task", "segment"], ["x", "--epochs", 1, "--steps", 1], ["x", "--device", "T4"]],
+)
+def test_wrong_command_lines(arguments):
+    assert "pilot --help" in refusal("pilot", *arguments, status=2)
+
+
+def test_text_and_page(tmp_path):
+    text = run("pilot", *save(tmp_path, STEADY), "--html", tmp_path / "pilot.html").stdout
+    assert text.startswith("#SBATCH --time=")
+    assert "val_accuracy 0.5004 at epoch 4" in text
+    assert "Time of each epoch" in (tmp_path / "pilot.html").read_text()
