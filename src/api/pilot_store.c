@@ -14,13 +14,14 @@
 #define KIND "pilot"
 #define MOST_LOG_FACTOR 7.0 /* about a thousandfold */
 #define SAME_JOB_SPREAD 0.05
-#define OTHER_DEVICE_SHARE 0.7
-enum { MOST_PILOTS = 64, BISECTIONS = 40 };
+#define OTHER_DEVICE_SHARE 0.7 /* of the gap; benchmarks/pilot_carry.py measures what it gains */
+enum { MOST_PILOTS = 256, BISECTIONS = 40 };
+enum { MOST_OF_A_MODEL = TC_GRAPHS_KEPT / 4 }; /* each loads graphs, which must not push out the job's own */
 
 /* What one record says, worked out when a job of its model first asks. */
 typedef struct {
     json_t *record;
-    bool tried;
+    json_t *tried_with;      /* the model that stood in for its own */
     const tc_device *device; /* NULL if its job cannot be forecast any more */
     tc_job job;              /* only its numbers are read */
     double log_factor, ratio;
@@ -38,8 +39,16 @@ static tc_status open_memory(void **out, tc_session *session, tc_error *err) {
     return (*out = calloc(1, sizeof(memory))) ? TC_OK : tc_no_memory(err);
 }
 
+static void forget(memory *known) {
+    for (size_t i = 0; i < json_array_size(known->records); i++) {
+        json_decref(known->pilots[i].tried_with);
+    }
+    json_decref(known->records);
+    known->records = NULL;
+}
+
 static void close_memory(void *state) {
-    json_decref(((memory *)state)->records);
+    forget(state);
     free(state);
 }
 
@@ -51,8 +60,9 @@ static tc_status recall(memory **out, tc_session *session, tc_error *err) {
     if (known->loaded && known->request == tc_session_request_number(session)) {
         return TC_OK;
     }
-    json_decref(known->records);
-    *known = (memory){tc_session_request_number(session), .loaded = true};
+    forget(known);
+    known->request = tc_session_request_number(session);
+    known->loaded = true;
     tc_store *store;
     tc_error cause;
     /* A forecast does not depend on the store: with no home folder there is none, and a bad one is reported.
@@ -64,7 +74,7 @@ static tc_status recall(memory **out, tc_session *session, tc_error *err) {
         tc_session_warn(session, "saved pilots are not used: %s", cause.message);
     }
     for (size_t i = 0; i < json_array_size(known->records); i++) {
-        known->pilots[i].record = json_array_get(known->records, i);
+        known->pilots[i] = (known_pilot){json_array_get(known->records, i)};
     }
     return TC_OK;
 }
@@ -101,7 +111,9 @@ static tc_status place_pilot(tc_scenario *out, memory *known, tc_session *sessio
 
 /* The model's file may have moved since, so the job at hand lends its own. */
 static void work_out(known_pilot *pilot, memory *known, tc_session *session, const tc_scenario *asked) {
-    pilot->tried = true;
+    json_decref(pilot->tried_with);
+    pilot->tried_with = json_incref(asked->job.model);
+    pilot->device = NULL;
     const tc_machine *machine;
     tc_error unused;
     const char *hardware = tc_json_get_string(pilot->record, "hardware");
@@ -127,24 +139,22 @@ static bool may_be_same_model(const known_pilot *pilot, const tc_scenario *asked
            json_equal(tc_json_at(pilot->record, "job.model"), asked->job.model);
 }
 
-static bool same_device(const tc_device *a, const tc_device *b) {
-    return strcmp(a->name, b->name) == 0;
-}
+/* What a pilot shares with a job, the weightiest in the highest bit. */
+enum { SAME_COUNT = 1, SAME_BATCH = 2, SAME_KERNELS = 4, SAME_DEVICE = 8, SAME_JOB = 15 };
 
-/* How many of the keys that set a device's speed agree. */
 static int likeness(const known_pilot *pilot, const tc_scenario *asked) {
     const tc_job *a = &pilot->job, *b = &asked->job;
-    return 16 * same_device(pilot->device, asked->device) + 4 * (a->precision == b->precision) +
-           4 * (a->framework == b->framework && a->compile == b->compile && a->lora_rank == b->lora_rank) +
-           2 * (a->batch_size == b->batch_size && a->model_args.seq_len == b->model_args.seq_len) +
-           (a->devices == b->devices);
+    bool kernels = a->precision == b->precision && a->framework == b->framework && a->compile == b->compile &&
+                   a->lora_rank == b->lora_rank && a->attention == b->attention;
+    bool batch = a->batch_size == b->batch_size && a->model_args.seq_len == b->model_args.seq_len &&
+                 a->recompute == b->recompute;
+    return SAME_DEVICE * (strcmp(pilot->device->name, asked->device->name) == 0) + SAME_KERNELS * kernels +
+           SAME_BATCH * batch + SAME_COUNT * (a->devices == b->devices);
 }
-
-enum { SAME_JOB = 27, SAME_DEVICE = 16 };
 
 static void apply(tc_scenario *scenario, const known_pilot *pilot, json_t *notes) {
     int alike = likeness(pilot, scenario);
-    double share = alike >= SAME_DEVICE ? 1 : OTHER_DEVICE_SHARE;
+    double share = alike >= SAME_DEVICE + SAME_KERNELS ? 1 : OTHER_DEVICE_SHARE;
     scenario->correction.log_factor += share * pilot->log_factor;
     scenario->correction.spread = alike == SAME_JOB ? SAME_JOB_SPREAD : scenario->correction.spread;
     const char *time = tc_json_get_string(pilot->record, "time");
@@ -152,7 +162,7 @@ static void apply(tc_scenario *scenario, const known_pilot *pilot, json_t *notes
             "Your pilot of %.10s on %s took %s times the forecast step, so computing time is scaled by %s%s.",
             time ? time : "this model", pilot->device->name, tc_format_number(pilot->ratio).text,
             tc_format_number(exp(share * pilot->log_factor)).text,
-            share < 1 ? ": part of such a gap belongs to the device" : "");
+            share < 1 ? ": part of such a gap belongs to its device and settings" : "");
 }
 
 tc_status tc_pilot_correct(tc_scenario *scenario, tc_session *session, json_t *notes, tc_error *err) {
@@ -163,12 +173,13 @@ tc_status tc_pilot_correct(tc_scenario *scenario, tc_session *session, json_t *n
     }
     double params = tc_graph_counts(scenario->graph).params;
     const known_pilot *best = NULL;
+    int candidates = 0;
     for (known_pilot *pilot = known->pilots; pilot < known->pilots + json_array_size(known->records);
          pilot++) {
-        if (!may_be_same_model(pilot, scenario, params)) {
+        if (!may_be_same_model(pilot, scenario, params) || ++candidates > MOST_OF_A_MODEL) {
             continue;
         }
-        if (!pilot->tried) {
+        if (!json_equal(pilot->tried_with, scenario->job.model)) {
             work_out(pilot, known, session, scenario);
         }
         /* A processor's gap says nothing about an accelerator's. */
@@ -238,7 +249,7 @@ static tc_status save(json_t **out, tc_session *session, json_t *job, const tc_s
     if (!record) {
         return tc_no_memory(err);
     }
-    tc_json_set_string(record, "id", tc_json_digest(record).text);
+
     if (!device || !tc_is_local_name(device)) {
         json_object_set_new(record, "hardware", json_null());
     }

@@ -174,7 +174,7 @@ static void take_lines(tc_logs *logs, tc_lines *lines) {
         line->length = strlen(text);
         line->number++;
         line->may_be_cut = tc_lines_unfinished(lines);
-        if (line->length > 0) {
+        if (*tc_skip_spaces(text)) {
             take_line(logs);
         }
     }

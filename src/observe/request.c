@@ -28,7 +28,8 @@ void tc_slurm_request_refuse(tc_slurm_request *request, const char *format, ...)
 static tc_label slurm_time(double seconds) {
     tc_label label;
     double days = floor(seconds / TC_DAY_S);
-    int rest = (int)fmod(seconds, TC_DAY_S), used = days > 0 ? snprintf(label.text, 32, "%.15g-", days) : 0;
+    int rest = (int)fmax(0, fmod(seconds, TC_DAY_S)),
+        used = days > 0 ? snprintf(label.text, 32, "%.15g-", days) : 0;
     snprintf(label.text + used, sizeof label.text - (size_t)used, "%02d:%02d:%02d", rest / 3600,
              rest / 60 % 60, rest % 60);
     return label;

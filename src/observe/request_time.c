@@ -12,6 +12,7 @@
 #define SETUP_MARGIN 0.25
 #define UNSEEN_SETUP_S 60.0
 #define MINUTE_S 60.0
+#define MOST_RUN_S (36525 * TC_DAY_S)
 
 /* In epochs or in steps throughout. */
 typedef struct {
@@ -174,6 +175,9 @@ static void split(tc_slurm_request *request, const rate *pace, double left, doub
         request->per_job = ceil(left / request->jobs);
     }
     request->time_s = whole_minutes(fixed_s + request->per_job * each_s);
+    if (!(request->jobs * request->time_s < MOST_RUN_S)) {
+        tc_slurm_request_refuse(request, "the run would take over a century; check its length and the log");
+    }
 }
 
 static void explain(tc_slurm_request *request, const rate *pace, double left, double fixed_s) {

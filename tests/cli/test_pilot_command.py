@@ -42,6 +42,12 @@ def test_a_failing_command_shows_its_last_words():
     assert "cannot run no-such-trainer" in refusal("pilot", "--", "no-such-trainer")
 
 
+def test_a_command_that_fails_late_keeps_its_readings():
+    script = "printf 'Epoch 1/9\\n5/5 - 7s - loss: 0.5000\\n'; exit 3"
+    observed = answer("pilot", "--", "sh", "-c", script, status=1)["observed"]
+    assert (observed["state"], observed["exit_status"], observed["epoch_s"]) == ("FAILED", 3, [7])
+
+
 def eventually(condition):
     deadline = time.monotonic() + 60
     while not condition():

@@ -40,6 +40,11 @@ CASES = {
         "Epoch 2/3\n\r50/50 ━━━━ 0s 98ms/step - loss: 0.9000",
         {"epoch_s": [5.1], "steps_per_epoch": 50},
     ),
+    "Keras among other programs' lines": (
+        "JOBID PARTITION NAME\n41 gpu my train\nEpoch 1/2\n2025/01/02 10:00:00 rank: 0\n"
+        " 50%| | 1/2 [00:01<00:01, 1.50s/it, part: 1]\n0: 90/90 - 9s - loss: 0.1000\n",
+        {"epoch_s": [9], "steps_per_epoch": 90, "jobs": None},
+    ),
     "Keras, stopped early": (keras([5, 5]) + "Epoch 2: early stopping\n", {"stopped_early": True}),
     "Keras, run twice": (keras([9, 9, 9]) + keras([4, 5]), {"epoch_s": [4, 5], "epochs_seen": 2}),
     "Keras, cut within a score": (keras([5, 6])[:-4], {"epoch_s": [5, 6], "last": {"metric": "val_accuracy", "value": 0.5001, "epoch": 1}}),

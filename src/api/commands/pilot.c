@@ -40,6 +40,7 @@ typedef struct {
     tc_logs *logs;
     tc_observed *observed;
     json_t *notes, *result;
+    tc_text failure; /* of the command */
 } pilot;
 
 static bool has_source(const tc_call *call) {
@@ -97,20 +98,17 @@ static tc_status check_sources(const pilot *run, tc_error *err) {
     return TC_OK;
 }
 
+static tc_status report_failure(pilot *run, tc_error *err) {
+    return run->failure.length > 0 ? tc_fail(err, TC_FAILED, "%s", tc_trim(run->failure.data)) : TC_OK;
+}
+
 /* The command comes first, since it may write the files. */
 static tc_status observe(pilot *run, tc_error *err) {
     tc_call *call = run->call;
-    tc_text failure = {0};
-    tc_status status = TC_OK;
     if (call->request->program) {
-        status = tc_pilot_watch(run->observed, &failure, run->logs, call->session, call->request->program,
-                                tc_call_number(call, "duration", DEFAULT_DURATION_S), err);
+        TC_TRY(tc_pilot_watch(run->observed, &run->failure, run->logs, call->session, call->request->program,
+                              tc_call_number(call, "duration", DEFAULT_DURATION_S), err));
     }
-    if (status == TC_OK && failure.length > 0) {
-        status = tc_fail(err, TC_FAILED, "%s", tc_trim(failure.data));
-    }
-    tc_text_free(&failure);
-    TC_TRY(status);
     for (size_t i = 0; i < tc_call_argument_count(call); i++) {
         TC_TRY(tc_logs_read_path(run->logs, tc_call_argument(call, i), err));
     }
@@ -119,6 +117,9 @@ static tc_status observe(pilot *run, tc_error *err) {
     }
     tc_logs_merge(run->logs, run->observed);
     tc_observed_complete(run->observed);
+    if (run->failure.length > 0 && !tc_observed_is_timed(run->observed)) {
+        return report_failure(run, err);
+    }
     return check_sources(run, err);
 }
 
@@ -209,7 +210,7 @@ static tc_status answer(pilot *run, tc_error *err) {
     if (status == TC_OK || run->call->request->program) {
         TC_TRY(tc_call_emit(run->call, json_incref(run->result), err));
     }
-    return status;
+    return status == TC_OK ? report_failure(run, err) : status;
 }
 
 static tc_status run(tc_call *call, tc_error *err) {
@@ -219,6 +220,7 @@ static tc_status run(tc_call *call, tc_error *err) {
     }
     pilot one = {call, NULL, tc_observed_new(), json_array(), json_object()};
     tc_status status = one.observed && one.notes && one.result ? answer(&one, err) : tc_no_memory(err);
+    tc_text_free(&one.failure);
     tc_logs_free(one.logs);
     tc_observed_free(one.observed);
     json_decref(one.notes);

@@ -19,7 +19,7 @@ static size_t split_separated(cell *cells, char *line, char separator) {
         }
         char *text = at, *close = *at == '"' ? strchr(at + 1, '"') : NULL;
         if (close) {
-            text++;
+            text += 1 + strspn(text + 1, " ");
             *close = '\0';
             at = close + 1;
         }

@@ -163,10 +163,22 @@ static void finish_jobstats(tc_reading *reading) {
     { "b ID", "^\\s*Job ID:\\s*(\\d[\\d_+]*)", take_job_id }
 #define SIZE "(\\d[\\d.]* ?[KMGTP]?i?B)"
 
-static const tc_log_rule seff_rules[] = {JOB_ID, {""}};
+/* For an excerpt without the report's first line. */
+static void join_seff(tc_reading *reading, tc_pattern *match) {
+    (void)match;
+    follow_seff(reading);
+}
+
+static void join_jobstats(tc_reading *reading, tc_pattern *match) {
+    (void)match;
+    follow_jobstats(reading);
+}
+
+static const tc_log_rule seff_rules[] = {JOB_ID, {"ized", "^\\s*CPU Utilized: ", join_seff}, {""}};
 
 static const tc_log_rule jobstats_rules[] = {
     JOB_ID,
+    {"n Ti", "^\\s*Run Time: +[\\d-]+:\\d\\d:\\d\\d", join_jobstats},
     {"r co", "(?:(Total used/allocated)|\\S): +" SIZE "/\\S+ +\\(" SIZE "/\\S+ per core", take_cpu_memory},
     {"ienc", "(?:Total used/runtime|^\\s*\\S+): +([\\d:-]+)/[\\d:-]+,? \\(?efficiency=", take_cpu_time},
     {"(GPU", "\\(GPU [^)]+\\): +(?:([\\d.]+)%|" SIZE "/" SIZE ")", take_gpu},

@@ -33,12 +33,15 @@ static const char *scan_counts(drawing *out, const char *text) {
         }
         double total = tc_scan_number(&at);
         at += isnan(total) && tc_starts_with(at, "Unknown") ? strlen("Unknown") : 0;
-        if (start < slash && at > slash + 1 && *at == ' ') {
+        bool counted = start < slash && at > slash + 1 && *at == ' ';
+        at = tc_skip_spaces(at);
+        bool has_bar =
+            (*at == '[' && at[1] && strchr("=>.", at[1])) || *at == '?' || (unsigned char)*at >= 0x80;
+        if (counted && (has_bar || *at == '-' || isnan(total))) {
             out->done = tc_number_at(start);
             out->total = total;
-            at = tc_skip_spaces(at);
-            out->has_bar = *at == '[' || *at == '?' || (unsigned char)*at >= 0x80;
-            return out->has_bar ? at + strcspn(at, " ") : at;
+            out->has_bar = has_bar;
+            return has_bar ? at + strcspn(at, " ") : at;
         }
     }
     return text;
@@ -69,11 +72,13 @@ static bool scan_drawing(drawing *out, const char *text) {
     at += out->estimate ? strlen("ETA: ") : 0;
     if (isnan(out->seconds = tc_scan_clock(&at))) {
         out->seconds = tc_scan_number(&at);
-        if (isnan(out->seconds) || *at++ != 's') {
+        if (isnan(out->seconds) || *at++ != 's' || *at != ' ') {
             return false;
         }
-    } else {
+    } else if (out->estimate || out->has_bar) {
         out->estimate = true;
+    } else {
+        return false;
     }
     out->rest = at;
     scan_rate(out, "s/step");

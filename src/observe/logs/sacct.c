@@ -89,10 +89,12 @@ static void take_header(tc_reading *reading, tc_pattern *match) {
     (void)match;
     state *sacct = reading->state;
     const char *text = reading->line->text;
-    /* The command that made the table, pasted above it, names the same columns. */
-    if (sacct->header_line != reading->line->number && !strpbrk(text, "=$") && !strstr(text, "sacct ") &&
-        tc_columns_set_header(&sacct->table, text, headings, 2)) {
-        reading->following = true;
+    /* The command that made the table, or a sentence with figures, may name the same columns. */
+    if (sacct->header_line != reading->line->number && !strpbrk(text, "=$0123456789") &&
+        !strstr(text, "sacct ") && tc_columns_set_header(&sacct->table, text, headings, 2)) {
+        /* Ids and names alone are squeue's, or a script's own words. */
+        reading->following =
+            memchr(&sacct->table.has[TC_SACCT_STATE], true, TC_SACCT_MINOR - TC_SACCT_STATE) != NULL;
     }
     sacct->header_line = reading->line->number;
 }

@@ -21,6 +21,10 @@ static void follow(tc_reading *reading) {
     tc_columns *table = &board->table;
     tc_row_fit fit = tc_columns_split(table, reading->line->text);
     double at_s = tc_moment_at(table->cells[TIME]), step = tc_number_at(table->cells[STEP]);
+    if (isnan(at_s) != isnan(step) && fit == TC_ROW_WHOLE) {
+        tc_note(reading->line->notes, "Rows of %s that lack a wall time or a step are left out.",
+                reading->line->file);
+    }
     if (isnan(at_s) || isnan(step) || (reading->line->may_be_cut && fit != TC_ROW_WHOLE)) {
         return;
     }

@@ -62,6 +62,9 @@ static void read_state(tc_reading *reading, const json_t *state) {
     observed->batch_size = tc_json_get_number(state, "train_batch_size");
     observed->patience =
         tc_json_get_number(state, "stateful_callbacks.EarlyStoppingCallback.args.early_stopping_patience");
+    if (isnan(observed->steps_seen)) {
+        tc_reading_fail(reading, "global_step is not a number; use the file as the Trainer saved it");
+    }
     for (size_t i = 0; i < json_array_size(history); i++) {
         read_entry(reading, state, json_array_get(history, i));
     }
