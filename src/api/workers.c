@@ -205,7 +205,7 @@ static tc_status forecast_kind(tc_workers *workers, size_t index, tc_session *se
     return TC_OK;
 }
 
-static void choose_strategy(tc_workers *workers, const tc_payload *payload, json_t *notes) {
+static void choose_strategy(tc_workers *workers, const tc_payload *payload, double trained, json_t *notes) {
     tc_job *job = &workers->job;
     tc_cluster *cluster = &workers->cluster;
     bool served = job->strategy == TC_PARAMETER_SERVER, averaged = job->strategy == TC_PARAMETER_AVERAGING;
@@ -227,9 +227,12 @@ static void choose_strategy(tc_workers *workers, const tc_payload *payload, json
     cluster->servers = job->parameter_servers;
     cluster->frequency = averaged ? job->averaging_frequency : 1;
     cluster->overlap_share = served || averaged ? 0 : BACKWARD_SHARE / job->grad_accum;
-    cluster->up_bytes = averaged
-                            ? payload->weight_bytes + job->average_optimizer_state * payload->optimizer_bytes
-                            : payload->gradient_bytes;
+    /* traincast.distributed averages 16-bit weights and state in 32 bits. */
+    double widening = fmax(1, 4 * trained / payload->weight_bytes);
+    cluster->up_bytes =
+        averaged
+            ? widening * (payload->weight_bytes + job->average_optimizer_state * payload->optimizer_bytes)
+            : payload->gradient_bytes;
     cluster->down_bytes = served ? payload->weight_bytes : cluster->up_bytes;
     cluster->exchange_scale = 1;
     workers->batches_per_step = served ? 1 : job->devices;
@@ -308,13 +311,15 @@ static tc_status build(tc_workers *workers, tc_session *session, const tc_scenar
     static const tc_service service = {open_knowledge, close_knowledge};
     const knowledge *known;
     tc_payload payload;
+    double trained;
     TC_TRY(tc_session_service(&known, session, &service, err));
     workers->cluster.calibration = &known->calibration;
     workers->job = unplaced->job;
     TC_TRY(read_workers(workers, session, notes, err));
     TC_TRY(resolve_one_worker(workers, session, unplaced, notes, err));
     TC_TRY(tc_forecast_payload(&payload, &workers->fullest, err));
-    choose_strategy(workers, &payload, notes);
+    TC_TRY(tc_trainable_params(&trained, workers->fullest.graph, &workers->job, err));
+    choose_strategy(workers, &payload, trained, notes);
     choose_network(workers, &unplaced->job);
     TC_TRY(tc_workers_recall(workers, session, &unplaced->job, notes, err));
     settle_network(workers, notes);

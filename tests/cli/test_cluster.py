@@ -66,6 +66,10 @@ def test_averaging_adds_a_ring_all_reduce_to_the_slowest_workers_round(frequency
     assert result["global_batch"] == 64
 
 
+def test_half_precision_is_averaged_in_32_bits():
+    assert estimate(worker(2), **AVERAGED, precision="fp16")["exchange_bytes"] == 4e6
+
+
 def test_data_parallel_workers_hide_only_the_first_bucket():
     exchange_s = 4e6 / BYTES_PER_S
     hidden = 2**20 / 4e6 * exchange_s
