@@ -12,6 +12,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+const tc_field tc_refit_options[] = {
+    {{"prior_width", "RATIO",
+      "in a refit, let coefficients stray this many times as far from their priors (default 1)"},
+     TC_FIELD_NUMBER,
+     .most = 100},
+    {{0}}};
+
 /* A fit goes over every record many times, so it keeps all their graphs, each once. */
 static tc_status own_graph(const tc_graph **out, tc_record_files *files, tc_session *session,
                            const tc_job *job, tc_error *err) {
@@ -173,7 +180,9 @@ static tc_status describe_sources(tc_records *records, tc_error *err) {
 }
 
 tc_status tc_record_files_load(tc_record_files *out, tc_call *call, tc_error *err) {
-    *out = (tc_record_files){.lines = json_array(), .graph_keys = json_object()};
+    *out = (tc_record_files){.records.prior_width = tc_call_number(call, "prior_width", 1),
+                             .lines = json_array(),
+                             .graph_keys = json_object()};
     for (size_t i = 0; i < tc_call_argument_count(call); i++) {
         const char *path = tc_call_argument(call, i);
         TC_TRY((tc_is_folder(path) ? load_folder : load_file)(out, call, path, err));

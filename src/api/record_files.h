@@ -5,6 +5,8 @@
 #include "api/command.h"
 #include "learn/records.h"
 
+extern const tc_field tc_refit_options[]; /* `prior_width` */
+
 typedef struct tc_record_files {
     tc_records records;
     tc_outcome *outcomes; /* room for one for each record */

@@ -25,7 +25,7 @@ static tc_cost eager_cost(const tc_machine *machine, const tc_op *op, const tc_r
     const tc_calibration *c = machine->c;
     const tc_attention *a = &op->attention;
     tc_attention_share share = tc_attention_share_of(machine->recipe, op);
-    const tc_engine *engine = &machine->product;
+    const tc_engine chosen = tc_engine_for(machine, a->key_width, a->keys), *engine = &chosen;
     double count = machine->batch * share.heads, keys = (double)a->keys, e = engine->bytes;
     double scores_s =
         tc_product_s(machine, engine, (tc_product){count, share.queries, keys, (double)a->key_width});
@@ -34,10 +34,11 @@ static tc_cost eager_cost(const tc_machine *machine, const tc_op *op, const tc_r
     tc_cost cost = {scores_s + sums_s, role->takes_grad ? 2 * scores_s + 2 * sums_s : 0,
                     2 * c->host_linear_us * 1e-6};
 
-    /* Bytes a score: softmax, and unless fused with it, the mask and the scale, which Megatron puts in the
-     * product. */
-    double apart = share.fused_softmax ? 0 : machine->recipe->language + !machine->recipe->megatron;
-    double forward = (2 + 2 * apart) * e, backward = (apart > 0 ? 5 : 3) * e, kernels = 1 + apart;
+    /* Bytes a score: softmax, and unless fused with it, the scale and a language model's mask. */
+    double apart = share.fused_softmax         ? 0
+                   : machine->recipe->megatron ? c->megatron_mask_passes
+                                               : 1 + machine->recipe->language;
+    double forward = (2 + 2 * apart) * e, backward = (3 + 2 * fmin(apart, 1)) * e, kernels = 1 + apart;
     if (share.fp32_softmax) {
         forward += 12, backward += 18, kernels += 1;
     }

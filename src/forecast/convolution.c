@@ -6,7 +6,7 @@ typedef struct {
     double groups, inputs, outputs; /* the last two are channels of one group */
     double taps, stride;            /* of the kernel, over all axes */
     double pixels;                  /* of the batch's output */
-    double activation_bytes, weight_bytes;
+    double input_bytes, output_bytes, weight_bytes;
     bool channels_last;
 } convolution;
 
@@ -14,7 +14,7 @@ typedef struct {
     double forward_s, input_gradient_s, weight_gradient_s;
 } passes;
 
-static convolution describe(const tc_machine *machine, const tc_op *op) {
+static convolution describe(const tc_machine *machine, const tc_op *op, const tc_role *role) {
     const tc_recipe *recipe = machine->recipe;
     const tc_op *input = &recipe->graph->ops[op->inputs[0]];
     /* A transposed convolution is the input gradient of an ordinary one from its output to its input. */
@@ -26,15 +26,14 @@ static convolution describe(const tc_machine *machine, const tc_op *op) {
                         .taps = 1,
                         .stride = 1,
                         .pixels = tc_local_elements(machine, to) / (double)to->shape.dim[0],
-                        /* TensorFlow turns images to whichever layout its kernels prefer. */
-                        .channels_last =
-                            recipe->tensorflow ? machine->convolution.tensor_cores : recipe->channels_last};
+                        .channels_last = tc_runs_channels_last(machine, role)};
     for (int i = 0; i < op->window.axes; i++) {
         conv.taps *= (double)op->window.kernel[i];
         conv.stride *= (double)op->window.stride[i];
     }
     double bytes = machine->convolution.bytes;
-    conv.activation_bytes = (tc_local_elements(machine, from) + tc_local_elements(machine, to)) * bytes;
+    conv.input_bytes = tc_local_elements(machine, from) * bytes;
+    conv.output_bytes = tc_local_elements(machine, to) * bytes;
     conv.weight_bytes = groups * conv.inputs * conv.outputs * conv.taps * bytes;
     return conv;
 }
@@ -42,13 +41,13 @@ static convolution describe(const tc_machine *machine, const tc_op *op) {
 /* No tensor cores and no reuse across channels: ordinary lanes and memory set the pace. */
 static passes depthwise_passes(const tc_machine *machine, const convolution *conv) {
     const tc_calibration *c = machine->c;
-    double cycles = !conv->channels_last ? c->depthwise_cycles
+    double cycles = !conv->channels_last ? (conv->taps > 25 ? c->depthwise_wide_cycles : c->depthwise_cycles)
                     : conv->taps > 49    ? c->depthwise_large_cycles
                                          : c->depthwise_last_cycles;
     double multiply_adds = conv->pixels * conv->groups * conv->outputs * conv->taps;
     double pass_s =
         tc_blend(fmax(multiply_adds * cycles * machine->lane_s, 2 * multiply_adds * machine->plain.flop_s),
-                 conv->activation_bytes * c->depthwise_traffic * machine->byte_s);
+                 (conv->input_bytes + conv->output_bytes) * c->depthwise_traffic * machine->byte_s);
     return (passes){pass_s, pass_s, pass_s};
 }
 
@@ -64,8 +63,23 @@ static double winograd_speedup(const tc_machine *machine, const convolution *con
                    (conv->pixels + machine->c->winograd_pixels);
 }
 
+/* cuDNN's grouped kernels take eight groups at a time, of these widths. */
 static bool has_grouped_kernel(const convolution *conv) {
-    return conv->inputs == 4 || conv->inputs == 8 || conv->inputs == 16 || conv->inputs == 32;
+    return (conv->inputs == 4 || conv->inputs == 8 || conv->inputs == 16 || conv->inputs == 32) &&
+           conv->outputs == conv->inputs && fmod(conv->groups, 8) == 0;
+}
+
+/* What each pass moves to bring its operands to the form that its kernel takes. */
+static double reshaped_bytes(const tc_machine *machine, const convolution *conv) {
+    const tc_calibration *c = machine->c;
+    if (!machine->convolution.tensor_cores) {
+        return winograd_speedup(machine, conv) > 1 ? conv->weight_bytes * c->filter_passes : 0;
+    }
+    double transposed = conv->channels_last ? 0 : c->transpose_passes;
+    return conv->input_bytes * (fmod(conv->inputs * conv->groups, 8) == 0 ? transposed : c->padding_passes) +
+           conv->output_bytes *
+               (fmod(conv->outputs * conv->groups, 8) == 0 ? transposed : c->padding_passes) +
+           conv->weight_bytes * (conv->channels_last ? 0 : c->filter_passes);
 }
 
 static passes dense_passes(const tc_machine *machine, const convolution *conv) {
@@ -74,27 +88,29 @@ static passes dense_passes(const tc_machine *machine, const convolution *conv) {
     /* Narrow groups are packed side by side into 32 channels. */
     double packed = fmin(conv->groups, fmax(1, floor(32 / conv->inputs)));
     double count = conv->groups / packed, inputs = conv->inputs * packed, outputs = conv->outputs * packed;
-    double scale = (conv->groups > 1 ? c->grouped_time : 1) / winograd_speedup(machine, conv);
+    double scale = (conv->groups == 1          ? 1
+                    : has_grouped_kernel(conv) ? c->grouped_time
+                                               : c->grouped_fallback_time) /
+                   winograd_speedup(machine, conv);
+
     tc_product forward = {count, conv->pixels, outputs, inputs * conv->taps};
     tc_product input_gradient = {count, conv->pixels, inputs, outputs * conv->taps};
     tc_product weight_gradient = {count, outputs, inputs * conv->taps, conv->pixels};
-    double traffic_s = (conv->activation_bytes + conv->weight_bytes) * c->product_traffic * machine->byte_s;
+    double traffic_s =
+        (conv->input_bytes + conv->output_bytes + conv->weight_bytes) * c->product_traffic * machine->byte_s;
     double strided = conv->stride > 1 ? c->strided_gradient : 1;
     passes result = {
         tc_blend(scale * tc_product_compute_s(machine, engine, forward), traffic_s),
         tc_blend(scale * strided * tc_product_compute_s(machine, engine, input_gradient), traffic_s),
         tc_blend(scale * tc_product_compute_s(machine, engine, weight_gradient), traffic_s)};
-    if (engine->tensor_cores && !conv->channels_last) {
-        double transposes_s = conv->activation_bytes * c->transpose_passes * machine->byte_s;
-        result = (passes){result.forward_s + transposes_s, result.input_gradient_s + transposes_s,
-                          result.weight_gradient_s + transposes_s};
-    }
+    double reshaping_s = reshaped_bytes(machine, conv) * machine->byte_s;
+    result = (passes){result.forward_s + reshaping_s, result.input_gradient_s + reshaping_s,
+                      result.weight_gradient_s + reshaping_s};
     if (conv->groups > 1 && conv->channels_last && !has_grouped_kernel(conv)) {
-        /* The fallback walks every pixel in each tile, without splitting the depth. */
+        /* The fallback gives each group one multiprocessor, which walks every pixel. */
         const tc_device *device = machine->recipe->device;
-        double tiles = conv->groups * ceil(conv->outputs / 64) * ceil(conv->inputs * conv->taps / 64);
-        result.weight_gradient_s += c->grouped_gradient_cycles * conv->pixels *
-                                    fmax(1, tiles / device->multiprocessors) / device->clock_hz / 64;
+        result.weight_gradient_s += c->grouped_gradient_cycles * conv->pixels * conv->inputs *
+                                    fmax(1, conv->groups / device->multiprocessors) / device->clock_hz;
     }
     return result;
 }
@@ -102,7 +118,7 @@ static passes dense_passes(const tc_machine *machine, const convolution *conv) {
 tc_cost tc_conv_cost(const tc_machine *machine, const tc_op *op, const tc_role *role) {
     const tc_recipe *recipe = machine->recipe;
     const tc_calibration *c = machine->c;
-    convolution conv = describe(machine, op);
+    convolution conv = describe(machine, op, role);
     bool depthwise = conv.groups > 1 && conv.inputs == 1;
     passes pass = depthwise ? depthwise_passes(machine, &conv) : dense_passes(machine, &conv);
     if (op->window.transposed) {
@@ -114,6 +130,13 @@ tc_cost tc_conv_cost(const tc_machine *machine, const tc_op *op, const tc_role *
                     .backward_s = role->passes_grad * (pass.input_gradient_s + kernel_s) +
                                   role->trains * (pass.weight_gradient_s + kernel_s),
                     .host_s = (c->host_conv_us + (looped ? conv.groups * c->host_group_us : 0)) * 1e-6};
+    const tc_op *input = &recipe->graph->ops[op->inputs[0]];
+    if (input->elements < recipe->graph->ops[recipe->roles[op->inputs[0]].storage].elements) {
+        /* A piece of a larger tensor is first made contiguous. */
+        double copy_s =
+            2 * tc_local_elements(machine, input) * role->bytes * c->strided_traffic * machine->pointwise_s;
+        tc_add_traffic(&cost, machine, role, 1, copy_s, copy_s);
+    }
     if (op->weight_count > 1) {
         /* cuDNN leaves the bias to a kernel of its own. */
         double pass_s =

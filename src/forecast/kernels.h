@@ -33,6 +33,9 @@ typedef struct tc_machine {
 
 tc_machine tc_machine_for(const tc_recipe *recipe);
 
+/* Tensor cores want rows of whole 16-byte words. Otherwise they are slower or, before Ampere, not used. */
+tc_engine tc_engine_for(const tc_machine *machine, int64_t inputs, int64_t outputs);
+
 /* `count` products of [rows x depth] by [depth x columns], in one kernel. */
 typedef struct tc_product {
     double count, rows, columns, depth;
@@ -47,6 +50,11 @@ double tc_product_s(const tc_machine *machine, const tc_engine *engine, tc_produ
 /* The elements of an operator's output that this rank holds. */
 static inline double tc_local_elements(const tc_machine *machine, const tc_op *op) {
     return op->elements * (op->unbatched ? 1 : machine->batch) * tc_rank_share(machine->recipe, op);
+}
+
+/* TensorFlow turns images to whichever layout its kernels prefer. */
+static inline bool tc_runs_channels_last(const tc_machine *machine, const tc_role *role) {
+    return machine->recipe->tensorflow ? machine->convolution.tensor_cores : role->channels_last;
 }
 
 /* Two limits that bind together: neither is quite hidden behind the other. */

@@ -13,8 +13,8 @@ static double machine_rate(const tc_recipe *recipe, double ranks_inside) {
     double bridged = recipe->job->link != TC_NVLINK_BRIDGE ? 1
                      : ranks_inside <= 2                   ? c->bridge_pair_gain
                                                            : c->bridge_gain;
-    double rate = c->pcie_share * device->link_rate * bridged / crowding;
-    return device->consumer ? rate * c->pcie_consumer : rate;
+    double rate = c->pcie_share * device->link_rate;
+    return (device->consumer ? fmin(rate, c->staged_gb_s * 1e9) : rate) * bridged / crowding;
 }
 
 /* What one device has of its machine's network. */

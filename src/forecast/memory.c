@@ -16,7 +16,7 @@ typedef struct {
     double update;   /* the optimizer's temporaries */
     double host;
     bool gradients_persist; /* through the forward pass */
-    double activations, loss, logits, backward, slack;
+    double activations, loss, logits, backward, overshoot, slack;
 } stage;
 
 typedef struct {
@@ -131,7 +131,8 @@ static stage make_stage(const tc_recipe *recipe, const tc_inventory *inventory, 
     s.loss = last * (saved->kept[TC_BACK] + saved->logits + saved->loss_peak);
     /* Plain PyTorch loops hold on to the model's output. */
     s.logits = last && !recipe->fused && !job->fused_loss ? saved->logits : 0;
-    s.backward = saved->rebuilt + saved->scratch;
+    s.backward = saved->backward;
+    s.overshoot = saved->overshoot;
     if (recipe->legacy && job->sequence_parallel) {
         s.slack = recipe->c->slack_gathered * share * saved->gathered;
     }
@@ -190,7 +191,7 @@ static moment peak_of(const stage *s, double batch, double growth) {
     double samples = batch * growth, early = s->gradients_persist ? s->gradients : 0;
     moment moments[] = {
         {early, samples * (s->activations + s->loss), s->casts + s->gathered},
-        {early, samples * (s->activations + s->logits), s->casts + s->gathered + samples * s->backward},
+        {early, samples * (s->activations + s->logits), s->casts + s->gathered + samples * s->overshoot},
         {s->gradients, samples * s->logits, s->gathered + samples * s->backward},
         {s->gradients, 0, s->update}};
     moment peak = {0};

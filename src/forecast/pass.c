@@ -113,21 +113,70 @@ static void add_op(tc_pass *pass, const tc_machine *machine, const tc_group *ten
     }
 }
 
-void tc_walk_passes(tc_pass passes[TC_SECTION_COUNT], const tc_recipe *recipe, double kernel_scale) {
+/* The host launches ahead of the device but never the other way round. A lead is host time less device time.
+ */
+typedef struct {
+    double forward_lead_s, most_forward_lead_s;
+    double backward_lead_s, most_backward_lead_s;
+} queue;
+
+static void enqueue(queue *q, const tc_pass *block) {
+    double backward_s = 2 * block->host_s / 3 - block->backward_s - block->recompute_s;
+    q->forward_lead_s += block->host_s / 3 - block->forward_s;
+    q->most_forward_lead_s = fmax(q->most_forward_lead_s, q->forward_lead_s);
+    q->backward_lead_s += backward_s;
+    /* The backward pass meets the blocks in reverse. */
+    q->most_backward_lead_s = fmax(0, q->most_backward_lead_s + backward_s);
+}
+
+static void add_pass(tc_pass *sum, const tc_pass *part) {
+    sum->forward_s += part->forward_s;
+    sum->backward_s += part->backward_s;
+    sum->recompute_s += part->recompute_s;
+    sum->convolution_s += part->convolution_s;
+    sum->tensor_s += part->tensor_s;
+    sum->context_s += part->context_s;
+    sum->expert_s += part->expert_s;
+    sum->host_s += part->host_s;
+    sum->model_flops += part->model_flops;
+}
+
+static void scale_pass(tc_pass *pass, double kernel_scale, double host_scale) {
+    pass->forward_s *= kernel_scale;
+    pass->backward_s *= kernel_scale;
+    pass->recompute_s *= kernel_scale;
+    pass->convolution_s *= kernel_scale;
+    pass->host_s *= host_scale;
+}
+
+double tc_walk_passes(tc_pass passes[TC_SECTION_COUNT], const tc_recipe *recipe, double kernel_scale,
+                      double host_scale) {
     const tc_graph *graph = recipe->graph;
     tc_machine machine = tc_machine_for(recipe);
     tc_group tensor_group = tc_group_of(recipe, recipe->tensor, 1);
+    queue q = {0};
     for (int i = 0; i < TC_SECTION_COUNT; i++) {
         passes[i] = (tc_pass){0};
     }
-    for (int i = 0; i < graph->op_count; i++) {
-        if (!recipe->roles[i].skipped) {
-            add_op(&passes[tc_section_of(recipe, graph->ops[i].block)], &machine, &tensor_group, i);
+    for (int number = 0; number < graph->block_count; number++) {
+        const tc_block *block = &graph->blocks[number];
+        tc_pass pass = {0};
+        for (int i = block->first_op; i < block->first_op + block->op_count; i++) {
+            if (!recipe->roles[i].skipped) {
+                add_op(&pass, &machine, &tensor_group, i);
+            }
         }
+        scale_pass(&pass, kernel_scale, host_scale);
+        enqueue(&q, &pass);
+        add_pass(&passes[tc_section_of(recipe, number)], &pass);
     }
     if (!recipe->harness.kernels_only) {
+        tc_pass pass = {0};
         tc_cost loss = recipe->cpu ? tc_cpu_loss_cost(recipe) : tc_loss_cost(&machine);
-        add_cost(&passes[TC_BACK], &loss, 1, 0);
+        add_cost(&pass, &loss, 1, 0);
+        scale_pass(&pass, kernel_scale, host_scale);
+        enqueue(&q, &pass);
+        add_pass(&passes[TC_BACK], &pass);
     }
     const tc_block *layer = &graph->blocks[recipe->last_layer];
     if (layer->op_count > 0) {
@@ -135,10 +184,6 @@ void tc_walk_passes(tc_pass passes[TC_SECTION_COUNT], const tc_recipe *recipe, d
         passes[TC_BODY].boundary_bytes =
             elements * machine.batch * recipe->product_bytes / (recipe->tensor * recipe->context);
     }
-    for (tc_pass *pass = passes; pass < passes + TC_SECTION_COUNT; pass++) {
-        pass->forward_s *= kernel_scale;
-        pass->backward_s *= kernel_scale;
-        pass->recompute_s *= kernel_scale;
-        pass->convolution_s *= kernel_scale;
-    }
+    double wait_s = fmax(q.most_forward_lead_s, q.forward_lead_s + q.most_backward_lead_s);
+    return fmax(0, wait_s - fmax(0, q.forward_lead_s + q.backward_lead_s));
 }

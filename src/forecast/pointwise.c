@@ -89,7 +89,8 @@ static tc_cost batch_norm_cost(const tc_machine *machine, const tc_op *op, const
     if (recipe->tensorflow) {
         pass_s *= recipe->job->compile ? c->xla_norm_traffic : c->tensorflow_traffic;
     }
-    bool channels_last = recipe->tensorflow ? machine->convolution.tensor_cores : recipe->channels_last;
+    bool channels_last = tc_runs_channels_last(machine, role);
+
     if (!channels_last && !recipe->job->compile && op->shape.rank > 1) {
         double idle = c->batch_norm_waves * recipe->device->multiprocessors / (double)op->shape.dim[0];
         pass_s = tc_blend(pass_s, elements * (1 + idle) * c->batch_norm_cycles * machine->lane_s);
@@ -136,10 +137,17 @@ static tc_cost pool_cost(const tc_machine *machine, const tc_op *op, const tc_ro
            inputs = tc_local_elements(machine, input_of(machine, op, 0));
     double indexes = op->window.maximum && !machine->recipe->tensorflow ? 8 * outputs : 0;
     double traffic_s = ((inputs + outputs) * role->bytes + indexes) * machine->byte_s;
-    double element_s = machine->c->pool_cycles * machine->lane_s;
+    double taps = 1, stride = 1;
+    for (int i = 0; i < op->window.axes; i++) {
+        taps *= (double)op->window.kernel[i];
+        stride *= (double)op->window.stride[i];
+    }
+    /* An output reads its window; an input's gradient reads every window that covers it. */
+    double element_s = machine->c->pool_cycles * machine->lane_s,
+           tap_s = machine->c->pool_tap_cycles * machine->lane_s;
     tc_cost cost = {0};
-    tc_add_traffic(&cost, machine, role, 1, tc_blend(traffic_s, outputs * element_s),
-                   tc_blend(traffic_s, inputs * element_s));
+    tc_add_traffic(&cost, machine, role, 1, tc_blend(traffic_s, outputs * (element_s + taps * tap_s)),
+                   tc_blend(traffic_s, inputs * (element_s + taps / stride * tap_s)));
     return cost;
 }
 

@@ -27,10 +27,14 @@ static double right_gradient_s(const tc_machine *machine, const tc_engine *engin
     return tc_product_s(machine, engine, (tc_product){p.count, p.depth, p.columns, p.rows});
 }
 
-/* Before Ampere, tensor cores take only widths that are multiples of 8. */
-static tc_engine engine_for(const tc_machine *machine, int64_t inputs, int64_t outputs) {
-    bool refused = machine->recipe->device->generation < TC_AMPERE && (inputs % 8 != 0 || outputs % 8 != 0);
-    return refused ? machine->plain : machine->product;
+tc_engine tc_engine_for(const tc_machine *machine, int64_t inputs, int64_t outputs) {
+    tc_engine engine = machine->product;
+    int64_t multiple = engine.bytes > 2 ? 4 : 8;
+    if (!engine.tensor_cores || (inputs % multiple == 0 && outputs % multiple == 0)) {
+        return engine;
+    }
+    engine.flop_s *= machine->c->unaligned_time;
+    return machine->recipe->device->generation < TC_AMPERE ? machine->plain : engine;
 }
 
 static tc_product linear_product(const tc_machine *machine, const tc_op *op) {
@@ -54,8 +58,9 @@ static void add_adapter(tc_cost *cost, const tc_machine *machine, const tc_role 
     const tc_calibration *c = machine->c;
     double elements = p.count * p.rows * (p.columns + p.depth);
     double products_s = 2 * elements * (double)machine->recipe->job->lora_rank * machine->product.flop_s;
-    double fusion = machine->recipe->job->compile ? c->compiled_traffic : 1;
-    double traffic_s = elements * machine->product.bytes * c->adapter_traffic * fusion * machine->pointwise_s;
+    /* Compiled, each is read once more and written once more. */
+    double passes = machine->recipe->job->compile ? 2 : c->adapter_traffic;
+    double traffic_s = elements * machine->product.bytes * passes * machine->byte_s;
     tc_add_traffic(cost, machine, role, 5, traffic_s + products_s, 1.5 * traffic_s + 2 * products_s);
 }
 
@@ -84,7 +89,9 @@ static void add_conversions(tc_cost *cost, const tc_machine *machine, const tc_r
 tc_cost tc_linear_cost(const tc_machine *machine, const tc_op *op, const tc_role *role) {
     const tc_recipe *recipe = machine->recipe;
     tc_product p = linear_product(machine, op);
-    tc_engine engine = engine_for(machine, op->linear.inputs, op->linear.outputs);
+    /* Megatron and torch.compile pad an odd vocabulary. */
+    bool padded = op->linear.head && (recipe->megatron || recipe->job->compile);
+    tc_engine engine = tc_engine_for(machine, op->linear.inputs, padded ? 8 : op->linear.outputs);
     bool fp8 = recipe->job->precision == TC_FP8 && !op->linear.head;
     if (fp8) {
         engine.flop_s /= machine->c->fp8_speedup;
@@ -130,9 +137,12 @@ tc_cost tc_recurrent_cost(const tc_machine *machine, const tc_op *op, const tc_r
     double steps = (double)op->recurrent.steps, units = (double)op->recurrent.units;
     double inputs = (double)op->recurrent.inputs;
     double gated = tc_op_flops(machine->recipe->graph, op) / (2 * steps * (inputs + units));
-    tc_engine engine = engine_for(machine, op->recurrent.units, op->recurrent.units);
-    tc_product step = {1, machine->batch, gated, units};
-    tc_product projection = {1, machine->batch * steps, gated, inputs};
+    tc_engine engine = tc_engine_for(machine, op->recurrent.units, op->recurrent.units);
+    /* A sample may hold several sequences, such as the rows of an image, which run side by side. */
+    double rows = machine->batch * steps;
+    steps = op->shape.rank > 2 ? fmin(steps, (double)op->shape.dim[op->shape.rank - 2]) : steps;
+    tc_product step = {1, rows / steps, gated, units};
+    tc_product projection = {1, rows, gated, inputs};
     double age = machine->recipe->device->generation < TC_VOLTA ? c->recurrent_old : 1;
     double step_s = c->recurrent_step_us * 1e-6;
     tc_cost cost = {.forward_s = age * steps * (tc_product_s(machine, &engine, step) + step_s),

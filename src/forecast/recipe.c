@@ -152,6 +152,12 @@ static void assign_role(tc_recipe *recipe, int index, bool repeats_training) {
         role->storage = op->input_count > 0 ? recipe->roles[op->inputs[0]].storage : index;
         role->bytes = op->input_count > 0 ? recipe->roles[op->inputs[0]].bytes : role->bytes;
     }
+    /* A layer that works on the last axis leaves its output that way, and convolutions keep what they get. */
+    role->channels_last =
+        recipe->job->memory_format == TC_CHANNELS_LAST ||
+        (op->shape.rank >= 3 &&
+         (op->kind == TC_OP_LINEAR || (op->kind == TC_OP_NORM && op->norm == TC_NORM_LAYER))) ||
+        (op->input_count > 0 && op->kind != TC_OP_COPY && recipe->roles[op->inputs[0]].channels_last);
     role->trains = has_trained_weight(recipe, op);
     role->adapted = tc_lora_adapts(recipe->job, op);
     role->quantized = recipe->job->weight_bits > 0 && op->kind == TC_OP_LINEAR && !op->linear.head;
@@ -194,7 +200,7 @@ tc_status tc_recipe_make(tc_recipe *out, const tc_scenario *scenario, const tc_g
     out->fused_optimizer = !out->pytorch || job->compile || job->zero == 1 || job->zero == 2 ||
                            job->half_weights || job->optimizer == TC_ADAMW_8BIT ||
                            (out->language && out->version >= 208);
-    out->channels_last = job->memory_format == TC_CHANNELS_LAST;
+
     choose_formats(out);
     out->flash = choose_flash(out);
 

@@ -17,6 +17,7 @@ typedef struct tc_role {
     bool trains;      /* and for its own weights */
     bool adapted;     /* it has a LoRA adapter */
     bool quantized;
+    bool channels_last;
     bool sibling;  /* a linear layer on the same input as the one before it, like keys after queries */
     bool absorbed; /* a fused kernel does it inside its reader */
     bool kept;     /* saved.c's mark: its storage is already saved for the backward pass */
@@ -44,7 +45,6 @@ typedef struct tc_recipe {
     bool fp32_base; /* a quantized base whose other weights, and so its activations, were raised to fp32 */
     bool fused;     /* norms, activations and rotary positions */
     bool fused_optimizer;
-    bool channels_last;
     int flash; /* the FlashAttention version that fused attention amounts to; 0 for eager */
 
     double product_bytes;                                           /* an operand of a product */

@@ -173,6 +173,14 @@ static double op_scratch(const tc_recipe *recipe, int index, double experts) {
     return tensors * bytes_of(recipe, index) / (recipe->megatron ? 1 : experts);
 }
 
+static bool is_causal(const tc_graph *graph) {
+    const tc_op *op = graph->ops + graph->op_count - 1;
+    while (op > graph->ops && !(op->kind == TC_OP_ATTENTION && op->attention.causal)) {
+        op--;
+    }
+    return op > graph->ops;
+}
+
 static void count_loss(tc_saved *saved, const tc_recipe *recipe) {
     const tc_job *job = recipe->job;
     const tc_calibration *c = recipe->c;
@@ -190,26 +198,31 @@ static void count_loss(tc_saved *saved, const tc_recipe *recipe) {
                   : job->compile     ? c->compiled_logit_peak_bytes
                                      : c->logit_peak_bytes * fmax(bytes, 4) / 4;
     saved->logits = logits * bytes;
-    saved->loss_kept = fused ? 0 : logits * fmax(bytes, 4);
+    /* The losses of language models that generate raise the logits to fp32; the rest take them as they are.
+     */
+    saved->loss_kept =
+        fused ? 0 : logits * (recipe->mixed || is_causal(recipe->graph) ? fmax(bytes, 4) : bytes);
     saved->loss_peak = fmax(logits * peak, saved->loss_kept);
 }
 
 static void count_block(tc_saved *saved, tc_recipe *recipe, int number) {
     const tc_block *block = &recipe->graph->blocks[number];
     tc_section section = tc_section_of(recipe, number);
-    double all = 0, scores = 0, outputs = 0, experts = 1;
+    double all = 0, scores = 0, outputs = 0, experts = 1, scratch = 0, overshoot = 0;
     int last = block->first_op + block->op_count - 1;
     for (int i = block->first_op; i <= last; i++) {
         const tc_op *op = &recipe->graph->ops[i];
         experts = op->kind == TC_OP_DISPATCH  ? (double)op->experts / recipe->expert
                   : op->kind == TC_OP_COMBINE ? 1
                                               : experts;
-        all += op_saved(recipe, i);
+        double bytes = op_saved(recipe, i), needs = op_scratch(recipe, i, experts);
+        all += bytes;
         outputs += bytes_of(recipe, i);
         scores += op->kind == TC_OP_ATTENTION && recipe->roles[i].takes_grad
                       ? score_bytes(recipe, op, &recipe->roles[i])
                       : 0;
-        saved->scratch = fmax(saved->scratch, op_scratch(recipe, i, experts));
+        scratch = fmax(scratch, needs);
+        overshoot = fmax(overshoot - bytes, needs);
     }
     double kept = all, rebuilt = 0;
     if (block->op_count > 0 && tc_is_recomputed(recipe, number)) {
@@ -223,7 +236,9 @@ static void count_block(tc_saved *saved, tc_recipe *recipe, int number) {
         rebuilt = (all - kept) / (recipe->marks_layers ? 1 : recipe->layers);
     }
     saved->kept[section] += kept * (double)block->repeat;
-    saved->rebuilt = fmax(saved->rebuilt, rebuilt);
+    saved->backward = fmax(saved->backward, rebuilt + scratch);
+    double freed = section == TC_BACK ? 0 : kept * (double)block->repeat;
+    saved->overshoot = fmax(saved->overshoot - freed, rebuilt > 0 ? rebuilt + scratch : overshoot);
     if (block->layer && block->op_count > 0) {
         saved->gathered += bytes_of(recipe, last) * recipe->tensor * (double)block->repeat;
     }

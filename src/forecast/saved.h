@@ -7,11 +7,12 @@
 /* Bytes for one sample. */
 typedef struct tc_saved {
     double kept[TC_SECTION_COUNT]; /* from the forward pass until the backward pass */
-    double rebuilt;                /* by the largest block that is recomputed */
-    double scratch;                /* gradients and workspace that the backward pass holds at once */
-    double gathered;               /* the layers' inputs, whole */
-    double logits;                 /* the output itself */
-    double loss_kept, loss_peak;   /* beside it */
+    double backward;             /* the most that the backward pass needs for one block: gradients, workspace,
+                                    recomputation */
+    double overshoot;            /* how far that ever passes what the pass has freed by then */
+    double gathered;             /* the layers' inputs, whole */
+    double logits;               /* the output itself */
+    double loss_kept, loss_peak; /* beside it */
 } tc_saved;
 
 tc_saved tc_count_saved(tc_recipe *recipe);

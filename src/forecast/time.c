@@ -13,6 +13,7 @@ typedef struct {
     tc_pass passes[TC_SECTION_COUNT];
     tc_inventory inventory;
     double kernel_scale, host_scale;
+    double uneven_s; /* see tc_walk_passes */
     tc_group shards, routed_shards;
 } step;
 
@@ -75,14 +76,18 @@ static double gradient_s(const step *s, const tc_holding *holding) {
 
 /* The host launches ahead of the device, so the slower of the two sets the pace, but for their swings. */
 static void wait_for_host(stage *result, const step *s, double host_s) {
-    double device_s = result->total_s, sharpness = 1 + s->recipe->c->host_sharpness;
+    double device_s = result->total_s,
+           sharpness =
+               1 + (s->recipe->language ? s->recipe->c->host_sharpness : s->recipe->c->host_sharpness_other);
     double longer_s = fmax(device_s, host_s);
     if (host_s <= 0) {
         return;
     }
     double host_weight = pow(host_s / longer_s, sharpness),
            both = host_weight + pow(device_s / longer_s, sharpness);
-    result->total_s = longer_s * pow(both, 1 / sharpness);
+    double uneven_s =
+        s->recipe->job->devices == s->recipe->copies ? s->uneven_s * s->recipe->c->host_uneven : 0;
+    result->total_s = longer_s * pow(both, 1 / sharpness) + uneven_s;
     result->part_s[TC_TIME_HOST] += result->total_s - device_s;
     result->host_bound_s = result->total_s * host_weight / both;
 }
@@ -94,7 +99,8 @@ static double offloaded_weights_s(const step *s, const stage *result) {
     }
     double bytes = holding_bytes(recipe, &result->holding) / (recipe->job->zero == 3 ? recipe->shards : 1);
     return tc_exposed_s(recipe, 2 * bytes / (recipe->c->offload_link_share * recipe->device->host_rate),
-                        result->part_s[TC_TIME_COMPUTE] + result->part_s[TC_TIME_RECOMPUTE]);
+                        result->part_s[TC_TIME_COMPUTE] + result->part_s[TC_TIME_RECOMPUTE] +
+                            result->part_s[TC_TIME_DATA_PARALLEL]);
 }
 
 static stage run_stage(const step *s, double layers, bool first, bool last) {
@@ -119,7 +125,7 @@ static stage run_stage(const step *s, double layers, bool first, bool last) {
     part_s[TC_TIME_DATA_PARALLEL] = sharding_s(s, &result, &s->passes[TC_BODY], layers);
     part_s[TC_TIME_OFFLOAD] = offloaded_weights_s(s, &result);
     if (job->zero >= 2 && recipe->shards > 1) {
-        host_s += layers * 3 * recipe->c->host_collective_us * 1e-6;
+        host_s += layers * 3 * recipe->c->host_collective_us * 1e-6 * s->host_scale;
     }
     if (recipe->pipeline > 1) {
         tc_group stages = tc_group_of(recipe, recipe->pipeline, (double)job->devices / recipe->pipeline);
@@ -130,27 +136,32 @@ static stage run_stage(const step *s, double layers, bool first, bool last) {
     for (int i = 0; i < TC_TIME_PART_COUNT; i++) {
         result.total_s += part_s[i];
     }
-    wait_for_host(&result, s, host_s * s->host_scale);
+    wait_for_host(&result, s, host_s);
     return result;
 }
 
-static stage slowest_stage(const step *s) {
+static double weights_of(const stage *one) {
+    return one->holding.dense.trained + one->holding.routed.trained;
+}
+
+/* The slowest stage sets the pace of the micro-batches, and the one with most weights ends the step. */
+static void compare_stages(stage *slowest, stage *heaviest, const step *s) {
     const tc_recipe *recipe = s->recipe;
-    if (recipe->pipeline == 1) {
-        return run_stage(s, recipe->layers, true, true);
-    }
     tc_stages layers = tc_stage_layers(recipe);
-    stage last = run_stage(s, layers.last, false, true);
-    stage other = run_stage(s, layers.fullest, layers.first == layers.fullest, false);
-    return last.total_s > other.total_s ? last : other;
+    *slowest = *heaviest = run_stage(s, layers.last, recipe->pipeline == 1, true);
+    if (recipe->pipeline > 1) {
+        stage other = run_stage(s, layers.fullest, layers.first == layers.fullest, false);
+        *slowest = other.total_s > slowest->total_s ? other : *slowest;
+        *heaviest = weights_of(&other) > weights_of(heaviest) ? other : *heaviest;
+    }
 }
 
 /* Once a step. Gradients travel while the last backward pass still runs, except in legacy Megatron. */
-static double exchange_s(const step *s, const stage *slowest) {
+static double exchange_s(const step *s, const stage *heaviest) {
     const tc_recipe *recipe = s->recipe;
     const tc_calibration *c = recipe->c;
     const tc_job *job = recipe->job;
-    const tc_holding *holding = &slowest->holding;
+    const tc_holding *holding = &heaviest->holding;
     if (recipe->copies == 1) {
         return 0;
     }
@@ -168,9 +179,8 @@ static double exchange_s(const step *s, const stage *slowest) {
         traffic_s += gather_trained_s(s, holding, recipe->weight_bytes, 1);
     }
     bool plain_tensorflow = recipe->tensorflow && !job->compile;
-    double window_s = recipe->legacy ? 0
-                                     : c->gradient_window * slowest->backward_s *
-                                           (plain_tensorflow ? c->tensorflow_window : 1);
+    double window_s = recipe->legacy ? 0 : fmin(c->gradient_window, 1) * heaviest->backward_s;
+    traffic_s *= plain_tensorflow ? c->tensorflow_exchange : recipe->legacy ? c->legacy_exchange : 1;
     double hideable_s = HIDEABLE_SHARE * traffic_s;
     double exposed_s =
         traffic_s -
@@ -195,12 +205,14 @@ static double update_s(const step *s, const tc_holding *holding) {
     if (rule->fused_passes == 0 || recipe->job->offload != TC_NO_OFFLOAD) {
         return 0;
     }
-    double passes =
-        c->optimizer_traffic * (recipe->fused_optimizer ? rule->fused_passes : rule->eager_passes) +
-        (recipe->language ? c->clipping_passes : 0);
+    double passes = recipe->fused_optimizer ? c->optimizer_traffic * rule->fused_passes
+                                            : c->eager_optimizer_traffic * rule->eager_passes;
+    passes =
+        recipe->tensorflow && !recipe->job->compile ? c->optimizer_traffic * rule->tensorflow_passes : passes;
+    passes += recipe->language ? c->clipping_passes : 0;
     double traffic_s = weights * passes * recipe->state_bytes / recipe->device->bandwidth * s->kernel_scale;
     if (recipe->tensorflow) {
-        return traffic_s + tensors * c->kernel_us * 1e-6;
+        return traffic_s + tensors * ceil(rule->tensorflow_passes / 4) * c->kernel_us * 1e-6;
     }
     /* From PyTorch 2 on, each kernel takes all the tensors at once. */
     bool one_by_one = !recipe->fused_optimizer && recipe->version < 200;
@@ -221,6 +233,11 @@ static double offloaded_update_s(const step *s, const tc_holding *holding) {
                       streamed / (recipe->c->offload_gb_s * 1e9));
 }
 
+/* Unless the job says otherwise, an old card sits in an old machine. */
+static double host_age(const tc_recipe *recipe) {
+    return recipe->job->host_speed == 0 && recipe->device->generation <= TC_TURING ? recipe->c->host_old : 1;
+}
+
 /* What holds up the start of each micro-batch. */
 static double feeding_s(const step *s) {
     const tc_recipe *recipe = s->recipe;
@@ -235,7 +252,7 @@ static double feeding_s(const step *s) {
             wait_s += bytes / (recipe->c->host_copy_gb_s * 1e9);
         }
     }
-    return wait_s;
+    return wait_s * host_age(recipe);
 }
 
 static double sum_of_parts(const tc_time *time) {
@@ -249,7 +266,8 @@ static double sum_of_parts(const tc_time *time) {
 static void assemble(tc_time *out, const step *s) {
     const tc_recipe *recipe = s->recipe;
     const tc_job *job = recipe->job;
-    stage slowest = slowest_stage(s);
+    stage slowest, heaviest;
+    compare_stages(&slowest, &heaviest, s);
     double micro_batches = (double)job->grad_accum, *part_s = out->part_s;
     for (int i = 0; i < TC_TIME_PART_COUNT; i++) {
         part_s[i] = micro_batches * slowest.part_s[i];
@@ -264,9 +282,9 @@ static void assemble(tc_time *out, const step *s) {
     }
     double waits_s = micro_batches * feeding_s(s);
     part_s[TC_TIME_HOST] += waits_s;
-    part_s[TC_TIME_OPTIMIZER] = update_s(s, &slowest.holding);
-    part_s[TC_TIME_OFFLOAD] += offloaded_update_s(s, &slowest.holding);
-    part_s[TC_TIME_DATA_PARALLEL] += exchange_s(s, &slowest);
+    part_s[TC_TIME_OPTIMIZER] = update_s(s, &heaviest.holding);
+    part_s[TC_TIME_OFFLOAD] += offloaded_update_s(s, &heaviest.holding);
+    part_s[TC_TIME_DATA_PARALLEL] += exchange_s(s, &heaviest);
     double straggling_s = sum_of_parts(out) * recipe->c->straggling * log2((double)job->devices);
     part_s[recipe->copies > 1     ? TC_TIME_DATA_PARALLEL
            : recipe->pipeline > 1 ? TC_TIME_BUBBLE
@@ -286,7 +304,7 @@ static void assemble(tc_time *out, const step *s) {
         out->communication_share += part_s[i] / out->step_s;
     }
     const tc_calibration *c = recipe->c;
-    double loaded_bytes = holding_bytes(recipe, &slowest.holding) / (job->zero == 3 ? recipe->shards : 1);
+    double loaded_bytes = holding_bytes(recipe, &heaviest.holding) / (job->zero == 3 ? recipe->shards : 1);
     out->setup_s = recipe->cpu ? tc_cpu_setup_s(recipe)
                                : c->setup_s + job->compile * c->setup_compile_s +
                                      c->setup_group_s * log2((double)job->devices) +
@@ -305,6 +323,13 @@ static double run_steps(const tc_recipe *recipe, double global_batch) {
     return job->steps > 0 ? (double)job->steps : NAN;
 }
 
+/* One process runs the graphs of all of a machine's devices.  */
+static double tensorflow_host(const tc_recipe *recipe) {
+    const tc_calibration *c = recipe->c;
+    double ops = recipe->job->compile ? c->host_compiled : 1;
+    return c->host_tensorflow * ops * (double)recipe->job->devices_per_node;
+}
+
 static step prepare(const tc_recipe *recipe, const tc_correction *correction) {
     const tc_calibration *c = recipe->c;
     const tc_job *job = recipe->job;
@@ -316,16 +341,18 @@ static step prepare(const tc_recipe *recipe, const tc_correction *correction) {
                   tc_group_of(recipe, tc_routed_shards(recipe), recipe->tensor * recipe->expert)};
     if (!recipe->cpu && !recipe->harness.kernels_only) {
         s.host_scale = s.kernel_scale / (job->host_speed > 0 ? job->host_speed : 1) *
-                       (recipe->megatron                     ? c->host_megatron
-                        : recipe->tensorflow || job->compile ? c->host_compiled
-                                                             : 1);
+                       (recipe->megatron     ? c->host_megatron
+                        : recipe->tensorflow ? tensorflow_host(recipe)
+                        : job->compile       ? c->host_compiled
+                                             : 1);
     }
+    s.host_scale *= host_age(recipe);
     if (!recipe->cpu) {
-        bool old = !recipe->megatron && recipe->version < (recipe->pytorch ? 110 : 205);
+        bool old = recipe->pytorch && recipe->version < 110;
         s.kernel_scale *= (old ? c->old_library_time : 1) *
                           (recipe->device->vendor == TC_VENDOR_NVIDIA ? 1 : c->other_vendor_time);
     }
-    tc_walk_passes(s.passes, recipe, s.kernel_scale);
+    s.uneven_s = tc_walk_passes(s.passes, recipe, s.kernel_scale, s.host_scale);
     return s;
 }
 

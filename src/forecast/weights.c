@@ -98,13 +98,13 @@ double tc_stored_bytes(const tc_recipe *recipe, const tc_weights *weights) {
 
 const tc_update_rule *tc_update_rule_of(tc_optimizer optimizer) {
     static const tc_update_rule rules[] = {
-        [TC_NO_OPTIMIZER] = {0, 0, 0, 0, 0}, [TC_SGD] = {0, 3, 3, 1, 0},
-        [TC_MOMENTUM] = {1, 5, 8, 3, 0},     [TC_RMSPROP] = {1, 6, 13, 5, 1},
-        [TC_ADAM] = {2, 7, 18, 7, 1},        [TC_ADAMW] = {2, 7, 20, 8, 1},
-        [TC_ADAMW_8BIT] = {2, 4, 4, 1, 0},   [TC_ADAFACTOR] = {0, 8, 18, 14, 0},
-        [TC_ADADELTA] = {2, 7, 27, 11, 2},   [TC_ADAGRAD] = {1, 5, 11, 4, 1},
-        [TC_ADAMAX] = {2, 7, 16, 6, 1},      [TC_NADAM] = {2, 7, 22, 8, 1},
-        [TC_FTRL] = {2, 7, 30, 12, 2}};
+        [TC_NO_OPTIMIZER] = {0, 0, 0, 0, 0, 0}, [TC_SGD] = {0, 3, 3, 1, 0, 3},
+        [TC_MOMENTUM] = {1, 5, 8, 3, 0, 6},     [TC_RMSPROP] = {1, 6, 13, 5, 1, 10},
+        [TC_ADAM] = {2, 7, 18, 7, 1, 10},       [TC_ADAMW] = {2, 7, 20, 8, 1, 12},
+        [TC_ADAMW_8BIT] = {2, 4, 4, 1, 0, 4},   [TC_ADAFACTOR] = {0, 8, 18, 14, 0, 18},
+        [TC_ADADELTA] = {2, 7, 27, 11, 2, 11},  [TC_ADAGRAD] = {1, 5, 11, 4, 1, 7},
+        [TC_ADAMAX] = {2, 7, 16, 6, 1, 10},     [TC_NADAM] = {2, 7, 22, 8, 1, 11},
+        [TC_FTRL] = {2, 7, 30, 12, 2, 12}};
     return &rules[optimizer];
 }
 

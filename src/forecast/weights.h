@@ -43,6 +43,7 @@ typedef struct tc_update_rule {
     double fused_passes;
     double eager_passes, eager_kernels; /* as PyTorch spells it out */
     double temporaries;                 /* of that spelling, with all tensors updated at once */
+    double tensorflow_passes;           /* one expression for each state, and one for the weight */
 } tc_update_rule;
 
 const tc_update_rule *tc_update_rule_of(tc_optimizer optimizer);

@@ -4,9 +4,7 @@
 #include <stdlib.h>
 
 /* One laboratory's rows share its machine and habits, so n of them are worth WORTH x n^GROWTH. */
-#define K(n, d) (getenv(n) ? atof(getenv(n)) : d)
-#define WORTH K("WORTH", 3)
-#define GROWTH K("GROWTH", 0.4)
+static const double WORTH = 1.3, GROWTH = 0.42;
 static const double EXTRAPOLATED_WEIGHT = 0.1;
 
 /* A job that ran should be forecast this far inside the limit, and one that failed this far beyond it. */
@@ -53,7 +51,8 @@ static void observe(tc_evidence *evidence, size_t source, tc_sighting sighting) 
             total += weight;
         }
     }
-    double trust = sighting == TC_SAW_TIME ? records->sources[source].time_weight : 1;
+    double trust =
+        (sighting == TC_SAW_TIME ? records->sources[source].time_weight : 1) * pow(records->prior_width, 2);
     for (size_t i = first; i < evidence->problem.rows; i++) {
         evidence->weights[i] = evidence->observations[i].weight *= trust * WORTH * pow(total, GROWTH - 1);
     }

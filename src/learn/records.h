@@ -45,6 +45,7 @@ typedef struct tc_records {
     size_t count;
     tc_laboratory *sources;
     size_t source_count;
+    double prior_width; /* multiplies the spread of every prior */
 } tc_records;
 
 /* Reads a record's `measured` and `tags`. */

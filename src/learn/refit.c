@@ -18,7 +18,7 @@ struct tc_refit {
     tc_evidence evidence[2]; /* time, memory */
     tc_slopes *slopes[2];
     tc_outcome *unseen; /* each record's forecast with its source left out */
-    size_t *folds;
+    uint64_t *folds;
     bool *left_out;
 };
 
@@ -63,20 +63,21 @@ static uint64_t job_key(const tc_job *job) {
     return key;
 }
 
-static size_t fold_of(const tc_record *record, tc_holdout holdout) {
+/* Each source and each device is a fold of its own; families and jobs are dealt into five. */
+static uint64_t fold_of(const tc_record *record, tc_holdout holdout) {
     const tc_scenario *scenario = &record->scenario;
     if (holdout == TC_BY_SOURCE || !scenario->graph) {
         return holdout == TC_BY_SOURCE ? record->source : 0;
     }
-    const char *device = scenario->device->name;
-    tc_random mixer = {holdout == TC_BY_DEVICE   ? tc_hash(TC_HASH_START, device, strlen(device))
-                       : holdout == TC_BY_FAMILY ? family_key(&scenario->job)
-                                                 : job_key(&scenario->job)};
+    if (holdout == TC_BY_DEVICE) {
+        return tc_hash(TC_HASH_START, scenario->device->name, strlen(scenario->device->name));
+    }
+    tc_random mixer = {holdout == TC_BY_FAMILY ? family_key(&scenario->job) : job_key(&scenario->job)};
     return tc_random_bits(&mixer) % FOLDS;
 }
 
 /* The interval stays as it is: it is fitted to errors on sources left out. */
-static tc_status forecast_fold(tc_outcome *outcomes, tc_refit *refit, size_t fold, tc_error *err) {
+static tc_status forecast_fold(tc_outcome *outcomes, tc_refit *refit, uint64_t fold, tc_error *err) {
     const tc_records *records = refit->records;
     tc_calibration calibration = refit->calibration;
     for (size_t i = 0; i < records->count; i++) {
@@ -101,8 +102,14 @@ static tc_status forecast_folds(tc_outcome *outcomes, tc_refit *refit, tc_holdou
     for (size_t i = 0; i < records->count; i++) {
         refit->folds[i] = fold_of(&records->rows[i], holdout);
     }
-    for (size_t fold = 0; fold < (holdout == TC_BY_SOURCE ? records->source_count : FOLDS); fold++) {
-        TC_TRY(forecast_fold(outcomes, refit, fold, err));
+    for (size_t i = 0; i < records->count; i++) {
+        size_t first = 0;
+        while (refit->folds[first] != refit->folds[i]) {
+            first++;
+        }
+        if (first == i) {
+            TC_TRY(forecast_fold(outcomes, refit, refit->folds[i], err));
+        }
     }
     return TC_OK;
 }

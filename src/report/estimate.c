@@ -124,7 +124,8 @@ static void show_parts(tc_page *page, const char *heading, const json_t *parts, 
             tc_table_label(&table, tc_format_percent(part / whole));
         }
     }
-    tc_text_printf(&page->text, "\n%s\n", heading);
+    tc_text_puts(&page->text, "\n");
+    tc_page_line(page, "", "%s", heading);
     tc_page_table(page, &table);
 }
 

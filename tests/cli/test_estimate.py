@@ -30,9 +30,11 @@ def test_what_is_not_known_is_null():
     assert estimate(device="RTX-3060", steps=10)["cost_usd"] is None
 
 
-def test_resnet_50_is_near_nvidias_published_rate():
-    # NVIDIA's Deep Learning Examples report about 2,400 images a second for mixed precision on one A100.
-    assert 1500 < estimate(memory_format="channels_last")["samples_per_s"] < 3300
+def test_resnet_50_is_near_a_published_time():
+    # Lambda's deeplearning-benchmark took 0.80 s for this step.
+    result = estimate(batch_size=1280, precision="amp-fp16", framework_version="1.13")
+    assert result["step_s"] == pytest.approx(0.80, rel=0.15)
+    assert result["fits"]
 
 
 def test_a_slow_loader_sets_the_pace():

@@ -67,6 +67,6 @@ const tc_command tc_command_refit = {
              "traincast refit measurements/ --output data/calibration.json\n"},
     .least_arguments = 1,
     .most_arguments = TC_ANY_NUMBER,
-    .options = {options},
+    .options = {options, tc_refit_options},
     .view = {tc_show_refit},
     .run = run};

@@ -49,6 +49,6 @@ const tc_command tc_command_validate = {.info = {"validate", "FILE...",
                                                  "traincast validate measurements/ --leave-out sources\n"},
                                         .least_arguments = 1,
                                         .most_arguments = TC_ANY_NUMBER,
-                                        .options = {options},
+                                        .options = {options, tc_refit_options},
                                         .view = {tc_show_validation, tc_validation_html},
                                         .run = run};
