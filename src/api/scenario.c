@@ -1,7 +1,9 @@
 #include "api/scenario.h"
 
 #include "api/catalog.h"
+#include "api/learned.h"
 #include "api/models.h"
+#include "api/pilot.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -79,8 +81,11 @@ tc_status tc_session_job(tc_scenario *out, tc_session *session, json_t *object, 
 tc_status tc_session_place(tc_scenario *scenario, tc_session *session, const tc_device *device, json_t *notes,
                            tc_error *err) {
     scenario->device = device;
+    scenario->correction = (tc_correction){0}; /* it may have been placed before */
     TC_TRY(tc_session_calibration(&scenario->calibration, session, err));
-    return tc_scenario_resolve(scenario, notes, err);
+    TC_TRY(tc_scenario_resolve(scenario, notes, err));
+    TC_TRY(tc_learned_apply(scenario, session, notes, err));
+    return tc_pilot_correct(scenario, session, notes, err);
 }
 
 tc_status tc_session_scenario(tc_scenario *out, tc_session *session, json_t *object, json_t *notes,

@@ -209,12 +209,20 @@ static void append_character(tc_text *out, const char *bytes, size_t length) {
     tc_text_append(out, bytes, length);
 }
 
+/* U+2500 to U+25BF, which fill progress bars and never need replacing. */
+static bool is_bar_glyph(const unsigned char *bytes, size_t size) {
+    return size >= 3 && bytes[0] == 0xE2 && bytes[1] >= 0x94 && bytes[1] <= 0x96 && (bytes[2] & 0xC0) == 0x80;
+}
+
 static size_t plain_length(const unsigned char *bytes, size_t size) {
-    size_t length = 0;
-    while (length < size && ((bytes[length] >= ' ' && bytes[length] < 0x7F) || bytes[length] == '\t')) {
-        length++;
+    for (size_t length = 0;; length += 3) {
+        while (length < size && ((bytes[length] >= ' ' && bytes[length] < 0x7F) || bytes[length] == '\t')) {
+            length++;
+        }
+        if (!is_bar_glyph(bytes + length, size - length)) {
+            return length;
+        }
     }
-    return length;
 }
 
 static void clean_line(tc_text *out, const char *line, size_t size) {
