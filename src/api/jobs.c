@@ -130,15 +130,12 @@ static tc_status answer_lines(tc_call *call, tc_job_answerer answer, tc_lines *l
                : tc_bad_input(err, "%zu of %zu jobs failed; the first: %s", bad, count, first_error.message);
 }
 
-static tc_status answer_file(tc_call *call, tc_job_answerer answer, const char *path, tc_error *err) {
-    common_keys common;
+static tc_status answer_file(tc_call *call, tc_job_answerer answer, const common_keys *common,
+                             tc_error *err) {
     tc_lines *lines;
-    tc_status status = gather(&common, call, err);
-    if (status == TC_OK && (status = tc_lines_open(&lines, path, err)) == TC_OK) {
-        status = answer_lines(call, answer, lines, &common, err);
-        tc_lines_close(lines);
-    }
-    release(&common);
+    TC_TRY(tc_lines_open(&lines, tc_call_text(call, "jobs"), err));
+    tc_status status = answer_lines(call, answer, lines, common, err);
+    tc_lines_close(lines);
     return status;
 }
 
@@ -155,16 +152,47 @@ static tc_status answer_one(tc_call *call, tc_job_answerer answer, json_t *job, 
     return tc_call_emit_as(call, result, view, err);
 }
 
-tc_status tc_call_answer_jobs(tc_call *call, tc_job_answerer answer, tc_error *err) {
-    if (tc_call_text(call, "jobs")) {
-        return answer_file(call, answer, tc_call_text(call, "jobs"), err);
+static bool has_option(const tc_command *command, const char *name) {
+    bool found = false;
+    for (size_t i = 0; !found && i < TC_COUNT_OF(command->options) && command->options[i]; i++) {
+        found = tc_field_find(command->options[i], name) != NULL;
     }
-    json_t *job = NULL, *notes = json_array();
-    tc_status status = notes ? tc_call_job(&job, call, notes, err) : tc_no_memory(err);
+    return found;
+}
+
+/* A command that chooses the devices itself takes DeepSpeed's train_batch_size whole, as its global_batch. */
+static tc_status answer_common(const tc_call *call, tc_job_answerer answer, common_keys *common,
+                               tc_error *err) {
+    tc_request request = *call->request;
+    tc_call own = *call;
+    own.request = &request;
+    request.options = json_copy(request.options);
+    json_t *job = json_object(), *notes = json_array();
+    int64_t *total = &common->settings.global_batch;
+    if (*total && has_option(request.command, "global_batch")) {
+        if (!tc_call_option(call, "global_batch")) {
+            json_object_set_new(request.options, "global_batch", json_integer(*total));
+            tc_note(notes, "global_batch is train_batch_size, %lld.", (long long)*total);
+        }
+        *total = 0;
+    }
+    tc_status status = request.options && notes ? fill(job, common, notes, err) : tc_no_memory(err);
     if (status == TC_OK) {
-        status = answer_one(call, answer, job, notes, err);
+        status = answer_one(&own, answer, job, notes, err);
     }
+    json_decref(request.options);
     json_decref(job);
     json_decref(notes);
+    return status;
+}
+
+tc_status tc_call_answer_jobs(tc_call *call, tc_job_answerer answer, tc_error *err) {
+    common_keys common;
+    tc_status status = gather(&common, call, err);
+    if (status == TC_OK) {
+        status = tc_call_text(call, "jobs") ? answer_file(call, answer, &common, err)
+                                            : answer_common(call, answer, &common, err);
+    }
+    release(&common);
     return status;
 }

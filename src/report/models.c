@@ -20,8 +20,12 @@ static void add_totals(tc_table *table, double params, double flops, double all_
 
 static void add_block_row(tc_table *table, const json_t *block) {
     long long repeat = (long long)tc_json_get_number(block, "repeat");
-    tc_table_cell(table, "%s x %lld%s", tc_json_get_string(block, "name"), repeat,
-                  tc_json_get_switch(block, "shares_weights") ? ", sharing weights" : "");
+    if (repeat == 1) {
+        tc_table_text(table, tc_json_get_string(block, "name"));
+    } else {
+        tc_table_cell(table, "%s x %lld%s", tc_json_get_string(block, "name"), repeat,
+                      tc_json_get_switch(block, "shares_weights") ? ", sharing weights" : "");
+    }
     tc_table_heading(table, "||||");
 }
 
@@ -64,18 +68,25 @@ static void show_layers(tc_page *page, const json_t *result) {
     }
 }
 
+static void show_count(tc_page *page, const char *lead, double count) {
+    tc_label rounded = tc_format_count(count), exact = tc_format_integer(count);
+    if (strcmp(rounded.text, exact.text) == 0) {
+        tc_page_line(page, lead, "%s", exact.text);
+    } else {
+        tc_page_line(page, lead, "%s (%s)", rounded.text, exact.text);
+    }
+}
+
 static void show_parameters(tc_page *page, const json_t *result) {
     double params = tc_json_get_number(result, "params"),
            active = tc_json_get_number(result, "active_params");
     double trainable = tc_json_get_number(result, "trainable_params");
-    tc_page_line(page, "Parameters  ", "%s (%s)", tc_format_count(params).text,
-                 tc_format_integer(params).text);
+    show_count(page, "Parameters  ", params);
     if (active != params) {
         tc_page_line(page, "Active      ", "%s for each token", tc_format_count(active).text);
     }
     if (trainable != params) {
-        tc_page_line(page, "Trainable   ", "%s (%s)", tc_format_count(trainable).text,
-                     tc_format_integer(trainable).text);
+        show_count(page, "Trainable   ", trainable);
     }
 }
 

@@ -165,6 +165,15 @@ def test_a_whole_batch_gives_the_devices(save):
     assert "DeepSpeed would refuse" in check(["--from", path], keys | {"devices": 8})
 
 
+def test_plans_keep_the_whole_batch(save):
+    path = save({"train_batch_size": 64, "train_micro_batch_size_per_gpu": 2, "bf16": {"enabled": True}})
+    job = answer("plan", "gpt2", "--tokens", "1B", "--device", "H100", "--minimize", "time", "--from", path)[
+        "plans"
+    ][0]["job"]
+    assert job["devices"] > 1
+    assert answers("estimate", [job])[0]["global_batch"] == 64
+
+
 def test_what_is_not_modelled_is_listed(save):
     zero = {
         "stage": 3,
