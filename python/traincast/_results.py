@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 class Result(dict[str, Any]):
     """Prints as the command does. It is a dict too, so `json.dumps` and `pandas.DataFrame` take it."""
 
-    _rows: ClassVar[str | None] = None  # the key of the table in it, if it has one
+    _rows: ClassVar[str] = ""  # the key of the table in it, if it has one
     _text: str | None = None
 
     def __init__(self, values: Any = (), text: str | None = None) -> None:
@@ -29,10 +29,10 @@ class Result(dict[str, Any]):
         return f'<pre style="line-height: 1.3">{html.escape(repr(self))}</pre>' if self._text else None
 
     def to_pandas(self) -> Any:
-        """A DataFrame: a row for each layer, device or plan, or else one row. Nested keys are joined by dots."""
+        """A DataFrame: a row for each layer, device or plan, or else one row. Dots join nested keys."""
         import pandas
 
-        return pandas.json_normalize(self[self._rows] if self._rows in self else [self])
+        return pandas.json_normalize(self.get(self._rows, [self]))
 
 
 class Offer(Result):

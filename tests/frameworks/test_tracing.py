@@ -256,6 +256,25 @@ def test_the_models_own_loss_is_left_to_the_job():
     assert kinds_of(module, example_inputs=inputs) == ["linear"]
 
 
+def test_lazy_modules_stay_lazy():
+    module = nn.Sequential(nn.LazyConv2d(4, 3), nn.LazyBatchNorm2d(), nn.Flatten(), nn.LazyLinear(2))
+    counts = described(module, input=(3, 8, 8))
+    assert module[0].has_uninitialized_params()
+    module(torch.randn(2, 3, 8, 8))
+    assert counts == counted(module, torch.randn(2, 3, 8, 8))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_compiled_scripted_and_autocast_modules():
+    def forward(m, x):
+        with torch.autocast(x.device.type, enabled=False):
+            return m.a(x.float())
+
+    plain = nn.Sequential(nn.Linear(8, 3), nn.ReLU())
+    for module in torch.compile(plain), torch.jit.script(plain), Net(forward, a=plain):
+        assert described(module, input=8) == (27, 48)
+
+
 def test_a_fixed_batch_is_scaled():
     module = Net(lambda m, x: m.a(x.view(4, 40)), a=nn.Linear(40, 3))
     assert traincast.describe(module, input=torch.randn(4, 5, 8)).forward_flops == 2 * 40 * 3

@@ -1,5 +1,6 @@
 """Runs a module's forward pass on shapes alone, and returns its graph."""
 
+import copy
 import dataclasses
 import os
 import sys
@@ -9,6 +10,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +19,7 @@ from traincast._errors import InputError
 
 from . import passes
 from .graph import PRODUCTS, Graph, Op, Weight
-from .hollow import META, DataDependence, map_tensors, tensors_in
+from .hollow import META, DataDependence, Hollow, map_tensors, tensors_in
 from .idioms import recognising
 from .recorder import Recorder
 from .rules import WantsIds
@@ -97,15 +99,16 @@ def _outputs(value: Any) -> Iterator[Tensor]:
 def _declare_weights(module: nn.Module, recorder: Recorder) -> list[Weight]:
     weights = []
     for name, parameter in module.named_parameters():
-        if isinstance(parameter, nn.parameter.UninitializedParameter):
-            raise InputError(
-                f"{name} belongs to a lazy module that has no size yet; call the model once first"
-            )
         if parameter.numel() > 0:
             weights.append(Weight(name, tuple(parameter.shape), frozen=not parameter.requires_grad))
             recorder.tape.share(parameter, Cell(weights[-1]))
             recorder.forget(parameter)
     return weights
+
+
+def _idle_autocast(self: Any, *_: Any, _start: Any = torch.autocast.__init__, **__: Any) -> None:
+    """The job sets the precision, and autocast knows no meta device."""
+    _start(self, "cpu", enabled=False)
 
 
 def _run(module: nn.Module, example: Example, batch: Batch, training: bool) -> tuple[Graph, Tape, set[str]]:
@@ -129,6 +132,7 @@ def _run(module: nn.Module, example: Example, batch: Batch, training: bool) -> t
         ):
             stack.enter_context(context)
         warnings.simplefilter("ignore")
+        stack.enter_context(patch.object(torch.autocast, "__init__", _idle_autocast))
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         if module.training != training:  # a model in training keeps the parts that its owner set to eval
@@ -149,8 +153,7 @@ def _run(module: nn.Module, example: Example, batch: Batch, training: bool) -> t
 
 def _run_on_prime(module: nn.Module, example: Example) -> tuple[Graph, Tape]:
     sizes = {size for tensor in (*module.buffers(), *example.tensors) for size in tensor.shape if size}
-    lazy = nn.parameter.UninitializedParameter
-    sizes |= {size for p in module.parameters() if not isinstance(p, lazy) for size in p.shape if size}
+    sizes |= {size for parameter in module.parameters() for size in parameter.shape if size}
     prime = min(PRIMES, key=lambda prime: sum(size % prime == 0 for size in sizes))
     graph, tape, _ = _run(module, example, Batch(prime, 0, True), training=True)
     if tape.mixes_samples and example.tensors[0].dim() > 1:
@@ -230,6 +233,20 @@ def _unwrap(module: nn.Module) -> nn.Module:
     return module
 
 
+def _with_sizes(module: nn.Module, example: Example) -> nn.Module:
+    """A lazy module learns its sizes from its first call, which a copy of it gets."""
+    lazy = [tensor for tensor in (*module.parameters(), *module.buffers()) if nn.parameter.is_lazy(tensor)]
+    if not lazy:
+        return module
+    shared = {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
+    shared |= {id(tensor): type(tensor)(tensor.requires_grad, META) for tensor in lazy}
+    sized = copy.deepcopy(module, shared)
+    args, kwargs = example.resized(Batch(example.batch_size(0), 0, False))
+    with Hollow(), torch.no_grad():
+        sized.eval()(*args, **kwargs)
+    return sized
+
+
 def _examples(module: nn.Module, shape: Sequence[int] | None, ids: bool, inputs: Any) -> list[Example]:
     if inputs is not None:
         return [Example.of(inputs)]
@@ -263,13 +280,15 @@ def capture(
     failures = []
     for example in _examples(module, shape, ids, inputs):
         try:
-            graph, tape = _run_on_any_batch(module, example)
+            sized = _with_sizes(module, example)
+            graph, tape = _run_on_any_batch(sized, example)
             if len(graph.outputs) > 1:
-                passes.mark_training_only(graph, _evaluated_modules(module, example, tape.batch, graph))
+                passes.mark_training_only(graph, _evaluated_modules(sized, example, tape.batch, graph))
         except Exception as error:
             explained = isinstance(error, InputError) and not isinstance(error, DataDependence)
             failures.append((error if explained else _explain(error, example), None if explained else error))
             continue
+        passes.note_idle_weights(graph)
         passes.mark_splits(graph)
         passes.mark_head(graph)
         passes.mark_fp32_softmax(graph)

@@ -33,8 +33,9 @@ class Folder:
         self._users: dict[Op | Weight, set[int]] = defaultdict(set)
         for at, run in enumerate(self.runs):
             for op in run.ops:
-                for used in (*op.inputs, *op.weights):
-                    self._users[used].add(at)
+                used: list[Op | Weight] = [*op.inputs, *op.weights]
+                for each in used:
+                    self._users[each].add(at)
 
     def _pair(self, at: int) -> dict[Op | Weight, Op | Weight] | None:
         """Each operator and weight of a run with its twin in the run before, if the two are alike."""

@@ -20,6 +20,16 @@ def prune(graph: Graph) -> None:
         )
 
 
+def note_idle_weights(graph: Graph) -> None:
+    used = {weight for op in graph.ops for weight in op.weights}
+    if idle := [weight for weight in graph.weights if weight not in used]:
+        count, largest = (
+            sum(weight.elements for weight in idle),
+            max(idle, key=lambda weight: weight.elements),
+        )
+        graph.notes.append(f"{count:,} parameters, such as {largest.name}, take no part in this forward pass")
+
+
 def mark_training_only(graph: Graph, evaluated_modules: set[str]) -> None:
     main = ancestors(graph.outputs[:1])
     for op in graph.ops:

@@ -9,7 +9,7 @@ import torch
 from . import rules
 from .graph import Op
 from .hollow import DataDependence, Hollow, tensors_in
-from .tape import Tape
+from .tape import Cell, Tape
 
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
@@ -25,7 +25,7 @@ def _is_composite(func: Any) -> bool:
     return torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), COMPOSITE)
 
 
-class Recorder(Hollow):
+class Recorder(Hollow):  # type: ignore[no-untyped-call]
     def __init__(self, tape: Tape) -> None:
         super().__init__()
         self.tape = tape
@@ -77,7 +77,7 @@ class Recorder(Hollow):
         results = call.run()
         for result in tensors_in(results):
             if result is not call.first:  # so that filling a part of `torch.zeros(...)` reaches the whole
-                self.tape.share(result, rules.Cell(None, whole=self.tape.cell(call.first)))
+                self.tape.share(result, Cell(None, whole=self.tape.cell(call.first)))
         return results
 
     def _unknown_operator(self, call: rules.Call) -> Any:

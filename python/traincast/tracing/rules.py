@@ -191,7 +191,8 @@ def recurrent(tape: Tape, call: Call) -> Any:
             tape.emit(
                 "recurrent", half, [x, *(state for state in states if tape.value(state))], next(groups),
                 cell=call.name if call.name in ("lstm", "gru") else "simple",
-                steps=tape.per_sample(math.prod(x.shape[:-1]), x), in_features=x.shape[-1], out_features=units,
+                steps=tape.per_sample(math.prod(x.shape[:-1]), x), in_features=x.shape[-1],
+                out_features=units,
             )  # fmt: skip
         x = halves[0]
         if directions == 2:
@@ -347,7 +348,7 @@ def softmax(tape: Tape, call: Call) -> Any:
 
 @rule(
     "sum mean amax amin aminmax max min argmax argmin prod var std var_mean std_mean norm linalg_vector_norm "
-    "logsumexp any all nansum count_nonzero"
+    "logsumexp any all nansum count_nonzero topk"
 )
 def reduce(tape: Tape, call: Call) -> Any:
     return pointwise(tape, call) if len(call.tensors) > 1 else record(tape, call, "reduce")
@@ -418,7 +419,8 @@ def fresh(tape: Tape, call: Call) -> Any:
 
 
 @rule(
-    "cross_entropy_loss nll_loss_nd nll_loss mse_loss l1_loss smooth_l1_loss huber_loss kl_div poisson_nll_loss "
+    "cross_entropy_loss nll_loss_nd nll_loss mse_loss l1_loss smooth_l1_loss huber_loss kl_div "
+    "poisson_nll_loss "
     "binary_cross_entropy binary_cross_entropy_with_logits ctc_loss"
 )
 def loss(tape: Tape, call: Call) -> Any:

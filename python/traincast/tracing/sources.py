@@ -168,7 +168,8 @@ def build(request: Request) -> Built:
             warnings.simplefilter("ignore")
             if library in ("timm", "torchvision"):
                 return (build_timm if library == "timm" else build_torchvision)(name, request)
-            return build_function(*request.model.rsplit(":", 1), request)  # type: ignore[call-arg]
+            path, _, name = request.model.rpartition(":")
+            return build_function(path, name, request)
     except (InputError, ModuleNotFoundError):
         raise
     except (Exception, SystemExit) as error:
@@ -208,7 +209,7 @@ def trace_built(built: Built, request: Request) -> dict[str, Any]:
 
 
 def trace_module(module: nn.Module, inputs: Any, job: dict[str, Any]) -> dict[str, Any]:
-    """For a live module, whose sizes are its own: `classes` and `vocab_size` are left for the reader to check."""
+    """For a live module, whose sizes are its own: `classes` and `vocab_size` are only checked."""
     request = Request(type(module).__name__, job.get("input"), job.get("seq_len"))
     document = trace_built(Built(module, example_inputs=inputs), request)
     mean = job.get("mean_seq_len")
