@@ -112,6 +112,15 @@ CASES = {
         (3, 5, 5),
     ),
     "cells": lambda: (Net(lambda m, x: m.cell(x[:, 1], m.cell(x[:, 0]))[0], cell=nn.LSTMCell(8, 4)), (2, 8)),
+    "projections": lambda: (nn.LSTM(8, 16, proj_size=4, batch_first=True), (5, 8)),
+    "sampling": lambda: (
+        Net(
+            lambda m, x: m.b(torch.distributions.Normal(m.a(x), 1).rsample()),
+            a=nn.Linear(8, 4),
+            b=nn.Linear(4, 8),
+        ),
+        (8,),
+    ),
     "a sample as long as our batch": lambda: (nn.Linear(8, 3), (101, 8)),
 }
 
@@ -271,7 +280,7 @@ def test_compiled_scripted_and_autocast_modules():
             return m.a(x.float())
 
     plain = nn.Sequential(nn.Linear(8, 3), nn.ReLU())
-    for module in torch.compile(plain), torch.jit.script(plain), Net(forward, a=plain):
+    for module in torch.compile(plain, backend="eager"), torch.jit.script(plain), Net(forward, a=plain):
         assert described(module, input=8) == (27, 48)
 
 

@@ -1,5 +1,6 @@
 """Runs a module's forward pass on shapes alone, and returns its graph."""
 
+import contextlib
 import copy
 import dataclasses
 import os
@@ -8,7 +9,6 @@ import sysconfig
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any
 from unittest.mock import patch
 
@@ -123,7 +123,7 @@ def _run(module: nn.Module, example: Example, batch: Batch, training: bool) -> t
                 op = tape.append("input", shape, [], [], True, integer=not tensor.is_floating_point())
                 op.name = name
                 tape.share(tensor, Cell(op))
-    with ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         for context in (
             left_as_found(module),
             recognising(module, tape),
@@ -133,6 +133,7 @@ def _run(module: nn.Module, example: Example, batch: Batch, training: bool) -> t
             stack.enter_context(context)
         warnings.simplefilter("ignore")
         stack.enter_context(patch.object(torch.autocast, "__init__", _idle_autocast))
+        stack.enter_context(patch.object(torch.distributions.Distribution, "_validate_args", False))
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         if module.training != training:  # a model in training keeps the parts that its owner set to eval
@@ -194,7 +195,12 @@ def _run_on_any_batch(module: nn.Module, example: Example) -> tuple[Graph, Tape]
 
 def place_of(error: BaseException) -> str:
     """The line of the user's code, else of a library's, that PyTorch was running for."""
-    ours = (os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__)), "<frozen")
+    ours = (
+        os.path.dirname(torch.__file__),
+        os.path.dirname(os.path.dirname(__file__)),
+        "<frozen",
+        contextlib.__file__,
+    )
     frames = [
         frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)
     ]
@@ -212,7 +218,8 @@ def _explain(error: Exception, example: Example) -> InputError:
     if isinstance(error, DataDependence) or any(words in str(error) for words in reads_values):
         return InputError(
             f"the model's control flow or shapes depend on its data{place_of(error)}, which a trace cannot "
-            "follow; pass a module that always takes the usual branch, or time the real run with `traincast pilot`"
+            "follow; pass a module that always takes the usual branch, or time the real run with "
+            "`traincast pilot`"
         )
     shapes = ", ".join(str(list(tensor.shape[example.made_up :])) for tensor in example.tensors)
     cause = (

@@ -97,8 +97,10 @@ def _replacement(tape: Tape, module: nn.Module) -> Function | None:
         return _as_one_operator(tape, module, "norm")
     if kind.__module__ == "transformers.activations":
         return _as_one_operator(tape, module, "activation")
-    stacks = [module._parameters.get(name) for name in ("gate_up_proj", "down_proj")]
-    if kind.__name__.endswith("Experts") and all(stack is not None and stack.dim() == 3 for stack in stacks):
+    stacks = [getattr(module, name, None) for name in ("gate_up_proj", "down_proj")]
+    if kind.__name__.endswith("Experts") and all(
+        isinstance(stack, Tensor) and stack.dim() == 3 for stack in stacks
+    ):
         return _as_routed_experts(tape, module)
     return None
 

@@ -8,7 +8,7 @@ import torch
 
 from . import rules
 from .graph import Op
-from .hollow import DataDependence, Hollow, tensors_in
+from .hollow import DataDependence, Hollow, map_tensors, shell_of, tensors_in
 from .tape import Cell, Tape
 
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -60,6 +60,8 @@ class Recorder(Hollow):  # type: ignore[no-untyped-call]
         result = rule(self.tape, call) if rule else NotImplemented
         if result is not NotImplemented:
             return result
+        if rule:  # it declined, and PyTorch's own code for these wants every tensor on one device
+            args = map_tensors(lambda tensor: rules.alias(self.tape, tensor, shell_of(tensor)), args)
         if _is_composite(func):
             with self:
                 return func._op_dk(COMPOSITE, *args, **kwargs)

@@ -173,9 +173,9 @@ def build(request: Request) -> Built:
     except (InputError, ModuleNotFoundError):
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(
-            f"building the model failed{place_of(error)}: {type(error).__name__}: {error}"
-        ) from error
+        cause = f"{type(error).__name__}: {error}"
+        remedy = "; a trace needs no GPU, so do not move the model" if re.search("CUDA|NVIDIA", cause) else ""
+        raise InputError(f"building the model failed{place_of(error)}: {cause}{remedy}") from error
 
 
 def trace_built(built: Built, request: Request) -> dict[str, Any]:

@@ -152,7 +152,7 @@ class Tape:
         parameters: Iterable[Tensor | None] = (),
         **attributes: Any,
     ) -> Op:
-        """Records the operator that made `result`, or that changed it if `in_place` is among the attributes."""
+        """Records the operator that made `result`, or that changed it `in_place`."""
         inputs = [
             item if isinstance(item, Op) else self.operand(item)
             for item in operands
