@@ -39,7 +39,7 @@ def lightning(i: int) -> str:
 
 
 def trainer(i: int) -> str:
-    entry = f"\r{' ' * 47}\r{{'loss': 4.962, 'grad_norm': 1.143, 'learning_rate': 0.0005, 'epoch': {i / 1e6:.2f}}}\n"
+    entry = f"\r{' ' * 47}\r{{'loss': 4.962, 'learning_rate': 0.0005, 'epoch': {i / 1e6:.2f}}}\n"
     return f"\r 50%|█████     | {i}/9000000 [{clock(i // 2)}<00:08,  2.00it/s]" + (
         entry if i % 10 == 9 else ""
     )
@@ -59,10 +59,7 @@ def megatron(i: int) -> str:
 
 def nvidia_smi(i: int) -> str:
     header = "timestamp, index, name, utilization.gpu [%], memory.total [MiB], memory.used [MiB]\n"
-    return (
-        header * (i == 0)
-        + f"2024/06/01 11:27:05.177, {i % 4}, NVIDIA A100-SXM4-40GB, 93 %, 40960 MiB, 8803 MiB\n"
-    )
+    return header * (i == 0) + f"2024/06/01 11:27:05.177, {i % 4}, Tesla T4, 93 %, 40960 MiB, 8803 MiB\n"
 
 
 def tensorboard(i: int) -> str:
@@ -70,9 +67,7 @@ def tensorboard(i: int) -> str:
 
 
 def other_output(i: int) -> str:
-    chatter = (
-        f"2024-06-01 11:27:05,177 INFO [loader.worker] read shard {i} of the training set in 0.25 seconds\n"
-    )
+    chatter = f"2024-06-01 11:27:05,177 INFO [loader] read shard {i} of the training set in 0.25 seconds\n"
     return keras_lines(0) if i == 0 else chatter
 
 
@@ -109,7 +104,7 @@ def main() -> None:
             write(path, kind, SMALL_BYTES)
             small_megabytes = read(path)[1]
             write(path, kind, LARGE_BYTES)
-            seconds, megabytes = min(read(path) for _ in range(3))
+            seconds, megabytes = min(read(path) for _ in range(2))
             print(
                 f"pilot, {kind.__name__}: {path.stat().st_size / 1e6 / seconds:.0f} MB/s (target 100); "
                 f"{small_megabytes:.1f} MB of memory for 10 MB, {megabytes:.1f} MB for 100 MB",

@@ -53,6 +53,4 @@ if __name__ == "__main__":
     for (change, keys), path in itertools.product(CHANGES.items(), map(Path, sys.argv[1:])):
         if len(pairs := find_pairs(path, keys)) >= 20:
             without, with_pilot = map(statistics.median, zip(*itertools.starmap(errors, pairs), strict=True))
-            print(
-                f"{path.stem}, another {change}, {len(pairs)} pairs: {without:.1%}, with the pilot {with_pilot:.1%}"
-            )
+            print(f"{path.stem}, another {change}, {len(pairs)} pairs: {without:.1%} to {with_pilot:.1%}")

@@ -18,6 +18,9 @@ tc_status tc_pilot_watch(tc_observed *observed, tc_text *last_words, tc_logs *lo
 tc_status tc_pilot_keep(json_t **out, tc_session *session, json_t *job, const tc_observed *observed,
                         bool ran_here, json_t *notes, tc_error *err);
 
+/* From now on, the pilots saved so far of the job's model correct nothing. */
+tc_status tc_pilot_forget(tc_session *session, json_t *job, tc_error *err);
+
 /* Corrects a resolved scenario by the saved pilots of the same model, on top of any correction that it has.
  * Without a store it reads nothing. */
 tc_status tc_pilot_correct(tc_scenario *scenario, tc_session *session, json_t *notes, tc_error *err);

@@ -179,6 +179,9 @@ tc_status tc_pilot_correct(tc_scenario *scenario, tc_session *session, json_t *n
         if (!may_be_same_model(pilot, scenario, params) || ++candidates > MOST_OF_A_MODEL) {
             continue;
         }
+        if (tc_json_get_switch(pilot->record, "forgets_earlier")) {
+            break;
+        }
         if (!json_equal(pilot->tried_with, scenario->job.model)) {
             work_out(pilot, known, session, scenario);
         }
@@ -276,4 +279,16 @@ tc_status tc_pilot_keep(json_t **out, tc_session *session, json_t *job, const tc
     TC_TRY(recall(&known, session, err));
     TC_TRY(place_pilot(&scenario, known, session, job, notes, err));
     return save(out, session, job, &scenario, step_s, err);
+}
+
+/* The store only grows, so a record of its own hides the earlier ones. */
+tc_status tc_pilot_forget(tc_session *session, json_t *job, tc_error *err) {
+    tc_scenario scenario;
+    TC_TRY(tc_session_job(&scenario, session, job, NULL, err));
+    json_t *record = json_pack("{sO s{} s{so} sb sn}", "job", job, "measured", "model", "params",
+                               tc_json_number(tc_graph_counts(scenario.graph).params), "forgets_earlier",
+                               true, "hardware");
+    tc_status status = record ? tc_session_save_record(session, KIND, record, err) : tc_no_memory(err);
+    json_decref(record);
+    return status;
 }

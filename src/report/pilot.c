@@ -153,7 +153,7 @@ static json_t *list_findings(const json_t *result) {
     if (saved) {
         tc_note(sentences,
                 "A step took %s on %s, where the forecast is %s. The pilot is saved, and corrects `estimate` "
-                "and `plan` for this model from now on.",
+                "and `plan` for this model until --forget.",
                 tc_format_duration(figure(saved, "step_s")).text, tc_json_get_string(saved, "device"),
                 tc_format_duration(figure(saved, "forecast_step_s")).text);
     }
@@ -206,6 +206,11 @@ void tc_pilot_text(tc_page *page, const json_t *result) {
     show_list(page, "Not in the files", list_missing(result));
     tc_page_list(page, "Assumptions", json_object_get(result, "assumptions"));
     show_list(page, "Read", list_sources(result));
+}
+
+void tc_pilot_forgotten_text(tc_page *page, const json_t *result) {
+    (void)result;
+    tc_page_line(page, "", "The pilots saved so far of this model no longer correct its forecasts.");
 }
 
 static void draw_pace(tc_text *out, const json_t *result) {

@@ -5,6 +5,7 @@
 #include "report/page.h"
 
 void tc_pilot_text(tc_page *page, const json_t *result);
+void tc_pilot_forgotten_text(tc_page *page, const json_t *result);
 void tc_pilot_html(tc_text *out, const json_t *result);
 
 #endif

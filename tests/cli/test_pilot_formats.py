@@ -1,5 +1,8 @@
 """Each format in its versions and layouts."""
 
+# A log's line stays whole here, however long.
+# ruff: noqa: E501
+
 import base64
 import gzip
 import json
@@ -34,7 +37,10 @@ CASES = {
         "Epoch 1/2\n60000/60000 [====] - 5s 83us/sample - loss: 0.2000 - acc: 0.9000\n",
         {"epoch_s": [4.98], "steps_per_epoch": None},
     ),
-    "standalone Keras, quiet": ("Epoch 1/2\n - 12s - loss: 0.2000\nEpoch 2/2\n - 11s - loss: 0.1000\n", {"epoch_s": [12, 11]}),
+    "standalone Keras, quiet": (
+        "Epoch 1/2\n - 12s - loss: 0.2000\nEpoch 2/2\n - 11s - loss: 0.1000\n",
+        {"epoch_s": [12, 11]},
+    ),
     "Keras 3, a first epoch of unknown length, killed while validating": (
         "Epoch 1/3\n\r  40/Unknown 4s 100ms/step - loss: 1.0000\r50/50 ━━━━ 5s 102ms/step - loss: 1.0000 - val_loss: 1.1000\n"
         "Epoch 2/3\n\r50/50 ━━━━ 0s 98ms/step - loss: 0.9000",
@@ -47,16 +53,25 @@ CASES = {
     ),
     "Keras, stopped early": (keras([5, 5]) + "Epoch 2: early stopping\n", {"stopped_early": True}),
     "Keras, run twice": (keras([9, 9, 9]) + keras([4, 5]), {"epoch_s": [4, 5], "epochs_seen": 2}),
-    "Keras, cut within a score": (keras([5, 6])[:-4], {"epoch_s": [5, 6], "last": {"metric": "val_accuracy", "value": 0.5001, "epoch": 1}}),
+    "Keras, cut within a score": (
+        keras([5, 6])[:-4],
+        {"epoch_s": [5, 6], "last": {"metric": "val_accuracy", "value": 0.5001, "epoch": 1}},
+    ),
     "tqdm, numbered epochs between chores": (
-        bar(9, 9, 500, "Loading data") + "".join(
-            bar(0, 50, 0, f"Epoch {i}/8") + bar(50, 50, 20, f"Epoch {i}/8", f"val_f1=0.{i}") + "\n" + bar(5, 5, 99, "Validating") + "\n"
+        bar(9, 9, 500, "Loading data")
+        + "".join(
+            bar(0, 50, 0, f"Epoch {i}/8")
+            + bar(50, 50, 20, f"Epoch {i}/8", f"val_f1=0.{i}")
+            + "\n"
+            + bar(5, 5, 99, "Validating")
+            + "\n"
             for i in (1, 2)
         ),
         {"epoch_s": [20, 20], "epochs_planned": 8, "best": {"metric": "val_f1", "value": 0.2, "epoch": 2}},
     ),
     "tqdm, bare bars that are wiped before they are full": (
-        "".join(bar(0, 100, 0) + bar(50, 100, 5) + bar(99, 100, 9.9) + "\r   \r" for _ in range(3)) + bar(0, 100, 0),
+        "".join(bar(0, 100, 0) + bar(50, 100, 5) + bar(99, 100, 9.9) + "\r   \r" for _ in range(3))
+        + bar(0, 100, 0),
         {"epochs_seen": 3, "epoch_s": [10, 10, 10], "steps_per_epoch": 100},
     ),
     "tqdm under headings": (
@@ -75,22 +90,39 @@ CASES = {
         "".join(bar(40 * i, 1000, i / 10) for i in range(26)),
         {"step_s": 0.0025, "resumed_at_step": None},
     ),
-    "tqdm, started part of the way": (bar(600, 1000, 0) + "\r 70%|  | 700/1000 [00:50<02:30, 2.00it/s]", {"resumed_at_step": 600, "step_s": 0.5}),
+    "tqdm, started part of the way": (
+        bar(600, 1000, 0) + "\r 70%|  | 700/1000 [00:50<02:30, 2.00it/s]",
+        {"resumed_at_step": 600, "step_s": 0.5},
+    ),
     "Trainer 4, its output buffered": (
         "".join(bar(i, 40, i) for i in range(41)) + "\n"
         "{'eval_loss': 0.5, 'eval_runtime': 1.0, 'epoch': 1.0}\n{'eval_loss': 0.6, 'eval_runtime': 1.0, 'epoch': 2.0}\n"
         "{'train_runtime': 40.2, 'train_samples_per_second': 31.841, 'train_steps_per_second': 0.995, 'train_loss': 0.7, 'epoch': 2.0}\n",
-        {"total_s": 40.2, "samples_per_step": 32, "steps_per_epoch": 20, "best": {"metric": "eval_loss", "value": 0.5, "epoch": 1, "step": 20}},
+        {
+            "total_s": 40.2,
+            "samples_per_step": 32,
+            "steps_per_epoch": 20,
+            "best": {"metric": "eval_loss", "value": 0.5, "epoch": 1, "step": 20},
+        },
     ),
     "Trainer that says where it resumed": (
         "  Total optimization steps = 1,200\n  Continuing training from global step 1000\n"
         "{'train_runtime': 100.0, 'train_samples_per_second': 96.0, 'train_steps_per_second': 12.0, 'train_loss': 0.1, 'epoch': 3.0}\n",
         {"steps_run": 200, "step_s": 0.5},
     ),
+    "Trainer whose closing rate counts only the steps taken": (
+        bar(0, 30, 0) + bar(30, 30, 0.9) + "\n"
+        "{'train_runtime': '0.9', 'train_samples_per_second': '44.44', 'train_steps_per_second': '11.11', 'train_loss': '3', 'epoch': '3'}\n",
+        {"resumed_at_step": 20, "step_s": 0.09},
+    ),
     "a state on one line, with Python's NaN": (
         '{"best_metric": 0.9, "epoch": 1.5, "global_step": 30, "max_steps": 60, "log_history": '
         '[{"epoch": 1.0, "eval_loss": NaN, "eval_f1": 0.9, "eval_accuracy": 0.95, "step": 20}]}',
-        {"epochs_seen": 1, "step_s": None, "best": {"metric": "eval_f1", "value": 0.9, "epoch": 1, "step": 20}},
+        {
+            "epochs_seen": 1,
+            "step_s": None,
+            "best": {"metric": "eval_f1", "value": 0.9, "epoch": 1, "step": 20},
+        },
     ),
     "Megatron, cut within a time": (
         MEGATRON.format(5, 900.0) + MEGATRON.format(10, 500.0) + MEGATRON.format(15, 510.0)[:-50],
@@ -102,12 +134,25 @@ CASES = {
     ),
     "ketos segtrain, wrapped": (
         "stage 2/∞ ━━━ 56/56 0:00:17 • 3.23it/s val_accura… early_stopp…\n"
-        + "".join(" " * 20 + line + "\n" for line in ["0:00:00 0.991  5/5 0.51000", "val_mean_…", "0.990", "val_mean_…", "0.476"]),
-        {"epoch_s": [17], "epochs_done": 3, "stopped_early": True, "best": {"metric": "val_mean_iu", "value": 0.476, "epoch": 2}},
+        + "".join(
+            " " * 20 + line + "\n"
+            for line in ["0:00:00 0.991  5/5 0.51000", "val_mean_…", "0.990", "val_mean_…", "0.476"]
+        ),
+        {
+            "epoch_s": [17],
+            "epochs_done": 3,
+            "stopped_early": True,
+            "best": {"metric": "val_mean_iu", "value": 0.476, "epoch": 2},
+        },
     ),
     "Lightning's rich bar": (
         "Epoch 2/9  ━━━━━━ 10/10 0:00:02 • 0:00:00 4.00it/s v_num: 1.000\n" + " " * 30 + "val_loss: 0.034\n",
-        {"epoch_s": [2.5], "epochs_done": 3, "epochs_planned": 10, "best": {"metric": "val_loss", "value": 0.034, "epoch": 2}},
+        {
+            "epoch_s": [2.5],
+            "epochs_done": 3,
+            "epochs_planned": 10,
+            "best": {"metric": "val_loss", "value": 0.034, "epoch": 2},
+        },
     ),
     "sacct between prompts": (
         "[me@login ~]$ sacct -j 5 -o JobID,State,Elapsed,MaxRSS\n"
@@ -123,20 +168,40 @@ CASES = {
     "sacct with resources": (
         "JobID|AllocTRES|NTasks|MaxRSS|TRESUsageInMax\n5|cpu=8,gres/gpu:a100=2,gres/gpu=2,mem=32G,node=2|||\n"
         "5.0|cpu=8,node=2|4|1G|gres/gpumem=900M,gres/gpuutil=77\n",
-        {"cpus": 8, "gpus": 2, "name": "a100", "peak_host_bytes": 4 * GIB, "peak_host_bytes_per_node": 2 * GIB, "peak_gpu_bytes": 900 * MIB},
+        {
+            "cpus": 8,
+            "gpus": 2,
+            "name": "a100",
+            "peak_host_bytes": 4 * GIB,
+            "peak_host_bytes_per_node": 2 * GIB,
+            "peak_gpu_bytes": 900 * MIB,
+        },
     ),
     "sacct, cut within a size": (sacct(60, rss="123456K")[:-4], {"elapsed_s": 60, "peak_host_bytes": None}),
     "sacct with the summary of jobstats": (
-        "JobID|AdminComment\n5|JS1:" + base64.b64encode(gzip.compress(json.dumps(ADMIN).encode())).decode() + "\n",
+        "JobID|AdminComment\n5|JS1:"
+        + base64.b64encode(gzip.compress(json.dumps(ADMIN).encode())).decode()
+        + "\n",
         {"gpus": 1, "peak_gpu_bytes": 7e9, "gpu_utilization_percent": 81, "peak_host_bytes_per_node": 5e9},
     ),
     "seff of an array's job, after its log": (
-        keras([5]) + "Job ID: 9\nArray Job ID: 7_2\nState: TIMEOUT (exit code 0)\nNodes: 2\nCores per node: 4\n"
+        keras([5])
+        + "Job ID: 9\nArray Job ID: 7_2\nState: TIMEOUT (exit code 0)\nNodes: 2\nCores per node: 4\n"
         "CPU Utilized: 1-00:00:00\nJob Wall-clock time: 2-00:00:01\nMemory Utilized: 3.00 GB (estimated maximum)\n"
         "Memory Efficiency: 9.38% of 32.00 GB (4.00 GB/core)\n",
-        {"state": "TIMEOUT", "cpus": 8, "elapsed_s": 172801, "peak_host_bytes": 3 * GIB, "requested_bytes": 32 * GIB, "epoch_s": [5]},
+        {
+            "state": "TIMEOUT",
+            "cpus": 8,
+            "elapsed_s": 172801,
+            "peak_host_bytes": 3 * GIB,
+            "requested_bytes": 32 * GIB,
+            "epoch_s": [5],
+        },
     ),
-    "jobstats of one node": (jobstats(90000), {"elapsed_s": 90000, "peak_host_bytes": 2 * GIB, "peak_host_bytes_per_core": 1000 * MIB}),
+    "jobstats of one node": (
+        jobstats(90000),
+        {"elapsed_s": 90000, "peak_host_bytes": 2 * GIB, "peak_host_bytes_per_core": 1000 * MIB},
+    ),
     "nvidia-smi without units, within a log": (
         "index, memory.used [MiB], utilization.gpu [%]\n1, 900, 50\nloading, please wait\n0, 700, 70\n1, 0, 0\n0, 99",
         {"gpus": 2, "peak_gpu_bytes": 900 * MIB, "gpu_utilization_percent": 60},
@@ -146,10 +211,11 @@ CASES = {
         {"total_s": 50, "step_s": 0.5, "best": {"metric": "Value", "value": 1.5, "step": 200}},
     ),
     "Slurm's last words": (
-        keras([5]) + "slurmstepd: error: *** JOB 31 ON n1 CANCELLED AT 2025-01-01T00:00:00 DUE TO TIME LIMIT ***\n",
+        keras([5])
+        + "slurmstepd: error: *** JOB 31 ON n1 CANCELLED AT 2025-01-01T00:00:00 DUE TO TIME LIMIT ***\n",
         {"state": "TIMEOUT", "job_id": "31", "lower_bound": True},
     ),
-}  # fmt: skip
+}
 
 
 def assert_reads(observed, expected):

@@ -148,11 +148,17 @@ def test_htr2hpc_memory(tmp_path, used, asked):
 @pytest.mark.parametrize(
     ("task", "size", "minutes", "gigabytes"),
     [
-        ("segment", 9_999_999, 5, 1), ("segment", "10M", 5, 2), ("segment", "20M", 15, 3), ("segment", "40M", 15, 4),
-        ("segment", "120M", 15, 5), ("segment", "299M", 15, 6), ("segment", "300M", 15, 7),
-        ("recognize", "49M", 5, 1), ("recognize", "50M", 15, 2),
+        ("segment", 9_999_999, 5, 1),
+        ("segment", "10M", 5, 2),
+        ("segment", "20M", 15, 3),
+        ("segment", "40M", 15, 4),
+        ("segment", "120M", 15, 5),
+        ("segment", "299M", 15, 6),
+        ("segment", "300M", 15, 7),
+        ("recognize", "49M", 5, 1),
+        ("recognize", "50M", 15, 2),
     ],
-)  # fmt: skip
+)
 def test_htr2hpc_pilot(task, size, minutes, gigabytes):
     request = answer("pilot", "--rule", "htr2hpc", "--data-bytes", size, "--task", task)["request"]
     assert (request["time_s"], request["memory_per_cpu_bytes"]) == (60 * minutes, gigabytes * 10**9)

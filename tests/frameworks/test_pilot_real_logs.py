@@ -1,4 +1,4 @@
-"""What Keras, tqdm, the Trainer and TensorBoard's writer really print, against their own accounts of the run."""
+"""What Keras, tqdm, the Trainer and TensorBoard's writer really print, against their own accounts."""
 
 import contextlib
 import time

@@ -26,6 +26,7 @@ static const tc_field options[] = {
     {{"pattern", "REGEX", "read another log, by groups named epoch, epoch_s, step, step_s, time or a metric"},
      TC_FIELD_REPEATED},
     {{"metric", "NAME", "the metric that picks the best epoch"}, TC_FIELD_TEXT},
+    {{"forget", NULL, "stop using the saved pilots of --model"}, TC_FIELD_SWITCH},
     {{"rule", "NAME", "use another project's arithmetic", (const char *const[]){"htr2hpc", NULL}},
      TC_FIELD_CHOICE},
     {{"data_bytes", "N", "with --rule: size the pilot itself, from the training data"},
@@ -54,6 +55,9 @@ static bool has_model(const tc_call *call) {
 static const char *find_misuse(const tc_call *call) {
     bool sizing = tc_call_option(call, "data_bytes") || tc_call_option(call, "task"),
          rule = tc_call_option(call, "rule");
+    if (tc_call_switch(call, "forget")) {
+        return has_model(call) && !has_source(call) ? NULL : "--forget takes --model, and no files";
+    }
     if (sizing && !(rule && tc_call_option(call, "data_bytes") && tc_call_option(call, "task"))) {
         return "to size a pilot, give all of --rule htr2hpc, --data-bytes and --task";
     }
@@ -213,10 +217,22 @@ static tc_status answer(pilot *run, tc_error *err) {
     return status == TC_OK ? report_failure(run, err) : status;
 }
 
+static tc_status forget(tc_call *call, tc_error *err) {
+    static const tc_view view = {tc_pilot_forgotten_text};
+    json_t *job;
+    TC_TRY(tc_call_job(&job, call, NULL, err));
+    tc_status status = tc_pilot_forget(call->session, job, err);
+    json_decref(job);
+    return status == TC_OK ? tc_call_emit_as(call, json_pack("{sb}", "forgotten", true), &view, err) : status;
+}
+
 static tc_status run(tc_call *call, tc_error *err) {
     const char *misuse = find_misuse(call);
     if (misuse) {
         return tc_fail(err, TC_BAD_USAGE, "%s", misuse);
+    }
+    if (tc_call_switch(call, "forget")) {
+        return forget(call, err);
     }
     pilot one = {call, NULL, tc_observed_new(), json_array(), json_object()};
     tc_status status = one.observed && one.notes && one.result ? answer(&one, err) : tc_no_memory(err);

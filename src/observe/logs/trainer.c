@@ -26,6 +26,15 @@ void tc_trainer_add_summary(tc_observed *observed, double runtime_s, double step
     }
 }
 
+void tc_trainer_notice_resume(tc_observed *observed, double step) {
+    double counted = observed->total_s / observed->claimed_step_s;
+    double rounding = 0.0005 * observed->total_s + 0.001 * counted;
+    if (counted + rounding + 0.5 < step && isnan(observed->resumed_at_step)) {
+        observed->steps_run = round(counted);
+        observed->resumed_at_step = rounding < 0.5 ? step - observed->steps_run : NAN;
+    }
+}
+
 double tc_trainer_whole_epochs(double epoch) {
     return floor(epoch + 0.015); /* accumulation leaves some runs ending at 2.99 */
 }
@@ -124,6 +133,7 @@ static void finish(tc_reading *reading) {
     if (trainer->ended && isnan(trainer->step)) {
         trainer->step = count_without_bar(observed);
     }
+    tc_trainer_notice_resume(observed, trainer->step);
     if (trainer->epoch >= 50 * EPOCH_ROUNDING) {
         observed->steps_per_epoch = round(trainer->step / trainer->epoch);
     }

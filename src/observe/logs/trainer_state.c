@@ -34,6 +34,7 @@ static void read_entry(tc_reading *reading, const json_t *state, json_t *entry) 
         observed->stopped_early = step < observed->steps_planned;
         observed->steps_run = steps_behind_loss(json_object_get(state, "log_history"),
                                                 tc_json_get_number(entry, "train_loss"), step);
+        tc_trainer_notice_resume(observed, step);
         return;
     }
     const char *name;
@@ -69,8 +70,7 @@ static void read_state(tc_reading *reading, const json_t *state) {
         read_entry(reading, state, json_array_get(history, i));
     }
     if (!isnan(observed->steps_run)) {
-        tc_note(reading->line->notes,
-                "The losses in %s show a resumed run, which took only the last %.0f steps.",
+        tc_note(reading->line->notes, "%s shows a resumed run, which took only the last %.0f steps.",
                 reading->line->file, observed->steps_run);
     }
 }
