@@ -14,7 +14,7 @@
 #include <time.h>
 
 enum { MOST_TRIALS = 100, GROUP_JOBS = 8, USUAL_TIMEOUT_S = 300 };
-static const double group_pass_s = 1.0, usual_trial_s = 0.25, clock_grain_s = 0.01;
+static const double group_pass_s = 1.0, usual_trial_s = 0.25, clock_grain_s = 0.01, unsteady_spread = 0.2;
 
 const tc_field tc_timing_options[] = {
     {{"trials", "N",
@@ -265,6 +265,7 @@ static tc_status measure_group(tc_measuring *measuring, group *jobs, json_t *rec
         TC_TRY(tried ? save(measuring, one, err) : TC_OK);
         if (tried || !one->message) {
             measuring->finished++;
+            measuring->unsteady += tc_json_get_number(one->record, "measured.spread") > unsteady_spread;
             TC_TRY(measuring->done(one->record, first + i, measuring->user, err));
         }
     }
@@ -288,4 +289,14 @@ tc_status tc_measure(tc_measuring *measuring, json_t *records, tc_error *err) {
         }
     }
     return status;
+}
+
+void tc_measuring_end(tc_measuring *measuring) {
+    tc_timer_stop(&measuring->timer);
+    if (4 * measuring->unsteady > measuring->finished) {
+        tc_session_warn(measuring->timer.session,
+                        "the times of %zu of %zu jobs varied by over %s; other work on this machine may have "
+                        "slowed them, so measure when it is idle",
+                        measuring->unsteady, measuring->finished, tc_format_percent(unsteady_spread).text);
+    }
 }

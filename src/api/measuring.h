@@ -18,6 +18,7 @@ typedef struct tc_measuring {
     void *user;
 
     size_t finished; /* jobs, over all calls */
+    size_t unsteady; /* of those */
     bool warned_of_cpu;
 } tc_measuring;
 
@@ -37,8 +38,11 @@ tc_label tc_job_key(const json_t *job);
 bool tc_job_runs_code(const json_t *job);
 
 /* Each of `records` is {"job": a prepared job} with any other keys to keep, which gains its figures; or
- * {"error"}, which is only passed on. Call tc_timer_stop on `timer` after the last use. */
+ * {"error"}, which is only passed on. Call tc_measuring_end after the last use. */
 tc_status tc_measure(tc_measuring *measuring, json_t *records, tc_error *err);
+
+/* Ends the Python process, and warns if the machine seemed busy. */
+void tc_measuring_end(tc_measuring *measuring);
 
 /* `measure --emit`. */
 tc_status tc_emit_measuring_job(tc_call *call, tc_error *err);

@@ -110,7 +110,7 @@ class KerasBackend:
         return self.keep(layers.LayerNormalization(**options), shape)
 
     def attention(self, causal: bool, dropout: bool) -> Function:
-        drop = self.dropout() if dropout else lambda x: x
+        drop: Function = self.dropout() if dropout else lambda x: x
 
         def attend(*tensors: Any) -> Any:
             queries, keys, values = batched_alike(tensors)

@@ -36,7 +36,7 @@ class ReplicaModel(keras.Model):  # type: ignore[misc]
 
 
 class Pacer(keras.callbacks.Callback):  # type: ignore[misc]
-    """Hands each finished run of steps to the clock. Keras has read the loss by then, so the device is idle."""
+    """Hands each finished run of steps to the clock. Keras has read the loss by then: the GPU is idle."""
 
     def __init__(self, counts: Iterator[int], passes: int) -> None:
         super().__init__()

@@ -88,14 +88,13 @@ class TorchBackend:
 
     def pool(self, window: Window, maximum: bool) -> Function:
         kind = f"{'Max' if maximum else 'Avg'}Pool{len(window.kernel)}d"
-        layer: Function
         if window.is_global:
-            layer = getattr(nn, f"Adaptive{kind}")(1)
-            return layer
+            whole: Function = getattr(nn, f"Adaptive{kind}")(1)
+            return whole
         each_side = tuple((total + 1) // 2 for total in window.padding)
         small = all(2 * pad <= size for pad, size in zip(each_side, window.kernel, strict=True))
         own = small and window.gives_target(each_side)
-        layer = getattr(nn, kind)(window.kernel, window.stride, each_side if own else 0)
+        layer: Function = getattr(nn, kind)(window.kernel, window.stride, each_side if own else 0)
         return layer if own else padded(layer, window.padding)
 
     def recurrent(self, cell: str, inputs: int, units: int, biases: int) -> Function:

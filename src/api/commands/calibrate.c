@@ -131,7 +131,7 @@ static tc_status run(tc_call *call, tc_error *err) {
     tc_status status = settings ? read_turns(&state, err) : tc_no_memory(err);
     status = status == TC_OK ? start_generators(&state, settings, time_s, err) : status;
     status = status == TC_OK ? measure(&state, time_s, err) : status;
-    tc_timer_stop(&state.measuring.timer);
+    tc_measuring_end(&state.measuring);
     for (tc_family family = 0; family < TC_FAMILY_COUNT; family++) {
         tc_generator_free(&state.generators[family]);
     }

@@ -143,7 +143,7 @@ static tc_status run(tc_call *call, tc_error *err) {
         tc_measuring measuring = {
             .timer = {call->session}, .options = call->request->options, .done = compare, .user = &check};
         status = tc_measure(&measuring, check.records, err);
-        tc_timer_stop(&measuring.timer);
+        tc_measuring_end(&measuring);
     }
     if (status == TC_OK) {
         status = tc_call_emit(call, sum_up(&check), err);

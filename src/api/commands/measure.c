@@ -127,7 +127,7 @@ static tc_status measure(batch *jobs, json_t *common, tc_error *err) {
     tc_measuring measuring = {
         .timer = {session}, .options = jobs->call->request->options, .done = report, .user = jobs};
     tc_status status = tc_measure(&measuring, jobs->records, err);
-    tc_timer_stop(&measuring.timer);
+    tc_measuring_end(&measuring);
     TC_TRY(status);
     if (jobs->failed > 0) {
         tc_session_warn(session,
