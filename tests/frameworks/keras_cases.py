@@ -89,9 +89,16 @@ def build_layer(keras, spec):
 
 def build_job(keras, job):
     shape = job["input"] if len(job["input"]) < 3 else [*job["input"][1:], job["input"][0]]
-    return keras.Sequential(
-        [keras.Input(shape)] + [build_layer(keras, spec) for spec in job["model"]["layers"]]
-    )
+    x = keras.Input(shape)
+    named = {"input": x}
+    for spec in job["model"]["layers"]:
+        layer = build_layer(keras, {key: value for key, value in spec.items() if key != "inputs"})
+        if "inputs" in spec:
+            x = layer([named[name] for name in spec["inputs"]])
+        else:
+            x = layer(x, x) if spec["type"] == "MultiHeadAttention" else layer(x)
+        named[layer.name] = x
+    return keras.Model(named["input"], x)
 
 
 def functional_models(keras):

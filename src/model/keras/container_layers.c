@@ -38,12 +38,22 @@ static void connect(tc_layer *child, const tc_layer *list, const named_tensor *e
     child->input_count = inputs ? (int)count : 0;
 }
 
+static void check_name(const tc_layer *list, const named_tensor *earlier, size_t count, const char *name) {
+    for (size_t i = 1; name && !list->identity && i < count; i++) {
+        if (earlier[i].name && strcmp(earlier[i].name, name) == 0) {
+            tc_layer_fail(list, "layer %zu is named \"%.80s\", as an earlier layer is; rename one", count,
+                          name);
+        }
+    }
+}
+
 static void run_list(tc_layer *list, const json_t *specs, named_tensor *earlier) {
     earlier[0] = (named_tensor){"input", list->outputs[0]};
     for (size_t i = 0; tc_layer_ok(list) && i < json_array_size(specs); i++) {
         json_t *spec = json_array_get(specs, i);
         tc_layer child = {.position = (int)i + 1};
         connect(&child, list, earlier, json_object_get(spec, "inputs"));
+        check_name(list, earlier, i + 1, tc_json_get_string(spec, "name"));
         tc_layer_run(&child, list, spec);
         tc_layer_take_outputs(list, &child);
         earlier[i + 1] = (named_tensor){tc_json_get_string(spec, "name"), child.outputs[0]};

@@ -177,60 +177,69 @@ static int add_recurrent(emitter *self, const tc_onnx_node *node, tc_op op) {
                                                   .input_count = 2});
 }
 
-static int restore_batch_norm(emitter *self, const tc_op *layer, int x) {
-    tc_op op = {.kind = TC_OP_NORM,
-                .name = layer->name,
-                .detail = "restored",
-                .shape = layer->shape,
-                .inputs = &x,
-                .input_count = 1,
-                .norm = TC_NORM_BATCH};
-    for (; op.weight_count < 2; op.weight_count++) {
-        tc_text_printf(&self->key, "%d after %d", op.weight_count, layer->weights[0]);
-        op.weights[op.weight_count] = weight_for_key(self, op.shape.dim[0]);
+/* A vector that the file lacks, shared as the layer's first weight is. */
+static void restore_weight(emitter *self, tc_op *op, const tc_op *layer) {
+    tc_text_printf(&self->key, "%s %d of %d", tc_op_kind_name(op->kind), op->weight_count, layer->weights[0]);
+    op->weights[op->weight_count++] =
+        weight_for_key(self, layer->kind == TC_OP_CONV ? op->shape.dim[0] : tc_shape_last(&op->shape));
+}
+
+static int add_layer(emitter *self, tc_op *op, bool holds_batch_norm) {
+    if (op->weight_count == 1 && tc_onnx_lost_bias(self->model, self->node)) {
+        restore_weight(self, op, op);
     }
+    int x = tc_builder_add(self->builder, op);
+    if (!holds_batch_norm) {
+        return x;
+    }
+    tc_op norm = {TC_OP_NORM, op->name, "restored", op->shape, &x, 1, .norm = TC_NORM_BATCH};
+    restore_weight(self, &norm, op);
+    restore_weight(self, &norm, op);
     tc_note(self->builder->graph->notes, "The exporter folded batch norms into the layers before them; "
                                          "training runs them, so they are put back.");
-    return tc_builder_add(self->builder, &op);
+    return tc_builder_add(self->builder, &norm);
+}
+
+static void finish_op(emitter *self, tc_op *op, int *first_input) {
+    const tc_onnx_node *node = self->node;
+    if (op->kind == TC_OP_CONV || op->kind == TC_OP_POOL ||
+        (op->kind == TC_OP_NORM && (op->norm == TC_NORM_BATCH || op->norm == TC_NORM_GROUP))) {
+        *first_input = as_shape(self, op->name, *first_input, channels_first(self->model, node->inputs[0]));
+        op->shape = channels_first(self->model, node->outputs);
+    } else if (op->kind == TC_OP_ACTIVATION) {
+        op->activation.saves_output = tc_activation_saves_output(op->detail);
+    } else if (op->kind == TC_OP_ELEMENTWISE) {
+        bool sums = strcmp(op->detail, "add") == 0 || strcmp(op->detail, "subtract") == 0;
+        op->multiplies = !sums && op->input_count + op->weight_count > 1;
+    }
 }
 
 static void emit_node(emitter *self, tc_onnx_node *node) {
-    tc_onnx *model = self->model;
     tc_onnx_value *out = node->outputs;
-    int *inputs = tc_onnx_alloc(model, (size_t)node->input_count + 1, sizeof *inputs);
+    int *inputs = tc_onnx_alloc(self->model, (size_t)node->input_count + 1, sizeof *inputs);
     if (!inputs) {
         return;
+    }
+    self->node = node;
+    bool holds_batch_norm = tc_onnx_holds_batch_norm(self->model, node),
+         pieces = tc_onnx_made_by(out, "Split");
+    if (holds_batch_norm && tc_onnx_input(node, 2) && !tc_ends_with(node->inputs[2]->name, ".bias")) {
+        node->input_count = 2; /* the bias is the norm's */
     }
     tc_op op = node->op;
     op.name = node->name;
     op.integer = out->integer;
-    op.shape = sample_of(model, out);
-    self->node = node;
-    bool folded = tc_onnx_holds_batch_norm(model, node);
-    if (folded && tc_onnx_input(node, 2) && !tc_ends_with(node->inputs[2]->name, ".bias")) {
-        node->input_count = 2; /* the bias is the norm's */
-    }
+    op.shape = sample_of(self->model, out);
     add_inputs(self, node, &op, inputs);
-    if (op.kind == TC_OP_CONV || op.kind == TC_OP_POOL ||
-        (op.kind == TC_OP_NORM && (op.norm == TC_NORM_BATCH || op.norm == TC_NORM_GROUP))) {
-        inputs[0] = as_shape(self, op.name, inputs[0], channels_first(model, node->inputs[0]));
-        op.shape = channels_first(model, out);
-    } else if (op.kind == TC_OP_ACTIVATION) {
-        op.activation.saves_output = tc_activation_saves_output(op.detail);
-    } else if (op.kind == TC_OP_ELEMENTWISE) {
-        op.multiplies = strcmp(op.detail, "add") != 0 && strcmp(op.detail, "subtract") != 0 &&
-                        op.input_count + op.weight_count > 1;
-    }
-    bool pieces = tc_onnx_made_by(out, "Split");
+    finish_op(self, &op, inputs);
     int whole = pieces                       ? inputs[0]
                 : op.kind == TC_OP_RECURRENT ? add_recurrent(self, node, op)
-                                             : tc_builder_add(self->builder, &op);
-    whole = folded ? restore_batch_norm(self, &op, whole) : whole;
+                                             : add_layer(self, &op, holds_batch_norm);
     for (int i = 0; i < node->output_count; i++) {
         out[i].op = whole;
         if (out[i].live && out[i].computed && (pieces || i > 0)) {
             tc_op_kind kind = op.kind == TC_OP_RECURRENT ? TC_OP_SLICE : TC_OP_VIEW;
-            out[i].op = tc_add_simple(self->builder, kind, op.name, whole, sample_of(model, &out[i]));
+            out[i].op = tc_add_simple(self->builder, kind, op.name, whole, sample_of(self->model, &out[i]));
         }
     }
 }

@@ -155,6 +155,9 @@ void tc_onnx_weight_key(tc_text *key, tc_onnx *model, const tc_onnx_node *node, 
 /* Whether exporting for inference folded a batch norm into the node's weights. */
 bool tc_onnx_holds_batch_norm(tc_onnx *model, const tc_onnx_node *node);
 
+/* Whether the layer had a bias that the exporter removed because it was all zeros. */
+bool tc_onnx_lost_bias(tc_onnx *model, const tc_onnx_node *node);
+
 /* The length of "encoder.layer.3" in "encoder.layer.3.query"; 0 if no part of the path is a number. */
 size_t tc_onnx_layer_name_length(const char *name);
 

@@ -86,6 +86,13 @@ bool tc_onnx_holds_batch_norm(tc_onnx *model, const tc_onnx_node *node) {
             strstr(metadata(model, node, "pkg.onnxscript.rewriter.rule_name"), "FuseBatchNormInto"));
 }
 
+bool tc_onnx_lost_bias(tc_onnx *model, const tc_onnx_node *node) {
+    const char *rules = metadata(model, node, "pkg.onnxscript.rewriter.rule_name");
+    return !tc_onnx_input(node, 2) && strstr(rules, "RemoveOptionalBias") &&
+           !strstr(rules, "FuseBatchNormInto") &&
+           strstr(metadata(model, node, "pkg.torch.onnx.fx_node"), "_bias");
+}
+
 size_t tc_onnx_layer_name_length(const char *name) {
     for (const char *part = name; part; part = strchr(part, '.') ? strchr(part, '.') + 1 : NULL) {
         size_t digits = strspn(part, "0123456789");
