@@ -62,7 +62,7 @@ static tc_status parse_json(tc_model_file *file, tc_error *err) {
     return status == TC_BAD_INPUT && tc_file_kind_advice(file) ? refuse_format(file, err) : status;
 }
 
-static tc_status read_file(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err) {
+tc_status tc_model_read_path(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err) {
     tc_bytes bytes;
     TC_TRY(tc_bytes_open(&bytes, path, err));
     tc_model_file file = {
@@ -74,35 +74,4 @@ static tc_status read_file(tc_graph **out, const char *path, const tc_model_args
     json_decref(file.json);
     tc_bytes_close(&bytes);
     return status;
-}
-
-static bool folder_has(tc_text *path, const char *folder, const char *name) {
-    tc_text_clear(path);
-    tc_text_printf(path, "%s%s%s", folder, tc_ends_with(folder, "/") ? "" : "/", name);
-    return tc_file_exists(tc_text_string(path));
-}
-
-static tc_status read_folder(tc_graph **out, const char *folder, const tc_model_args *args, tc_error *err) {
-    tc_text path = {0};
-    tc_status status;
-    if (folder_has(&path, folder, "config.json") || folder_has(&path, folder, "hparams.json") ||
-        folder_has(&path, folder, "model.onnx")) {
-        status = read_file(out, tc_text_string(&path), args, err);
-    } else if (folder_has(&path, folder, "saved_model.pb")) {
-        status = tc_bad_input(err,
-                              "%s: this folder is a TensorFlow SavedModel; give the Keras model "
-                              "(model.save(\"model.keras\")), or convert it to ONNX",
-                              folder);
-    } else {
-        status = tc_bad_input(
-            err,
-            "%s: this is a folder with no config.json, hparams.json or model.onnx; give the model's own file",
-            folder);
-    }
-    tc_text_free(&path);
-    return status;
-}
-
-tc_status tc_model_read_path(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err) {
-    return tc_is_folder(path) ? read_folder(out, path, args, err) : read_file(out, path, args, err);
 }

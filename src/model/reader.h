@@ -33,8 +33,6 @@ extern const tc_reader *const tc_readers[]; /* ends with NULL */
 
 /* Reads a file with the reader that claims it. */
 tc_status tc_model_read(tc_graph **out, const tc_model_file *file, const tc_model_args *args, tc_error *err);
-
-/* A folder stands for its config.json, hparams.json or model.onnx. */
 tc_status tc_model_read_path(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err);
 
 #endif

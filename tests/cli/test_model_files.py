@@ -32,6 +32,7 @@ FILES = [
     ("job.json", JOB.encode(), "--job FILE"),
     ("jobs.jsonl", f"{JOB}\n{JOB}\n".encode(), "--jobs FILE"),
     ("model.safetensors.index.json", b'{"weight_map": {}}', "config.json beside it"),
+    ("saved_model.pb", b"\x08\x01\x12\x00", "TensorFlow graph"),
     ("notes.txt", b"three dense layers", "a layer list"),
 ]
 
@@ -48,8 +49,6 @@ def test_a_file_that_is_no_model_is_named(tmp_path, name, data, advice):
 
 def test_a_folder_says_what_it_lacks(tmp_path):
     assert "config.json" in refusal("describe", tmp_path)
-    (tmp_path / "saved_model.pb").write_bytes(b"\x08\x01\x12\x00")
-    assert "SavedModel" in refusal("describe", tmp_path)
 
 
 def mutate_bytes(generator, data):

@@ -86,8 +86,11 @@ static void check_given(const tc_layer *model, const tc_shape *given, const tc_s
     for (int i = 0; i < own->rank; i++) {
         differs = differs || (own->dim[i] > 0 && own->dim[i] != given->dim[i]);
     }
+    bool other_channels =
+        own->rank > 1 && own->dim[channels] > 0 && own->dim[channels] != given->dim[channels];
+    /* A layer list may take other channels, unless the job has evidently put them last. */
     if (given->rank != own->rank ||
-        (own->rank > 1 && own->dim[channels] > 0 && own->dim[channels] != given->dim[channels])) {
+        (other_channels && (model->identity || tc_shape_last(given) == own->dim[channels]))) {
         tc_layer_fail(model, "input is %s, but the model takes %s%s", text, own_text,
                       order.image ? ": an image is channels, height, width in every framework" : "");
     } else if (differs && model->identity) {
