@@ -61,17 +61,6 @@ static int weight_for_key(emitter *self, int64_t elements) {
     return weight;
 }
 
-/* An embedding's table is one parameter, whichever module reads it. */
-static int weight_of(emitter *self, const tc_onnx_store *store) {
-    tc_text_printf(&self->key, "%d", store->id);
-    if (self->node->op.kind != TC_OP_EMBEDDING &&
-        !json_object_get(self->weights, tc_text_string(&self->key))) {
-        tc_text_clear(&self->key);
-        tc_onnx_weight_key(&self->key, self->model, self->node, store);
-    }
-    return weight_for_key(self, store->elements);
-}
-
 /* `surely` when the operator's definition says that the value is a weight. */
 static void add_weights(emitter *self, tc_op *op, const tc_onnx_value *value, bool surely) {
     for (int i = 0; value && i < value->store_count; i++) {
@@ -79,7 +68,8 @@ static void add_weights(emitter *self, tc_op *op, const tc_onnx_value *value, bo
         if (!surely && !(store->initializer && store->elements > 1)) {
             continue;
         }
-        int weight = weight_of(self, store);
+        tc_onnx_weight_key(&self->key, self->model, self->node, store);
+        int weight = weight_for_key(self, store->elements);
 
         if (op->weight_count < (int)TC_COUNT_OF(op->weights)) {
             op->weights[op->weight_count++] = weight;

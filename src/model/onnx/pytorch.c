@@ -54,23 +54,30 @@ static void put_without_call_numbers(tc_text *out, const char *name) {
     }
 }
 
+/* The newer exporter's name for the first parameter that the node applies; else empty. */
+static const char *parameter_of(tc_onnx *model, const tc_onnx_node *node) {
+    char *name = strstr(metadata(model, node, "pkg.torch.onnx.fx_node"), "%p_");
+    if (name) {
+        name[strcspn(name, ",)")] = '\0';
+    }
+    return name ? name : "";
+}
+
 /* Both exporters store equal tensors once, as an untrained model's biases and cloned layers are, and both
- * store a transposed copy for each call of a layer. The module that applies a tensor tells these apart from
- * sharing. */
+ * store a transposed copy for each call of a layer. What applies a tensor tells these apart from sharing. */
 void tc_onnx_weight_key(tc_text *key, tc_onnx *model, const tc_onnx_node *node, const tc_onnx_store *store) {
     enum { MOST_MERGED_ELEMENTS = 1024 };
-    bool whole_layer =
-        strstr(metadata(model, node, "pkg.torch.onnx.class_hierarchy"), ".Linear', 'aten.linear");
-    if (whole_layer && store->rank == 2 && tc_starts_with(store->name, "val_")) {
-        tc_text_printf(key, "%lld of %s", (long long)store->elements, module_of(model, node));
+    const char *parameter = parameter_of(model, node);
+    if (*parameter && store->rank == 2 &&
+        (node->op.kind == TC_OP_MATMUL || node->op.kind == TC_OP_EMBEDDING)) {
+        tc_text_printf(key, "%lld in %s", (long long)store->elements, parameter);
         return;
     }
-    tc_text_printf(key, "%d", store->id);
+    tc_text_printf(key, "%d in ", store->id);
     if (model->from_pytorch && tc_starts_with(store->name, "onnx::")) {
-        tc_text_puts(key, " in ");
         put_without_call_numbers(key, node->name);
-    } else if (store->elements <= MOST_MERGED_ELEMENTS && *module_of(model, node)) {
-        tc_text_printf(key, " in %s", node->name);
+    } else if (store->elements <= MOST_MERGED_ELEMENTS) {
+        tc_text_puts(key, *parameter ? parameter : module_of(model, node));
     }
 }
 
