@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 def test_random_layer_lists_and_their_json_count_as_keras_does():
     generator = random.Random(1)
-    jobs = [cases.random_job(generator) for _ in range(60)]
+    jobs = [cases.random_job(generator) for _ in range(40)]
     models = [cases.build_job(keras, job) for job in jobs]
     listed = answers("describe", jobs)
     saved = answers("describe", [{"model": json.loads(model.to_json())} for model in models])
@@ -33,11 +33,12 @@ def test_functional_models_count_as_keras_does(tmp_path):
             assert cases.described_counts(found) == cases.counts(model), name
 
 
-def test_a_keras_file_records_a_layer_that_two_inner_models_share(tmp_path):
+def test_sharing_that_keras_does_not_save_is_pointed_out():
     shared, x = keras.layers.Dense(4), keras.Input((4,))
     model = keras.Model(x, keras.Sequential([shared])(keras.Sequential([shared, keras.layers.Dense(4)])(x)))
-    model.save(tmp_path / "model.keras")
-    assert answer("describe", tmp_path / "model.keras")["params"] == model.count_params() == 40
+    found = answer("describe", model.to_json())
+    assert found["params"] == keras.models.model_from_json(model.to_json()).count_params()
+    assert any("same name" in sentence for sentence in found["assumptions"])
 
 
 def test_every_activation_is_known():

@@ -23,11 +23,26 @@ static int new_weight(tc_layer *layer, tc_shape shape) {
     return weight;
 }
 
+/* Keras saves a layer that two inner models share as two layers of one name. */
+static void note_namesake(const tc_layer *layer) {
+    const char *name = tc_json_get_string(layer->config, "name");
+    const char *key = name ? tc_layer_text(layer, "%.200s named", name) : "";
+    if (name && json_equal(json_object_get(layer->network->weights, key), layer->config)) {
+        tc_note(layer->network->builder->graph->notes,
+                "Inner models have layers of the same name. They are counted apart, as Keras would load "
+                "them; if they are shared, the parameters are fewer.");
+    }
+    json_object_set_nocheck(layer->network->weights, key, layer->config);
+}
+
 static int shared_weight(tc_layer *layer, tc_shape shape) {
     tc_network *network = layer->network;
     const char *key = tc_layer_text(layer, "%s:%d", layer->identity, layer->weights_used++);
     const json_t *known = json_object_get(network->weights, key);
     int weight = known ? (int)json_integer_value(known) : new_weight(layer, shape);
+    if (!known && layer->weights_used == 1) {
+        note_namesake(layer);
+    }
     if (!known) {
         json_object_set_new_nocheck(network->weights, key, json_integer(weight));
     } else if (tc_layer_ok(layer) &&

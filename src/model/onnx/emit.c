@@ -41,8 +41,8 @@ static tc_shape sample_of(const tc_onnx *model, const tc_onnx_value *value) {
 /* Frames or windows that were folded into the batch go after the channels. */
 static tc_shape channels_first(const tc_onnx *model, const tc_onnx_value *value) {
     tc_shape shape = value->shape;
-    int64_t images = shape.dim[0] % model->batch == 0 ? shape.dim[0] / model->batch : shape.dim[0];
-    if (shape.rank < 2) {
+    int64_t images = shape.dim[0] / model->batch;
+    if (shape.rank < 2 || shape.dim[0] % model->batch != 0) {
         return sample_of(model, value);
     }
     tc_shape_remove(&shape, 0);

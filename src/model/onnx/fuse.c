@@ -44,6 +44,8 @@ static bool made_by_any(const tc_onnx_value *value, const char *const *types) {
 
 #define MADE_BY(value, ...) made_by_any((value), (const char *const[]){__VA_ARGS__, NULL})
 
+#define VIEWS "Reshape", "Transpose", "Squeeze", "Unsqueeze"
+
 /* Runs that are looked through are short, and bounding them keeps the whole pass linear. */
 enum { LONGEST_RUN = 12 };
 
@@ -121,6 +123,20 @@ static bool fuse_idiom(tc_onnx *model, tc_onnx_node *node) {
     return false;
 }
 
+/* TensorFlow's layer norm is a batch norm between two reshapes, fed with each row's own statistics. */
+static bool fuse_row_norm(tc_onnx *model, tc_onnx_node *node) {
+    tc_onnx_value *x = NULL;
+    if (!match_node("Reshape(BatchNormalization(Reshape(x)))", node, &x)) {
+        return false;
+    }
+    const tc_onnx_value *mean = tc_onnx_input(before_numbers(node->inputs[0])->maker, 3);
+    if (mean && mean->computed) {
+        tc_op op = {.kind = TC_OP_NORM, .norm = TC_NORM_LAYER};
+        become(model, node, tc_onnx_find_operator("LayerNormalization"), op, &x, 1);
+    }
+    return mean && mean->computed;
+}
+
 /* The place among the layer's inputs of a stored vector that `node` applies to its output, or -1. */
 static int slot_for(const tc_onnx_node *node, const tc_onnx_node *layer, const tc_onnx_value *vector) {
     const tc_shape *out = &layer->outputs->shape;
@@ -181,7 +197,7 @@ static bool find_scores(attention_trail *trail, tc_onnx_value *value) {
                value->shape.rank > 2;
     }
     bool joins = MADE_BY(value, "Add", "Sub", "Mul", "Max", "Where");
-    if (!joins && !MADE_BY(value, "Softmax", "Dropout", "Reshape", "Tanh")) {
+    if (!joins && !MADE_BY(value, "Softmax", "Dropout", "Tanh", VIEWS)) {
         return false;
     }
     trail->softmaxes += node->op.kind == TC_OP_SOFTMAX;
@@ -202,7 +218,7 @@ static bool find_scores(attention_trail *trail, tc_onnx_value *value) {
 /* Attention kernels take their inputs in any layout, and share keys among heads without copying them. */
 static tc_onnx_value *before_views(tc_onnx_value *value) {
     value = before_numbers(value);
-    for (int i = 0; i < LONGEST_RUN && MADE_BY(value, "Reshape", "Transpose", "Expand", "Unsqueeze"); i++) {
+    for (int i = 0; i < LONGEST_RUN && MADE_BY(value, "Expand", VIEWS); i++) {
         value = before_numbers(value->maker->inputs[0]);
     }
     return value;
@@ -263,8 +279,8 @@ void tc_onnx_fuse(tc_onnx *model) {
     }
     for (size_t i = 0; tc_onnx_ok(model) && i < model->node_count; i++) {
         tc_onnx_node *node = model->nodes[i];
-        if (node->outputs->computed && !fuse_idiom(model, node) && !fuse_ending(model, node) &&
-            !fuse_attention(model, node)) {
+        if (node->outputs->computed && !fuse_idiom(model, node) && !fuse_row_norm(model, node) &&
+            !fuse_ending(model, node) && !fuse_attention(model, node)) {
             find_copy(node);
         }
     }

@@ -142,6 +142,10 @@ static void read_model(tc_builder *builder, const tc_model_file *file, const tc_
     if (tc_onnx_ok(&model) && builder->graph->op_count > 1) {
         check_job(&model);
         note_losses(builder->graph);
+        if (tc_wire_is(tc_wire_find(model.bytes, MODEL_PRODUCER).bytes, "tf2onnx")) {
+            tc_note(builder->graph->notes,
+                    "tf2onnx removes biases that are still zero; the Keras model itself gives exact counts.");
+        }
     }
     forget(&model);
 }
