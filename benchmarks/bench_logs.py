@@ -52,14 +52,16 @@ def ketos(i: int) -> str:
 
 def megatron(i: int) -> str:
     return (
-        f" iteration {i + 1:8}/ 9000000 | consumed samples: {4 * i:12} | elapsed time per iteration (ms): 1354.9 |"
-        " learning rate: 3.750E-05 | global batch size:     4 | lm loss: 1.203115E+01 | loss scale: 32768.0 |\n"
+        f" iteration {i + 1:8}/ 9000000 | consumed samples: {4 * i:12} |"
+        " elapsed time per iteration (ms): 1354.9 | learning rate: 3.750E-05 |"
+        " global batch size:     4 | lm loss: 1.203115E+01 | loss scale: 32768.0 |\n"
     )
 
 
 def nvidia_smi(i: int) -> str:
     header = "timestamp, index, name, utilization.gpu [%], memory.total [MiB], memory.used [MiB]\n"
-    return header * (i == 0) + f"2024/06/01 11:27:05.177, {i % 4}, Tesla T4, 93 %, 40960 MiB, 8803 MiB\n"
+    row = f"2024/06/01 11:27:05.177, {i % 4}, Tesla T4, 93 %, 15360 MiB, 8803 MiB\n"
+    return header * (i == 0) + row
 
 
 def tensorboard(i: int) -> str:

@@ -170,12 +170,17 @@ static void take_lines(tc_logs *logs, tc_lines *lines) {
     char *text;
     while (line->status == TC_OK && (line->status = tc_lines_next(lines, &text, line->err)) == TC_OK &&
            text) {
-        line->text = text;
-        line->length = strlen(text);
         line->number++;
-        line->may_be_cut = tc_lines_unfinished(lines);
-        if (*tc_skip_spaces(text)) {
-            take_line(logs);
+        /* Copied from less or vi, a carriage return is spelt out. */
+        for (char *next; text; text = next ? next + strlen("^M") : NULL) {
+            next = strstr(text, "^M");
+            line->text = text;
+            line->length = next ? (size_t)(next - text) : strlen(text);
+            line->may_be_cut = !next && tc_lines_unfinished(lines);
+            text[line->length] = '\0';
+            if (*tc_skip_spaces(text)) {
+                take_line(logs);
+            }
         }
     }
     line->text = "";

@@ -51,6 +51,16 @@ CASES = {
         " 50%| | 1/2 [00:01<00:01, 1.50s/it, part: 1]\n0: 90/90 - 9s - loss: 0.1000\n",
         {"epoch_s": [9], "steps_per_epoch": 90, "jobs": None},
     ),
+    "Keras, its drawings on one line": (
+        "Epoch 1/2\n"
+        + "".join(f"{i:2}/12 [====] - 3s 250ms/step - loss: 0.5000" for i in range(1, 13))
+        + "\n",
+        {"epoch_s": [3]},
+    ),
+    "tqdm, copied from less": (
+        (bar(0, 9, 0, "Epoch 0") + bar(9, 9, 3, "Epoch 0")).replace("\r", "^M"),
+        {"epoch_s": [3], "first_epoch": 0},
+    ),
     "Keras, stopped early": (keras([5, 5]) + "Epoch 2: early stopping\n", {"stopped_early": True}),
     "Keras, run twice": (keras([9, 9, 9]) + keras([4, 5]), {"epoch_s": [4, 5], "epochs_seen": 2}),
     "Keras, cut within a score": (

@@ -5,8 +5,8 @@ import shutil
 import pytest
 from system.slurm_cluster import cluster, compare
 
-PACE = (10, 0.08)  # steps in an epoch, and seconds a batch
-PILOT_EPOCHS, FULL_EPOCHS, CHAIN_EPOCHS = 5, 50, 70
+PACE = (10, 0.06)  # steps in an epoch, and seconds a batch
+PILOT_EPOCHS, FULL_EPOCHS, CHAIN_EPOCHS = 5, 50, 95
 
 
 @pytest.fixture(scope="module")

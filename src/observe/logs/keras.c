@@ -7,7 +7,10 @@
  *      - 5s - loss: 0.2 */
 #include "observe/logs/format.h"
 
+#include <stdio.h>
 #include <string.h>
+
+enum { LONG_LINE = 160 };
 
 typedef struct {
     double epoch, total;
@@ -123,10 +126,26 @@ static tc_epoch time_epoch(const drawing *drawn) {
     return (tc_epoch){.seconds = finer ? product : drawn->seconds, finer ? rounding : 0.5};
 }
 
+/* Copied from a notebook, an epoch's drawings may stand on one line. Their counts are all equally wide. */
+static const char *last_drawing(const char *text) {
+    drawing first = {NAN, NAN};
+    scan_counts(&first, text);
+    char mark[32];
+    int width =
+        first.has_bar && first.total > 0 ? snprintf(mark, sizeof mark, "/%.15g ", first.total) - 2 : 0;
+    const char *last = text;
+    for (const char *at = text; width > 0 && (at = strstr(at, mark)); at++) {
+        last = at - text >= width ? at - width : text;
+    }
+    return last;
+}
+
 static void follow(tc_reading *reading) {
     state *keras = reading->state;
+    const tc_log_line *line = reading->line;
     drawing drawn;
-    if (keras->closed || !scan_drawing(&drawn, reading->line->text)) {
+    if (keras->closed ||
+        !scan_drawing(&drawn, line->length > LONG_LINE ? last_drawing(line->text) : line->text)) {
         return;
     }
     bool finished = keras->metrics.length > 0;

@@ -11,7 +11,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_WAITING = 16, MOST_WRAPPED_BYTES = 4096, WRAP_INDENT = 8, STOPPER_DECIMALS = 5, DECIMALS = 3 };
+enum { MOST_WAITING = 16, MOST_WRAPPED_BYTES = 4096, STOPPER_DECIMALS = 5, DECIMALS = 3 };
+
+#define WRAP_INDENT "        "
 
 typedef struct {
     double epoch, done, total, at_s;
@@ -138,6 +140,9 @@ static void take_bar(tc_reading *reading, tc_pattern *match) {
          !strstr(tc_match_end(match), "it/s"))) {
         return;
     }
+    if (!rich->pending && rich->is_old && epoch == rich->epoch && done == rich->done) {
+        return; /* a copy of the line that was just read */
+    }
     if (epoch != rich->epoch || done < rich->done) {
         commit(reading);
     }
@@ -158,9 +163,10 @@ static void take_bar(tc_reading *reading, tc_pattern *match) {
 
 static void follow(tc_reading *reading) {
     state *rich = reading->state;
-    const char *text = reading->line->text;
-    reading->following =
-        (strspn(text, " ") >= WRAP_INDENT || *text == '\t') && rich->words.length < MOST_WRAPPED_BYTES;
+    /* A rank's label or a time stamp may come before the indent. */
+    const char *start = reading->line->text, *text = *start == '\t' ? start : strstr(start, WRAP_INDENT);
+    reading->following = text && start + strspn(start, "0123456789:-.,/[]TZ \t") >= text &&
+                         rich->words.length < MOST_WRAPPED_BYTES;
     if (reading->following) {
         tc_text_puts(&rich->words, text);
         rich->cut = reading->line->may_be_cut;
