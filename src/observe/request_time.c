@@ -208,6 +208,9 @@ static void repeat_job(tc_slurm_request *request, const tc_observed *observed, c
                                 observed->epochs_seen > 0
                                     ? "the scheduler's report, or --job-id"
                                     : "the training log, or the scheduler's report with Elapsed");
+    } else if (strcmp(observed->state, "OUT_OF_MEMORY") == 0) {
+        tc_slurm_request_refuse(request, "the job was killed for memory, so its time and memory are only "
+                                         "lower bounds; run the pilot again with twice the memory");
     } else if (*observed->state && strcmp(observed->state, "COMPLETED") != 0) {
         tc_slurm_request_refuse(request,
                                 "the job's state is %s, so its %s is only a lower bound on the time that it "

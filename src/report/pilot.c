@@ -24,7 +24,7 @@ static void describe_job(tc_text *row, const json_t *observed) {
     const char *state = tc_json_get_string(observed, "state");
     tc_text_puts(row, state ? state : "");
     add_part(row, "ran for ", tc_format_duration(figure(observed, "elapsed_s")), "");
-    add_part(row, " of ", tc_format_duration(figure(observed, "time_limit_s")), "");
+    add_part(row, "limit ", tc_format_duration(figure(observed, "time_limit_s")), "");
     add_part(row, "", tc_format_integer(figure(observed, "cpus")),
              figure(observed, "cpus") == 1 ? " core" : " cores");
     add_part(row, " on ", tc_format_integer(figure(observed, "nodes") > 1 ? figure(observed, "nodes") : NAN),
@@ -39,9 +39,11 @@ static void describe_epochs(tc_text *row, const json_t *observed) {
     for (size_t i = 0; i < json_array_size(times) && i < SHOWN_EPOCHS; i++) {
         const json_t *time = json_array_get(times, i);
         tc_text_printf(row, "%s%s", i == 0 ? ": " : ", ",
-                       json_is_number(time) ? tc_format_duration(json_number_value(time)).text : "untimed");
+                       json_is_number(time) ? tc_format_number(json_number_value(time)).text : "untimed");
     }
-    tc_text_puts(row, json_array_size(times) > SHOWN_EPOCHS ? ", ..." : "");
+    tc_text_puts(row, json_array_size(times) > SHOWN_EPOCHS ? " s, ..."
+                      : json_array_size(times) > 0          ? " s"
+                                                            : "");
 }
 
 static void describe_steps(tc_text *row, const json_t *observed) {
@@ -121,7 +123,7 @@ static json_t *list_missing(const json_t *result) {
                  {"peak_host_bytes", "its memory"},
                  {"cpus", "its cores"},
                  {"peak_gpu_bytes", "a GPU's use"},
-                 {"step_s", "the rate, add the training log, or run"}};
+                 {"step_s", "the rate, if there is no training log"}};
     const json_t *missing = json_object_get(result, "missing");
     json_t *sentences = json_array();
     tc_text wanted = {0};

@@ -1,5 +1,7 @@
 """Logs and reports of our own, in the shapes that the real programs print."""
 
+import os
+
 from support import answer
 
 GIB, MIB = 2**30, 2**20
@@ -60,3 +62,10 @@ def jobstats(elapsed_s, per_core="1000MB"):
         "  CPU memory usage per node - used/allocated\n"
         f"      node7: 2.0GB/8.0GB ({per_core}/4.0GB per core of 2)\n"
     )
+
+
+def stand_in(folder, name, body):
+    """Puts a script first on the PATH, and gives that environment."""
+    (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+    (folder / name).chmod(0o755)
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}

@@ -2,12 +2,14 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 
 import pytest
+from cli.pilot_logs import MIB, stand_in
 from support import TRAINCAST, answer, refusal
 
 TRAINER = """
@@ -29,6 +31,17 @@ def test_lines_are_timed_as_they_arrive():
     assert 0 < sum(observed["epoch_s"][1:]) < observed["elapsed_s"]
     assert request["time_s"] > 3000 * request["epoch_s"]
     assert 102.4e6 < observed["peak_host_bytes"] < request["memory_bytes"] < 200e6
+
+
+@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="a real driver would be asked instead")
+def test_gpu_memory_is_the_rise_above_what_others_hold(tmp_path):
+    smi = """used=1000; test -e busy && used=4000 && touch seen
+    echo "${1#*=}" | sed "s/memory.used/$used/; s/utilization.gpu/60/; s/index/0/; s/[a-z][a-z._]*/1/g" """
+    training = "touch busy; until test -e seen; do sleep 0.05; done"
+    path = stand_in(tmp_path, "nvidia-smi", smi)
+    observed = answer("pilot", "--", "sh", "-c", training, env=path, cwd=tmp_path)["observed"]
+    assert (observed["gpus"], observed["peak_gpu_bytes"]) == (1, 3000 * MIB)
+    assert observed["gpu_utilization_percent"] == 60
 
 
 def test_the_time_limit_ends_the_pilot():

@@ -1,11 +1,10 @@
 """The request, the chain and htr2hpc's rule, against arithmetic done here."""
 
-import os
 import random
 import subprocess
 
 import pytest
-from cli.pilot_logs import GIB, MIB, bar, jobstats, keras, ketos, pilot, sacct, save
+from cli.pilot_logs import GIB, MIB, bar, jobstats, keras, ketos, pilot, sacct, save, stand_in
 from support import answer, refusal, run
 
 STEADY = [keras([160, 100, 100, 100]), sacct(500)]  # 40 s of set-up, and 60 s of warming up
@@ -93,12 +92,6 @@ def test_every_chain_covers_the_run_within_the_limit(tmp_path):
 
 def test_an_epoch_over_the_limit_is_refused(tmp_path):
     assert "over --max-time" in pilot(tmp_path, STEADY, "--max-time", "3m")["reason"]
-
-
-def stand_in(folder, name, body):
-    (folder / name).write_text(f"#!/bin/sh\n{body}\n")
-    (folder / name).chmod(0o755)
-    return {"PATH": f"{folder}:{os.environ['PATH']}"}
 
 
 def test_the_chains_script_links_its_jobs(tmp_path):
