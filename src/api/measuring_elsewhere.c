@@ -82,9 +82,10 @@ static tc_status write_sky_task(tc_text *out, const char *script, const tc_devic
     TC_TRY(device ? tc_skypilot_accelerator(&accelerator, device->name, cloud, NULL, err) : TC_OK);
     bool keras = strstr(script, "\"keras\"") || strstr(script, "\"tensorflow\"") ||
                  strstr(script, "--framework keras") || strstr(script, "--framework tensorflow");
-    tc_write_comment(out, "Run `sky launch -c " NAME
-                          "` on this file from a checkout of traincast, which it installs.");
-    tc_write_comment(out, "Then: rsync " NAME ":sky_workdir/" RECORDS " . && traincast db import " RECORDS);
+    tc_write_comment(out, "Launch this from a checkout of traincast, which it installs:");
+    tc_text_puts(out, "#   sky launch -c " NAME " THIS_FILE\n"
+                      "#   rsync " NAME ":sky_workdir/" RECORDS " .\n"
+                      "#   traincast db import " RECORDS " && traincast fit && sky down " NAME "\n");
     tc_write_sky_task(
         out,
         &(tc_sky_task){.name = NAME,
@@ -123,8 +124,7 @@ static tc_status write_job(tc_text *out, tc_text *script, tc_call *call, json_t 
         tc_write_comment(out, "Add the partition or constraint that gives a %s on your cluster.",
                          device->name);
     }
-    tc_write_comment(out,
-                     "Where the node has another home folder, finish with: traincast db import " RECORDS);
+    tc_write_comment(out, "If the node has another home folder: traincast db import " RECORDS);
     tc_text_puts(out, tc_text_string(script));
     return TC_OK;
 }

@@ -29,8 +29,14 @@ double tc_parse_time(const char *text) {
     if (rest && (*rest == 'T' || *rest == ' ')) {
         rest = strptime(rest + 1, "%H:%M:%S", &parts);
     }
-    bool utc = rest && (!*rest || strcmp(rest, "Z") == 0 || strcmp(rest, "+00:00") == 0);
-    return utc ? (double)timegm(&parts) : NAN;
+    if (rest && *rest == '.') {
+        rest += 1 + strspn(rest + 1, "0123456789");
+    }
+    if (rest && *rest) {
+        rest = strptime(rest, "%z", &parts);
+    }
+    double offset_s = (double)parts.tm_gmtoff;
+    return rest && !*rest ? (double)timegm(&parts) - offset_s : NAN;
 }
 
 tc_label tc_format_time(double seconds) {
@@ -128,7 +134,8 @@ static tc_status check(const tc_batch *batch, const json_t *record, tc_error *er
     }
     const char *when = text_at(record, "time");
     if (when && isnan(tc_parse_time(when))) {
-        return tc_bad_input(err, "the time \"%s\" must be in UTC, written as 2026-07-20T09:30:00Z", when);
+        return tc_bad_input(err, "the time \"%s\" must be written as in ISO 8601: 2026-07-20T09:30:00Z",
+                            when);
     }
     TC_TRY(check_figures(measured, err));
     bool timed = strcmp(tc_record_kind(record), TC_KIND_MEASURE) == 0;

@@ -19,7 +19,7 @@ enum { TC_RECORD_VERSION = 1 };
 const char *tc_record_kind(const json_t *record);
 const char *tc_record_status(const json_t *record); /* "ok" unless it says otherwise */
 
-/* Seconds since 1970, from "2026-07-20T09:30:00Z" or a bare date. NaN for any other text, or NULL. */
+/* Seconds since 1970, from ISO 8601, in UTC if it names no zone. NaN for any other text, or NULL. */
 double tc_parse_time(const char *text);
 tc_label tc_format_time(double seconds);
 

@@ -89,10 +89,11 @@ def test_a_json_array_imports():
         (json.dumps(record(9))[:-20], "cut off"),
         (json.dumps(record(9)).replace('"relu"}', '"relu"'), "not valid JSON"),
         ('{"id": "9", "job": {}}', "measured"),
+        ('{"id": "total", "job": {}, "measured": {"step_s": 9}}', "no model"),
         (json.dumps(record(9, step_s=-1)), "measured.step_s"),
         (json.dumps(record(9, step_s="fast")), "measured.step_s"),
         (json.dumps(record(9, version=2)), "upgrade"),
-        (json.dumps(record(9, time="01/02/2026")), "UTC"),
+        (json.dumps(record(9, time="01/02/2026")), "ISO 8601"),
         (json.dumps(record(9)).replace("batch_size", "batch_sise"), "batch_size"),
     ],
 )
@@ -109,7 +110,7 @@ def test_a_bad_line_is_named_and_nothing_is_imported(tmp_path, bad, cause):
 def test_filters():
     keras = record(2, time="2020-01-01T00:00:00Z", hardware="abc")
     keras["job"] |= {"framework": "keras", "device": "Tesla V100-SXM2-16GB", "model": "resnet50"}
-    failed = record(3, step_s=None, status="oom", time="2020-06-01T00:00:00Z")
+    failed = record(3, step_s=None, status="oom", time="2020-02-29T23:00:00.5-05:00")
     add([record(1), keras, failed, record(4, kind="pilot", hardware=answer("env")["hardware"])])
     for flags, names in {
         "--framework keras": "2",

@@ -4,6 +4,9 @@
 #include "store/exchange.h"
 
 static tc_status check_job(const json_t *object, tc_error *err) {
+    if (!json_object_get(object, "model")) {
+        return tc_bad_input(err, "this record's job has no model; add one, or remove the record");
+    }
     tc_job job;
     json_t *copy = json_copy((json_t *)object); /* parsing rewrites it */
     tc_status status = copy ? tc_job_parse(&job, copy, err) : tc_no_memory(err);

@@ -51,12 +51,20 @@ static tc_status add_job(batch *jobs, json_t *job, tc_error *err) {
 }
 
 static tc_status add_lines(batch *jobs, tc_lines *lines, json_t *common, tc_error *err) {
-    for (;;) {
+    for (bool warned = false;;) {
         json_t *job;
         bool more;
         tc_status status = tc_json_next_line(&job, &more, lines, err);
         if (!more) {
             return status;
+        }
+        const char *own = tc_json_get_string(job, "framework"),
+                   *asked = tc_json_get_string(common, "framework");
+        if (own && asked && !tc_same_name(own, asked) && !warned) {
+            tc_session_warn(jobs->call->session,
+                            "jobs that name %s run in it, not in %s; give --framework to `generate`", own,
+                            asked);
+            warned = true;
         }
         if (status == TC_OK) {
             status =
