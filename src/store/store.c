@@ -164,7 +164,11 @@ static tc_status begin_write(tc_store *store, tc_error *err) {
     TC_TRY(tc_make_parents(store->path, err));
     TC_TRY(connect_to(store, SQLITE_OPEN_CREATE, err));
     TC_TRY(read_version(&version, store, err));
-    TC_TRY(execute(store, "PRAGMA synchronous = EXTRA; PRAGMA cache_size = -32768; BEGIN IMMEDIATE", err));
+    /* The page size counts only for a new file. A record would leave a third of a usual page empty. */
+    TC_TRY(execute(store,
+                   "PRAGMA page_size = 16384; PRAGMA synchronous = EXTRA; PRAGMA cache_size = -16384;"
+                   "BEGIN IMMEDIATE",
+                   err));
     tc_status status = migrate(store, err);
     return status == TC_OK ? TC_OK : end_write(store, status, err);
 }

@@ -203,7 +203,7 @@ def test_a_writer_killed_while_it_writes_loses_nothing(tmp_path, traincast_home)
 def test_a_file_that_cannot_grow_loses_nothing(traincast_home):
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 
     add([record("first")])
     big = lines(map(record, range(2000)))

@@ -87,8 +87,9 @@ def test_pytorch_trains_every_family_and_the_records_serve(traincast_home):
 
 def test_keras_trains_every_family():
     jobs = [job for family in ("dense", "cnn", "rnn") for job in generate(family, 1, "keras")]
-    gpt2 = {"model_type": "gpt2", "n_layer": 2, "n_head": 2, "n_embd": 8, "n_positions": 4, "vocab_size": 9}
-    jobs += [BRANCHES, {"model": gpt2, "seq_len": 4, "batch_size": 2, "optimizer": "sgd"}]
+    sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": 8, "intermediate_size": 8}
+    bert = {"model_type": "bert", "vocab_size": 9, **sizes}
+    jobs += [BRANCHES, {"model": bert, "seq_len": 4, "batch_size": 2, "optimizer": "sgd"}]
     assert_trained_as_described(jobs, answers("measure", jobs, "--framework", "keras", *QUICK))
 
 

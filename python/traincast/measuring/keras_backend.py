@@ -53,7 +53,7 @@ class KerasBackend:
             return lambda: ops.zeros(
                 (1, *shape), "int32" if integer else keras.config.dtype_policy().compute_dtype
             )
-        holder = layers.Identity()
+        holder = layers.Layer()
         weight = holder.add_weight((1, *shape), "random_uniform")
         self.keep(holder, shape)
         return lambda: ops.cast(weight, holder.compute_dtype)
