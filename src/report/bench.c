@@ -159,8 +159,8 @@ static void describe_machine(tc_text *out, const json_t *system) {
         }
         return;
     }
-    tc_text_printf(out, "%s, %s threads, %s", cpu,
-                   tc_format_integer(tc_json_get_number(system, "cpu.threads")).text,
+    tc_text_printf(out, "%s, %s cores, %s", cpu,
+                   tc_format_integer(tc_json_get_number(system, "cpu.cores_total")).text,
                    tc_format_bytes(tc_json_get_number(system, "cpu.memory_bytes")).text);
     const json_t *gpus = tc_json_at(system, "gpus");
     if (tc_json_get_string(gpus, "0.name")) {
