@@ -5,7 +5,7 @@ CPUS ?= $(shell getconf _NPROCESSORS_ONLN)
 CMAKE_FLAGS ?=
 PYTEST = TRAINCAST_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -m pytest -q
 
-.PHONY: all demo test test-build test-reference test-frameworks test-system bench install clean
+.PHONY: all demo test test-build test-reference test-frameworks test-system bench calibration install clean
 
 all:
 	@scripts/setup
@@ -42,6 +42,10 @@ test-system: test-build $(VENV)/test.installed $(VENV)/frameworks.installed
 bench: all $(VENV)/frameworks.installed
 	@status=0; for benchmark in benchmarks/bench_*.py; do \
 	    TRAINCAST_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python $$benchmark || status=1; done; exit $$status
+
+RECORDS ?= ../shared/data/measurements
+calibration: all
+	$(BUILD)/traincast refit $(RECORDS) --output data/calibration.json
 
 install: all
 	cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))

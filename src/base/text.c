@@ -8,7 +8,8 @@
 #include <string.h>
 
 static bool make_room(tc_text *text, size_t more) {
-    if (!text->failed && !tc_reserve(&text->data, &text->capacity, text->length + more + 1, 1)) {
+    if (!text->failed && text->length + more >= text->capacity &&
+        !tc_reserve(&text->data, &text->capacity, text->length + more + 1, 1)) {
         text->failed = true;
     }
     return !text->failed;

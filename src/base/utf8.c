@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include <string.h>
+
 size_t tc_utf8_next(const char *text, size_t available) {
     const unsigned char *bytes = (const unsigned char *)text;
     if (bytes[0] < 0x80) {
@@ -36,7 +38,12 @@ size_t tc_utf8_encode(char *out, uint32_t code_point) {
 
 void tc_utf8_repair(char *text, size_t length) {
     for (size_t at = 0; at < length;) {
-        size_t step = tc_utf8_next(text + at, length - at);
+        uint64_t eight = 0x80; /* ASCII, the usual case, goes a word at a time */
+        if (length - at >= sizeof eight) {
+            memcpy(&eight, text + at, sizeof eight);
+        }
+        size_t step =
+            eight & UINT64_C(0x8080808080808080) ? tc_utf8_next(text + at, length - at) : sizeof eight;
         if (step == 0) {
             text[at] = '?';
             step = 1;

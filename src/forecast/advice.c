@@ -26,6 +26,12 @@ static tc_scenario with_levers(const tc_scenario *scenario, unsigned levers) {
     return changed;
 }
 
+static bool changes_job(const tc_scenario *scenario, unsigned levers) {
+    const tc_job *old = &scenario->job, job = with_levers(scenario, levers).job;
+    return job.recompute != old->recompute || job.zero != old->zero || job.shard_group != old->shard_group ||
+           job.chunked_loss != old->chunked_loss || job.attention != old->attention;
+}
+
 /* Trades batch_size for grad_accum until the job is safe. Sets *safe to whether that can be done. */
 static tc_status shrink_batch(bool *safe, tc_scenario *scenario, tc_error *err) {
     tc_job *job = &scenario->job;
@@ -55,8 +61,10 @@ static tc_status find_remedy(bool *found, tc_scenario *remedy, const tc_scenario
     TC_TRY(shrink_batch(found, remedy, err));
     for (unsigned one = RECOMPUTE; *found && one <= FUSE_ATTENTION; one *= 2) {
         tc_scenario fewer = with_levers(scenario, levers & ~one);
-        bool safe;
-        TC_TRY(shrink_batch(&safe, &fewer, err));
+        bool safe = false;
+        if (changes_job(&fewer, one)) {
+            TC_TRY(shrink_batch(&safe, &fewer, err));
+        }
         if (safe) {
             levers &= ~one;
             *remedy = fewer;
@@ -84,19 +92,30 @@ static tc_status try_job(bool *found, json_t *advice, const tc_scenario *trial, 
     return *found ? append_remedy(advice, &remedy, old, err) : TC_OK;
 }
 
-static tc_status try_more_devices(json_t *advice, const tc_scenario *scenario, tc_error *err) {
-    const tc_job *old = &scenario->job;
+static tc_scenario with_more_devices(const tc_scenario *scenario, int doublings) {
     tc_scenario trial = *scenario;
     tc_job *job = &trial.job;
-    bool found = scenario->device->vendor == TC_VENDOR_CPU;
-    while (!found && (job->devices *= 2) <= MOST_DEVICES) {
-        if (old->devices == old->devices_per_node && 2 * job->devices_per_node <= 8) {
-            job->devices_per_node *= 2;
-        }
+    for (int i = 0; i < doublings; i++) {
+        job->devices_per_node *= job->devices == job->devices_per_node && job->devices <= 4 ? 2 : 1;
+        job->devices *= 2;
         job->grad_accum /= job->grad_accum % 2 == 0 ? 2 : 1;
-        TC_TRY(try_job(&found, advice, &trial, old, err));
     }
-    return TC_OK;
+    return trial;
+}
+
+/* Finds the fewest doublings that will do, by bisection. */
+static tc_status try_more_devices(json_t *advice, const tc_scenario *scenario, tc_error *err) {
+    int too_few = 0, beyond = 1 + (int)fmax(0, log2((double)MOST_DEVICES / (double)scenario->job.devices)),
+        enough = beyond;
+    bool safe;
+    while (enough - too_few > 1 && scenario->device->vendor != TC_VENDOR_CPU) {
+        int middle = (too_few + enough) / 2;
+        tc_scenario more = with_more_devices(scenario, middle), trial = with_levers(&more, ALL_LEVERS);
+        TC_TRY(shrink_batch(&safe, &trial, err));
+        *(safe ? &enough : &too_few) = middle;
+    }
+    tc_scenario more = with_more_devices(scenario, enough);
+    return enough < beyond ? try_job(&safe, advice, &more, &scenario->job, err) : TC_OK;
 }
 
 static tc_status try_adapters(json_t *advice, const tc_scenario *scenario, tc_error *err) {

@@ -28,6 +28,22 @@ static void choose(void *key, unsigned value, const char *name, const char *reas
     }
 }
 
+static void note_quantized_base(const tc_job *job, json_t *notes) {
+    bool mixed = job->precision == TC_AMP_FP16 || job->precision == TC_AMP_BF16;
+    if (job->weight_bits == 0 || job->zero == 3 ||
+        !(mixed || job->precision == TC_FP16 || job->precision == TC_BF16)) {
+        return;
+    }
+    if (mixed && !job->half_weights) {
+        tc_note(notes, "Activations and unquantized weights are fp32, as peft's "
+                       "prepare_model_for_kbit_training leaves them; half_weights keeps them in 16 bits.");
+    } else {
+        tc_note(notes, "Activations and unquantized weights stay in 16 bits. If your code calls peft's "
+                       "prepare_model_for_kbit_training, they are fp32 and take more: give precision "
+                       "amp-bf16 or amp-fp16, without half_weights.");
+    }
+}
+
 static void choose_software(tc_job *job, const tc_scenario *scenario, traits model, json_t *notes) {
     const tc_device *device = scenario->device;
     bool cpu = device->vendor == TC_VENDOR_CPU;
@@ -35,6 +51,7 @@ static void choose_software(tc_job *job, const tc_scenario *scenario, traits mod
            notes);
     int version = job->framework_version ? tc_parse_version(job->framework_version) : 9999;
     bool pytorch = job->framework == TC_PYTORCH, megatron = job->framework == TC_MEGATRON;
+    job->half_weights |= job->precision == 0 && job->weight_bits > 0 && device->bf16 + device->fp16 > 0;
     choose(&job->precision,
            cpu                ? TC_FP32
            : device->bf16 > 0 ? TC_AMP_BF16
@@ -56,6 +73,7 @@ static void choose_software(tc_job *job, const tc_scenario *scenario, traits mod
            model.convolves ? ", the framework's default" : NULL, notes);
     choose(&job->offload, TC_NO_OFFLOAD, "offload", NULL, notes);
     choose(&job->recompute, TC_NO_RECOMPUTE, "recompute", NULL, notes);
+    note_quantized_base(job, notes);
     if (job->lora_rank > 0 && !job->lora_targets) {
         tc_note(notes, "lora_targets is all-linear: every linear layer but the head and routed experts.");
     }

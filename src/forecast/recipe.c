@@ -45,7 +45,7 @@ static void choose_formats(tc_recipe *recipe) {
         job->half_weights || recipe->megatron || job->zero > 0 || (recipe->pytorch && recipe->version < 106);
     recipe->autocast = recipe->mixed && !half_weights && job->lora_rank == 0;
     /* As peft prepares a quantized model, unless FSDP must flatten it. */
-    recipe->fp32_base = half && job->weight_bits > 0 && job->zero < 3;
+    recipe->fp32_base = recipe->mixed && !job->half_weights && job->weight_bits > 0 && job->zero < 3;
     recipe->product_bytes = bytes;
     recipe->weight_bytes = recipe->gradient_bytes = recipe->state_bytes = recipe->frozen_bytes = bytes;
     if (recipe->autocast || job->lora_rank > 0) {

@@ -46,7 +46,7 @@ def test_lora_and_a_quantized_base():
     linear = 32 * (4 * 4096 * 4096 + 3 * 4096 * 11008)
     for bits in (4, 8):
         held = memory(lora_rank=16, lora_targets=["q_proj", "v_proj"], weight_bits=bits)["weights_bytes"]
-        assert held == pytest.approx(linear * bits / 8 + 4 * (PARAMS - linear + adapters), rel=0.07)
+        assert held == pytest.approx(linear * bits / 8 + 2 * (PARAMS - linear) + 4 * adapters, rel=0.07)
     assert estimate(lora_rank=16, weight_bits=4)["step_s"] > estimate(lora_rank=16)["step_s"]
 
 
