@@ -51,6 +51,7 @@ static tc_status describe(json_t **out, const tc_planning *planning, const tc_pl
         return TC_OK;
     }
     tc_scenario scenario = tc_arranged(&plan.fleet, &plan.arrangement);
+    scenario.correction = (tc_correction){0};
     TC_TRY(tc_session_place(&scenario, planning->session, scenario.device, notes, err));
     TC_TRY(tc_forecast_time(&plan.time, &scenario, err));
     TC_TRY(tc_forecast_memory(&plan.memory, &scenario, err));

@@ -28,6 +28,10 @@ static tc_status quiet_outlook(tc_spot_outlook *out, void *planning, const tc_sc
     return tc_plan_outlook(out, ((tc_planning *)planning)->session, scenario, plan, NULL, err);
 }
 
+static tc_status correct(tc_scenario *scenario, void *planning, tc_error *err) {
+    return tc_session_place(scenario, ((tc_planning *)planning)->session, scenario->device, NULL, err);
+}
+
 static void show_progress(void *user, size_t done, size_t total) {
     tc_planning *planning = user;
     int percent = (int)(100 * done / total);
@@ -261,11 +265,14 @@ static tc_status read_limits(tc_planning *planning, const tc_call *call, tc_erro
 }
 
 tc_status tc_planning_open(tc_planning *out, const tc_call *call, json_t *job, json_t *notes, tc_error *err) {
-    *out = (tc_planning){
-        .problem = {.stated = job, .spot_outlook = quiet_outlook, .progress = show_progress, .user = out},
-        .session = call->session,
-        .kept = json_array(),
-        .notes = notes};
+    *out = (tc_planning){.problem = {.stated = job,
+                                     .correct = correct,
+                                     .spot_outlook = quiet_outlook,
+                                     .progress = show_progress,
+                                     .user = out},
+                         .session = call->session,
+                         .kept = json_array(),
+                         .notes = notes};
     unsigned allowed;
     TC_TRY(read_allowed(&allowed, tc_call_option(call, "allow"), err));
     TC_TRY(tc_session_job(&out->unplaced, call->session, job, notes, err));

@@ -172,15 +172,18 @@ static tc_status read_table(tc_offers *offers, const tc_csv *csv, const tc_offer
 static tc_status parse_table(tc_csv *out, const char *text, const char *name, tc_error *err) {
     static const char *const header[] = {"device",          "usd_hour", "gpu", "usd_per_hour",
                                          "AcceleratorName", "Price",    NULL};
-    static const char last[] = "Generation";
-    const char *azure = strstr(text, "Generation\n");
-    if (!azure || azure == text || !strchr(",;\t", azure[-1])) {
+    const char *last = strstr(text, "Generation"), *separator = last;
+    while (separator && separator > text && !strchr(",;\t\n", *separator)) {
+        separator--;
+    }
+    if (!last || !strchr(",;\t", *separator)) {
         return tc_csv_parse(out, text, name, header, err);
     }
+    size_t header_length = (size_t)(last - text) + strcspn(last, "\n");
     tc_text widened = {0};
-    tc_text_append(&widened, text, (size_t)(azure - text) + strlen(last));
-    tc_text_append(&widened, azure - 1, 1);
-    tc_text_puts(&widened, azure + strlen(last));
+    tc_text_append(&widened, text, header_length);
+    tc_text_append(&widened, separator, 1);
+    tc_text_puts(&widened, text + header_length);
     tc_status status =
         widened.failed ? tc_no_memory(err) : tc_csv_parse(out, widened.data, name, header, err);
     tc_text_free(&widened);

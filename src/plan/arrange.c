@@ -4,6 +4,9 @@
 
 #include <math.h>
 
+/* The bounds know the correction of one arrangement; that of another is taken to be within this factor. */
+#define CORRECTION_ALLOWANCE 3.0
+
 enum { MOST_PASSES = 1000000 }; /* the largest grad_accum that a job may have */
 
 typedef struct {
@@ -16,6 +19,7 @@ typedef struct {
     int64_t per_node;
     bool by_energy; /* the fastest arrangement need not be the cheapest */
     bool prunes;
+    bool corrected; /* by the user's records, in a way that depends on the arrangement */
 
     tc_plan trial;
     tc_plan fastest, fastest_roomy; /* their fleets are zeroed until one fits */
@@ -27,7 +31,9 @@ typedef struct {
 typedef enum { CANNOT_RUN, TOO_BIG, TIGHT, ROOMY } fit;
 
 static bool could_matter(const arranger *self, double least_step_s) {
-    return !self->prunes || least_step_s * self->work.steps <= fmax(self->cutoff.any_s, self->cutoff.roomy_s);
+    double allowance = self->corrected ? CORRECTION_ALLOWANCE : 1;
+    return !self->prunes ||
+           least_step_s * self->work.steps <= allowance * fmax(self->cutoff.any_s, self->cutoff.roomy_s);
 }
 
 static double bound(arranger *self) {
@@ -50,6 +56,14 @@ static fit weigh(arranger *self, tc_scenario *scenario) {
     return trial->memory.tight ? TIGHT : ROOMY;
 }
 
+static tc_status time_trial(arranger *self, tc_scenario *scenario) {
+    if (self->corrected) {
+        scenario->correction = (tc_correction){0};
+        TC_TRY(self->problem->correct(scenario, self->problem->user, self->err));
+    }
+    return tc_forecast_time(&self->trial.time, scenario, self->err);
+}
+
 static void keep_if_faster(tc_plan *best, double *cutoff_s, const tc_plan *trial) {
     if (!best->fleet.base || trial->time.total_s < best->time.total_s) {
         *best = *trial;
@@ -69,8 +83,9 @@ static void try_recomputing(arranger *self) {
         tc_scenario scenario;
         fit room = weigh(self, &scenario);
         if (room < TIGHT ||
-            (self->prunes && room == TIGHT && least_s * self->work.steps > self->cutoff.any_s) ||
-            (self->status = tc_forecast_time(&trial->time, &scenario, self->err)) != TC_OK) {
+            (self->prunes && !self->corrected && room == TIGHT &&
+             least_s * self->work.steps > self->cutoff.any_s) ||
+            (self->status = time_trial(self, &scenario)) != TC_OK) {
             continue;
         }
         if (self->by_energy) {
@@ -125,6 +140,12 @@ static bool try_micro_batch(arranger *self) {
 static void try_micro_batches(arranger *self, int64_t share) {
     const tc_choices *sizes = &self->space->batch_sizes;
     tc_arrangement *at = &self->trial.arrangement;
+    /* Until some plan fits, the one that comes nearest is worth knowing. */
+    if (self->prunes && self->ranking->front_count > 0 &&
+        tc_bound_on_memory(&self->work, &self->trial.fleet, at) >
+            self->trial.fleet.base->device->memory_bytes) {
+        return;
+    }
     bool fits = true;
     for (size_t i = 0; i < sizes->count && sizes->values[i] <= share; i++) {
         at->batch_size = sizes->values[i];
@@ -224,10 +245,15 @@ static bool measure_work(arranger *self) {
     double peak =
         fmax(fmax(device->fp32, device->fp64),
              fmax(fmax(device->fp16, device->bf16), plain.job.precision == TC_FP8 ? device->fp8 : 0));
+    bool adam = plain.job.optimizer == TC_ADAM || plain.job.optimizer == TC_ADAMW;
+    bool pure = plain.job.precision == TC_FP16 || plain.job.precision == TC_BF16;
     self->per_node = plain.job.devices_per_node;
     self->work =
         (tc_workload){.steps = self->space->steps,
                       .least_step_s = self->space->least_step_flops / (peak * (double)fleet->devices),
+                      .state_bytes = !adam  ? 0
+                                     : pure ? 4
+                                            : 8,
                       .nodes = ceil((double)fleet->devices / (double)self->per_node),
                       .network_gbps = plain.job.network_gbps};
     self->status = tc_trainable_params(&self->work.trained_weights, plain.graph, &plain.job, self->err);
@@ -244,6 +270,7 @@ tc_status tc_arrange_fleet(tc_ranking *ranking, const tc_space *space, tc_bounds
                      .stated = job,
                      .by_energy = job->usd_kwh > 0,
                      .prunes = !ranking->problem->exhaustive,
+                     .corrected = fleet->base->correction.log_factor != 0,
                      .trial = {*fleet},
                      .cutoff = tc_ranking_cutoff(ranking, fleet),
                      .err = err};

@@ -1,7 +1,5 @@
 #include "plan/bounds.h"
 
-#include "base/random.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +20,16 @@ typedef struct tc_kernel_time {
     double seconds;
 } kernel_time;
 
+/* Fibonacci hashing, a word at a time: a search asks millions of times. */
+static size_t slot_of(const kernel_key *key) {
+    uint64_t words[(sizeof *key + 7) / 8] = {0}, hash = 0;
+    memcpy(words, key, sizeof *key);
+    for (size_t i = 0; i < TC_COUNT_OF(words); i++) {
+        hash = (hash ^ (hash >> 32) ^ words[i]) * UINT64_C(0x9E3779B97F4A7C15);
+    }
+    return (size_t)(hash >> 32) % CACHE_SIZE;
+}
+
 void tc_bounds_free(tc_bounds *bounds) {
     free(bounds->cache);
     bounds->cache = NULL;
@@ -40,6 +48,19 @@ double tc_bound_by_network(const tc_workload *work, const tc_fleet *fleet,
     double crossings = !across ? 2 : arrangement->zero == 3 ? 3 * passes : passes;
     double bytes = 2 * work->trained_weights / stages * (1 - 1 / machines);
     return MARGIN * crossings * bytes / (work->network_gbps * 1e9 / 8);
+}
+
+double tc_bound_on_memory(const tc_workload *work, const tc_fleet *fleet, const tc_arrangement *arrangement) {
+    double parts = (double)(arrangement->tensor * arrangement->pipeline),
+           copies = (double)fleet->devices / parts;
+    double shards =
+        arrangement->shard_group > 0 ? (double)(arrangement->shard_group * arrangement->context) : copies;
+    /* ZeRO 1 shards the optimizer's state, 2 the gradients too, and 3 the weights. */
+    double bytes = work->state_bytes / (arrangement->zero >= 1 ? shards : 1) +
+                   2 / (arrangement->zero >= 2 ? shards : 1) + 2 / (arrangement->zero >= 3 ? shards : 1);
+    return fleet->base->job.offload > TC_NO_OFFLOAD
+               ? 0
+               : work->trained_weights * bytes / parts / (double)arrangement->expert;
 }
 
 /* Among many replicas that shard their gradients, the least work is left to each. */
@@ -72,7 +93,7 @@ double tc_bound_by_kernels(tc_bounds *bounds, const tc_fleet *fleet, const tc_ar
                       (int16_t)arrangement->recompute,
                       arrangement->sequence_parallel,
                       arrangement->megatron};
-    kernel_time *known = &bounds->cache[(tc_hash(TC_HASH_START, &key, sizeof key) >> 24) % CACHE_SIZE];
+    kernel_time *known = &bounds->cache[slot_of(&key)];
     if (memcmp(&known->key, &key, sizeof key) != 0) {
         *known = (kernel_time){key, forecast_kernels(fleet, *arrangement)};
     }

@@ -1,4 +1,4 @@
-/* Times that no forecast of an arrangement falls below, at a hundredth of the forecast's price. */
+/* Figures that no forecast of an arrangement falls below, and that take far less time to work out. */
 #ifndef TC_PLAN_BOUNDS_H
 #define TC_PLAN_BOUNDS_H
 
@@ -16,11 +16,15 @@ typedef struct tc_workload {
     double steps;
     double least_step_s; /* with every device at its peak rate */
     double trained_weights;
+    double state_bytes; /* the least that the optimizer keeps for each */
     double nodes, network_gbps;
 } tc_workload;
 
 /* The least step_s for the traffic that must cross the network. */
 double tc_bound_by_network(const tc_workload *work, const tc_fleet *fleet, const tc_arrangement *arrangement);
+
+/* The least bytes on a device for what is trained. */
+double tc_bound_on_memory(const tc_workload *work, const tc_fleet *fleet, const tc_arrangement *arrangement);
 
 /* The least step_s for the kernels and the pipeline's bubble. The kernels of one micro-batch do not depend on
  * the number of replicas or stages, so one forecast serves every fleet of the device. */

@@ -52,6 +52,8 @@ typedef struct tc_problem {
     bool roomy_only; /* leave out plans whose memory is tight */
     bool exhaustive; /* forecast every arrangement, without bounds or short cuts */
 
+    /* Applies the user's records to a resolved scenario. Needed only for a base with a correction. */
+    tc_status (*correct)(tc_scenario *scenario, void *user, tc_error *err);
     /* Needed only for spot offers. */
     tc_status (*spot_outlook)(tc_spot_outlook *out, void *user, const tc_scenario *scenario,
                               const tc_plan *plan, tc_error *err);

@@ -203,7 +203,7 @@ static int64_t devices_to_use(const tc_job *job, int64_t devices, int64_t size) 
         return job->devices_per_node <= size && devices % job->devices_per_node == 0 ? job->devices_per_node
                                                                                      : 0;
     }
-    int64_t used = size;
+    int64_t used = size < devices ? size : devices;
     while (devices % used != 0 && (job->devices || (used & (used - 1)) != 0)) {
         used--;
     }

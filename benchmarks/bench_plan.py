@@ -1,0 +1,29 @@
+"""How long a whole `plan` command takes over every built-in offer."""
+
+import json
+import os
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+TRAINCAST = str(Path(os.environ.get("TRAINCAST_BUILD", "build")) / "traincast")
+LLAMA = "llama-3-70b --seq-len 8192 --tokens 100B --global-batch 1024 --max-devices 1024"
+
+
+def measure(arguments: str, target: str = "") -> None:
+    seconds = []
+    for _ in range(5):
+        start = time.perf_counter()
+        done = subprocess.run(
+            [TRAINCAST, "plan", *arguments.split(), "--json"], capture_output=True, check=True
+        )
+        seconds.append(time.perf_counter() - start)
+    considered = json.loads(done.stdout)["considered"]
+    print(f"plan {arguments}: {statistics.median(seconds):.2f} s, {considered:,} layouts forecast{target}")
+
+
+if __name__ == "__main__":
+    for limits in ("", " --deadline 30d", " --minimize time", " --market spot"):
+        measure(LLAMA + limits, " (target 1 s)")
+    measure("resnet50 --samples 1.28M --epochs 90 --global-batch 1024")
