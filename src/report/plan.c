@@ -88,8 +88,9 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
                      isnan(interval_s) ? "" : "; save every ",
                      isnan(interval_s) ? "" : tc_format_duration(interval_s).text);
     }
-    if (!isnan(number(best, "memory_bytes"))) {
-        tc_page_line(page, "Memory    ", "%s of %s%s", tc_format_bytes(number(best, "memory_bytes")).text,
+    if (!isnan(number(best, "memory_needed_bytes"))) {
+        tc_page_line(page, "Memory    ", "%s of %s%s",
+                     tc_format_bytes(number(best, "memory_needed_bytes")).text,
                      tc_format_bytes(number(best, "memory_capacity_bytes")).text,
                      tc_json_get_switch(best, "tight") ? ": tight, so it may not fit" : "");
     }

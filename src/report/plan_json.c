@@ -108,8 +108,9 @@ static void put_outcome(json_t *object, const tc_plan *plan, const tc_problem *p
     json_object_set_new(object, "within_limits", json_boolean(tc_plan_within_limits(plan, problem)));
     tc_json_set_number(object, "revocations", revocable ? plan->outlook.revocations : NAN);
     tc_json_set_number(object, "checkpoint_interval_s", revocable ? plan->outlook.interval_s : NAN);
-    tc_json_set_number(object, "memory_bytes", plan->memory.device_bytes);
-    tc_json_set_number(object, "memory_capacity_bytes", plan->memory.capacity_bytes);
+    tc_json_set_number(object, "memory_bytes", round(plan->memory.device_bytes));
+    tc_json_set_number(object, "memory_needed_bytes", round(plan->memory.needed_bytes));
+    tc_json_set_number(object, "memory_capacity_bytes", round(plan->memory.capacity_bytes));
     json_object_set_new(object, "tight", json_boolean(plan->memory.tight));
     json_object_set_new(object, "network_assumed", json_boolean(tc_plan_assumes_network(plan)));
 }
@@ -194,9 +195,10 @@ static json_t *blame_limits(const tc_ranking *ranking) {
             "The budget of %s is in the way: meeting the deadline costs %s, which is %s more. %s %s.",
             tc_format_usd(budget_usd).text, tc_format_usd(punctual->quote.cost_usd).text,
             tc_format_usd(punctual->quote.cost_usd - budget_usd).text,
-            too_dear ? "Even the cheapest plan is over it, and takes"
+            too_dear ? "With no deadline, the cheapest plan still costs"
                      : "Within the budget, the fastest plan takes",
-            tc_format_duration(affordable->elapsed_s).text));
+            (too_dear ? tc_format_usd(cheapest->quote.cost_usd) : tc_format_duration(affordable->elapsed_s))
+                .text));
 }
 
 static json_t *blame_memory(const tc_plan *nearest) {

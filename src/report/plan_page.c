@@ -38,7 +38,7 @@ static void show_best(tc_text *out, const json_t *plan) {
          tc_format_duration_range(number(plan, "elapsed_s_low"), elapsed_s, number(plan, "elapsed_s_high"))},
         {"Meets the deadline", tc_format_percent(number(plan, "deadline_chance")), {"chance"}},
         {"Revocations", tc_format_number(number(plan, "revocations")), {"on average"}},
-        {"Memory", tc_format_bytes(number(plan, "memory_bytes"))}};
+        {"Memory", tc_format_bytes(number(plan, "memory_needed_bytes"))}};
     tc_label *capacity = &figures[TC_COUNT_OF(figures) - 1].detail;
     snprintf(capacity->text, sizeof capacity->text, "of %.30s a device",
              tc_format_bytes(number(plan, "memory_capacity_bytes")).text);
