@@ -1,4 +1,4 @@
-"""Loads YAML files with SkyPilot's own parser, which may not use the network, and prints what it understood."""
+"""Loads YAML files with SkyPilot's own parser, without the network, and prints what it understood."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The script of --emit torchrun under the real torchrun, as two machines in a network that has only loopback."""
+"""The script of --emit torchrun under the real torchrun, as two machines with only loopback."""
 
 import json
 import os
