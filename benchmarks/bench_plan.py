@@ -13,6 +13,7 @@ LLAMA = "llama-3-70b --seq-len 8192 --tokens 100B --global-batch 1024 --max-devi
 
 def measure(arguments: str, target: str = "") -> None:
     seconds = []
+    before = os.times()
     for _ in range(5):
         start = time.perf_counter()
         done = subprocess.run(
@@ -20,7 +21,14 @@ def measure(arguments: str, target: str = "") -> None:
         )
         seconds.append(time.perf_counter() - start)
     considered = json.loads(done.stdout)["considered"]
-    print(f"plan {arguments}: {statistics.median(seconds):.2f} s, {considered:,} layouts forecast{target}")
+    after = os.times()
+    cpu = (after.children_user + after.children_system - before.children_user - before.children_system) / len(
+        seconds
+    )
+    print(f"plan {arguments}:")
+    print(
+        f"    {statistics.median(seconds):.2f} s{target}, {cpu:.2f} s of CPU, {considered:,} layouts forecast"
+    )
 
 
 if __name__ == "__main__":

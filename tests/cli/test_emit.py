@@ -14,8 +14,9 @@ AWKWARD = ["a b", "it's", '"$HOME"', "`touch x`", "$(touch x); &", "line\nbreak"
 
 RECORDER = f"""#!{sys.executable} -I
 import json, os, sys
+words = [os.path.basename(sys.argv[0]), *sys.argv[1:]]
 with open("calls", "a") as calls:
-    print(json.dumps({{"words": [os.path.basename(sys.argv[0]), *sys.argv[1:]], "env": dict(os.environ)}}), file=calls)
+    print(json.dumps({{"words": words, "env": dict(os.environ)}}), file=calls)
 """
 
 

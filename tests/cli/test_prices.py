@@ -93,7 +93,8 @@ def test_a_mistyped_column_cloud_or_region_is_named(table):
     )
 
 
-GCP = """InstanceType,vCPUs,MemoryGiB,AcceleratorName,AcceleratorCount,GpuInfo,Region,AvailabilityZone,Price,SpotPrice
+GCP = """\
+InstanceType,vCPUs,MemoryGiB,AcceleratorName,AcceleratorCount,GpuInfo,Region,AvailabilityZone,Price,SpotPrice
 a2-highgpu-2g,24.0,170.0,,,,r1,r1-a,2.0,1.0
 a2-highgpu-2g,24.0,170.0,,,,r1,r1-b,3.0,1.0
 a4-highgpu-8g,224.0,3968.0,,,,r1,r1-a,0.0,0.0
@@ -105,16 +106,18 @@ n1-standard-8,8.0,30.0,,,,r1,r1-a,0.25,
 ,,,T4,1,,r1,r1-a,0.5,0.1
 ,,,tpu-v5p-8,1,tpu-v5p-8,r1,r1-a,16.0,700.0
 """
-AZURE = """InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,GpuInfo,Price,SpotPrice,Region,Generation
+AZURE = """\
+InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,GpuInfo,Price,SpotPrice,Region,Generation
 Standard_NC40ads_H100_v5,H100,1,40,320,H100,7,2,north,V2,['V2']
 Standard_ND96isr_H100_v5,H100,8,96,1900,H100,90,,north,V2,['V2']
 Standard_NV6ads_A10_v5,A10,0.167,6,55,A10,0.5,0.1,north,V2,['V2']
 Standard_NV4as_v4,MI25,1,4,14,MI25,0.3,0.1,north,V2,['V2']
 """
-VAST = """InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,GpuInfo,Price,SpotPrice,Region
-2x-A100_SXM4-32-65536,A100,2,32,64.0,"{'Gpus': [{'MemoryInfo': {'SizeInMiB': 163840}}]}",2,0.00,"Here, XX, EU"
-2x-A100_PCIE-32-65536,A100,2,32,64.0,"{'Gpus': [{'MemoryInfo': {'SizeInMiB': 81920}}]}",1,0.00,"Here, XX, EU"
-1x-RTX_3060_Ti-32-65536,RTX3060,1,32,64.0,"{'Gpus': [{'MemoryInfo': {'SizeInMiB': 8192}}]}",0.2,0.00,"Here, XX, EU"
+VAST = """\
+InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,GpuInfo,Price,SpotPrice,Region
+2x-A100_SXM4-32-65536,A100,2,32,64.0,"{'Gpus': [{'MemoryInfo': {'SizeInMiB': 163840}}]}",2,0.00,"A, B"
+2x-A100_PCIE-32-65536,A100,2,32,64.0,"{'Gpus': [{'MemoryInfo': {'SizeInMiB': 81920}}]}",1,0.00,"A, B"
+1x-RTX_3060_Ti-32-65536,RTX3060,1,32,64.0,"{'Gpus': [{'MemoryInfo': {'SizeInMiB': 8192}}]}",0.2,0.00,"A, B"
 """
 
 
