@@ -2,6 +2,7 @@
 #include "api/catalog.h"
 #include "api/cluster.h"
 #include "api/estimate.h"
+#include "api/machine.h"
 #include "api/plan.h"
 #include "api/prices.h"
 #include "api/scenario.h"
@@ -242,7 +243,9 @@ static tc_status read_limits(tc_planning *planning, const tc_call *call, tc_erro
     problem->top = (size_t)tc_call_number(call, "top", USUAL_TOP);
     problem->roomy_only = tc_call_switch(call, "no_tight");
     problem->exhaustive = tc_call_switch(call, "exhaustive");
+    bool local = json_is_string(job->device) && tc_is_local_name(json_string_value(job->device));
     int64_t usual = job->devices            ? job->devices
+                    : local                 ? 1
                     : tc_wants_cluster(job) ? USUAL_MAX_WORKERS
                                             : USUAL_MAX_DEVICES;
     problem->max_devices = (int64_t)tc_call_number(call, "max_devices", (double)usual);
@@ -258,8 +261,8 @@ static tc_status read_limits(tc_planning *planning, const tc_call *call, tc_erro
                             "your own price needs the device that it is for; add one, such as --device H100");
     }
     if (!job->devices && !job->workers && !tc_call_option(call, "max_devices")) {
-        tc_note(planning->notes, "Plans have at most %lld devices; --max-devices changes that.",
-                (long long)usual);
+        tc_note(planning->notes, "Plans have at most %lld device%s; --max-devices changes that.",
+                (long long)usual, usual > 1 ? "s" : "");
     }
     return TC_OK;
 }

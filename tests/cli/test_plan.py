@@ -188,3 +188,29 @@ def test_listed_workers_stay_as_they_are():
 )
 def test_refusals(words, message):
     assert message in refusal("plan", *words)
+
+
+def test_this_machine_is_one_machine():
+    result = answer("plan", "resnet32-cifar", "--steps", 100, "--device", "cpu", "--minimize", "time")
+    assert [plan["devices"] for plan in result["plans"]] == [1]
+
+
+def test_plans_follow_the_users_own_fit(tmp_path):
+    jobs = [
+        {"model": model, "device": "T4", "batch_size": batch_size}
+        for model in ("resnet18", "resnet34", "resnet50", "vgg11", "vgg16")
+        for batch_size in (8, 16, 24, 32, 48, 64)
+    ]
+    words = (*RESNET, "--device", "T4", "--max-devices", 4)
+    before = answer("plan", *words)["plans"][0]
+    estimates = answers("estimate", jobs)
+    records = [
+        {"job": job, "measured": {"step_s": 2 * e["step_s"]}} for job, e in zip(jobs, estimates, strict=True)
+    ]
+    (tmp_path / "records.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    run("db", "import", tmp_path / "records.jsonl")
+    run("fit", "--device", "T4")
+    after = answer("plan", *words)["plans"][0]
+    assert after["cost_usd"] == pytest.approx(2 * before["cost_usd"], rel=0.25)
+    assert after["total_s"] == answers("estimate", [after["job"]])[0]["total_s"]
+    assert after == answer("plan", *words, "--exhaustive")["plans"][0]
