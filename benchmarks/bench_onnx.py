@@ -32,7 +32,7 @@ def write_model(path: Path) -> None:
 
 
 def measure(path: Path) -> tuple[float, float]:
-    """Memory is read while the command waits for its next job: the kernel's figure would include this Python."""
+    """The peak is read while the command waits for its next job, so that it leaves out this Python."""
     start = time.perf_counter()
     command = [TRAINCAST, "describe", "--jobs", "-", "--json"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
@@ -49,7 +49,6 @@ with tempfile.TemporaryDirectory() as folder:
     model = Path(folder) / "model.onnx"
     write_model(model)
     seconds, megabytes = measure(model)
-    print(
-        f"describe {model.stat().st_size / 1e9:.1f} GB of ONNX: {seconds:.3f} s, {megabytes:.1f} MB (targets 1 s, 50 MB)"
-    )
+    gigabytes = model.stat().st_size / 1e9
+    print(f"describe {gigabytes:.1f} GB of ONNX: {seconds:.3f} s, {megabytes:.1f} MB (targets 1 s, 50 MB)")
     sys.exit(seconds > 1 or megabytes > 50)

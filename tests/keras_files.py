@@ -15,7 +15,7 @@ def layer(kind, name, *calls, **config):
 
 
 def keras2_functional():
-    """A nested, frozen model that is called twice, TensorFlow's own arithmetic, and attention with a keyword."""
+    """A frozen inner model that is called twice, TensorFlow's arithmetic, and attention with a keyword."""
     inner = [
         layer("InputLayer", "in", batch_input_shape=[None, None, 4]),
         layer("Dense", "d", [["in", 0, 0]], units=4),

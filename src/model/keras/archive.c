@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <zip.h>
 
-#define FUNCTION(name) __typeof__(name) *name
+#define FUNCTION(name) __typeof__(name) *(name)
 #define FIND(library, name) (*(void **)&(library)->name = dlsym((library)->handle, #name))
 
 typedef struct {

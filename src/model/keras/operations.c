@@ -93,8 +93,8 @@ static void view(tc_layer *layer, const char *name) {
 }
 
 static tc_shape without_axes(tc_shape shape, unsigned axes, bool keep) {
-    for (int i = shape.rank - 1; i >= 0; i--) {
-        if (axes >> i & 1) {
+    for (int i = TC_MAX_RANK - 1; i >= 0; i--) {
+        if (i < shape.rank && axes >> i & 1) {
             shape.dim[i] = 1;
             if (!keep) {
                 tc_shape_remove(&shape, i);

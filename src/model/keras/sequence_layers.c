@@ -119,7 +119,7 @@ static void bidirectional(tc_layer *layer) {
 /* Keras's order is query, value, key. Each that is missing is the one before it. */
 static void attention_inputs(tc_tensor three[3], const tc_layer *layer) {
     for (int i = 0; i < 3; i++) {
-        three[i] = i < layer->input_count ? layer->inputs[i] : three[i - 1];
+        three[i] = layer->inputs[i < layer->input_count ? i : layer->input_count - 1];
         if (three[i].shape.rank < 2 || three[i].shape.rank != three[0].shape.rank) {
             tc_layer_fail(layer, "it takes steps and features, but gets a sample of shape %s",
                           tc_layer_shape_text(layer, &three[i].shape));

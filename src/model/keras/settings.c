@@ -72,8 +72,8 @@ void tc_setting_sizes(int64_t sizes[3], const tc_layer *layer, const char *key, 
 }
 
 int tc_setting_axis(const tc_layer *layer, const char *key, const json_t *value, int rank) {
-    json_int_t axis = value ? json_integer_value(value) : -1;
-    if (axis == 0 || axis < -rank || axis > rank) {
+    double axis = value ? json_number_value(value) : -1;
+    if (axis == 0 || axis < -rank || axis > rank || axis != (int)axis) {
         tc_layer_fail(layer, "%s must be an axis from 1 to %d, or from -1 to -%d (axis 0 is the batch)", key,
                       rank, rank);
         return 0;

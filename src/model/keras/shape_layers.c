@@ -16,7 +16,7 @@ void tc_layer_reshape_to(tc_layer *layer, const char *key, const json_t *sizes, 
     int open = -1;
     for (int i = 0; i < shape.rank; i++) {
         const json_t *size = json_array_get(sizes, first + (size_t)i);
-        open = open < 0 && json_integer_value(size) == -1 ? i : open;
+        open = open < 0 && json_number_value(size) == -1 ? i : open;
         shape.dim[i] = open == i ? 1 : tc_setting_whole(layer, key, size, 1);
     }
     double elements = tc_shape_elements(&x.shape);

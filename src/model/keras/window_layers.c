@@ -125,7 +125,7 @@ static tc_tensor pool_to(tc_layer *layer, const int64_t sizes[3]) {
     int axis = tc_setting_channel_axis(layer);
     tc_op op = pool_of(layer);
     tc_shape shape = layer->inputs[0].shape;
-    for (int i = 0; i < op.window.axes; i++) {
+    for (int i = 0; i < op.window.axes && i < 3; i++) {
         int64_t *size = &shape.dim[i + (axis == 0)];
         op.window.kernel[i] = op.window.stride[i] = (*size + sizes[i] - 1) / sizes[i];
         *size = sizes[i];
@@ -134,7 +134,7 @@ static tc_tensor pool_to(tc_layer *layer, const int64_t sizes[3]) {
 }
 
 static void adaptive_pool(tc_layer *layer) {
-    int64_t sizes[3];
+    int64_t sizes[3] = {1, 1, 1};
     tc_setting_sizes(sizes, layer, "output_size", TC_REQUIRED);
     layer->outputs[0] = pool_to(layer, sizes);
 }

@@ -46,8 +46,8 @@ typedef struct tc_onnx_operator {
     tc_op_kind kind;
     int needs;          /* inputs that must be there */
     int operands;       /* the leading inputs that hold data and not settings; TC_ONNX_ALL for all */
-    const char *detail; /* our name for it */
     int variant;        /* tells apart the rows that share `infer` */
+    const char *detail; /* our name for it */
 } tc_onnx_operator;
 
 enum { TC_ONNX_ALL = 1 << 30 };

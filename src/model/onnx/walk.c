@@ -272,7 +272,7 @@ static void define_inputs(tc_onnx *model, scope *here) {
         kept += !position_of(here->values, tc_wire_find(inputs->items[i], INFO_NAME).bytes);
     }
     tc_onnx_read_inputs(model, inputs->items, kept, here->nodes.items, here->nodes.count);
-    for (size_t i = 0; i < model->input_count; i++) {
+    for (size_t i = 0; i < kept && i < model->input_count; i++) {
         define(model, here, tc_wire_find(inputs->items[i], INFO_NAME).bytes, model->inputs[i]);
     }
 }
