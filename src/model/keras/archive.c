@@ -5,18 +5,17 @@
 #include <dlfcn.h>
 #include <zip.h>
 
-#define FUNCTION(name) __typeof__(name) *(name)
 #define FIND(library, name) (*(void **)&(library)->name = dlsym((library)->handle, #name))
 
 typedef struct {
     void *handle;
-    FUNCTION(zip_source_buffer_create);
-    FUNCTION(zip_source_free);
-    FUNCTION(zip_open_from_source);
-    FUNCTION(zip_discard);
-    FUNCTION(zip_fopen);
-    FUNCTION(zip_fread);
-    FUNCTION(zip_fclose);
+    __typeof__(zip_source_buffer_create) *zip_source_buffer_create;
+    __typeof__(zip_source_free) *zip_source_free;
+    __typeof__(zip_open_from_source) *zip_open_from_source;
+    __typeof__(zip_discard) *zip_discard;
+    __typeof__(zip_fopen) *zip_fopen;
+    __typeof__(zip_fread) *zip_fread;
+    __typeof__(zip_fclose) *zip_fclose;
 } libzip;
 
 /* The library stays loaded, for the next archive. */

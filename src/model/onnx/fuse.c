@@ -253,15 +253,21 @@ static bool fuse_attention(tc_onnx *model, tc_onnx_node *node) {
     return true;
 }
 
-/* Merging axes that were transposed moves the elements, unless the kernel before wrote them that way. */
-static void find_copy(tc_onnx_node *node) {
+/* Merging axes that were transposed moves the elements, unless the kernel before wrote them that way. So does
+ * nn.MultiheadAttention, to part its packed queries, keys and values. */
+static void find_copy(tc_onnx *model, tc_onnx_node *node) {
+    enum { PACKED_RANK = 5 };
     const tc_onnx_value *from = tc_onnx_input(node, 0);
-    if (MADE_BY(node->outputs, "Reshape", "Flatten") && tc_onnx_made_by(from, "Transpose") &&
-        node->outputs->shape.rank < from->shape.rank) {
-        const tc_onnx_node *source = before_views(from->maker->inputs[0])->maker;
-        if (!source || (source->op.kind != TC_OP_ATTENTION && source->op.kind != TC_OP_RECURRENT)) {
-            node->op = (tc_op){.kind = TC_OP_COPY, .detail = "transpose"};
-        }
+    if (!tc_onnx_made_by(from, "Transpose") || node->outputs->shape.rank >= from->shape.rank) {
+        return;
+    }
+    const tc_onnx_node *source = before_views(from->maker->inputs[0])->maker;
+    tc_op_kind kind = source ? source->op.kind : TC_OP_INPUT;
+    bool batch_stays = tc_onnx_ints(model, from->maker, "perm", -1).item[0] == 0;
+    bool written_so = kind == TC_OP_RECURRENT || (kind == TC_OP_ATTENTION && batch_stays);
+    bool unpacks = MADE_BY(node->outputs, "Squeeze") && from->shape.rank == PACKED_RANK && !batch_stays;
+    if (unpacks || (MADE_BY(node->outputs, "Reshape", "Flatten") && !written_so)) {
+        node->op = (tc_op){.kind = TC_OP_COPY, .detail = "transpose"};
     }
 }
 
@@ -281,7 +287,7 @@ void tc_onnx_fuse(tc_onnx *model) {
         tc_onnx_node *node = model->nodes[i];
         if (node->outputs->computed && !fuse_idiom(model, node) && !fuse_row_norm(model, node) &&
             !fuse_ending(model, node) && !fuse_attention(model, node)) {
-            find_copy(node);
+            find_copy(model, node);
         }
     }
 }
