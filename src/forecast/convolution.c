@@ -45,9 +45,10 @@ static passes depthwise_passes(const tc_machine *machine, const convolution *con
                     : conv->taps > 49    ? c->depthwise_large_cycles
                                          : c->depthwise_last_cycles;
     double multiply_adds = conv->pixels * conv->groups * conv->outputs * conv->taps;
-    double pass_s =
-        tc_blend(fmax(multiply_adds * cycles * machine->lane_s, 2 * multiply_adds * machine->plain.flop_s),
-                 (conv->input_bytes + conv->output_bytes) * c->depthwise_traffic * machine->byte_s);
+    double pass_s = tc_blend(
+        fmax(multiply_adds * cycles * machine->lane_s, 2 * multiply_adds * machine->plain.flop_s),
+        (conv->input_bytes + conv->output_bytes) *
+            (conv->channels_last ? c->depthwise_last_traffic : c->depthwise_traffic) * machine->byte_s);
     return (passes){pass_s, pass_s, pass_s};
 }
 
@@ -75,7 +76,9 @@ static double reshaped_bytes(const tc_machine *machine, const convolution *conv)
     if (!machine->convolution.tensor_cores) {
         return winograd_speedup(machine, conv) > 1 ? conv->weight_bytes * c->filter_passes : 0;
     }
-    double transposed = conv->channels_last ? 0 : c->transpose_passes;
+    double transposed = conv->channels_last ? 0
+                        : conv->taps > 1    ? c->transpose_passes
+                                            : c->pointwise_transpose_passes;
     return conv->input_bytes * (fmod(conv->inputs * conv->groups, 8) == 0 ? transposed : c->padding_passes) +
            conv->output_bytes *
                (fmod(conv->outputs * conv->groups, 8) == 0 ? transposed : c->padding_passes) +
@@ -88,9 +91,7 @@ static passes dense_passes(const tc_machine *machine, const convolution *conv) {
     /* Narrow groups are packed side by side into 32 channels. */
     double packed = fmin(conv->groups, fmax(1, floor(32 / conv->inputs)));
     double count = conv->groups / packed, inputs = conv->inputs * packed, outputs = conv->outputs * packed;
-    double scale = (conv->groups == 1          ? 1
-                    : has_grouped_kernel(conv) ? c->grouped_time
-                                               : c->grouped_fallback_time) /
+    double scale = (conv->groups == 1 || has_grouped_kernel(conv) ? 1 : c->grouped_time) /
                    winograd_speedup(machine, conv);
 
     tc_product forward = {count, conv->pixels, outputs, inputs * conv->taps};

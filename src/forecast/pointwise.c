@@ -111,7 +111,8 @@ static tc_cost norm_cost(const tc_machine *machine, const tc_op *op, const tc_ro
         return moving(machine, role, 7, c->spelt_out_traffic, 36 * elements,
                       (role->trains ? 76 : 64) * elements);
     }
-    double in = input_bytes(machine, op, 0), casts = in != out && !recipe->job->compile ? in + out : 0;
+    double in = input_bytes(machine, op, 0),
+           casts = in != out && !recipe->job->compile ? (in + out) / c->norm_traffic : 0;
     tc_cost cost =
         moving(machine, role, 1.5, c->norm_traffic, 2 * out + casts, (role->trains ? 5 : 3) * out + casts);
     if (op->norm != TC_NORM_GROUP && !recipe->job->compile) {

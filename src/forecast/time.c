@@ -89,9 +89,12 @@ static void wait_for_host(stage *result, const step *s, double host_s) {
         s->recipe->job->devices == s->recipe->copies ? s->uneven_s * s->recipe->c->host_uneven : 0;
     result->total_s = longer_s * pow(both, 1 / sharpness) + uneven_s;
     result->part_s[TC_TIME_HOST] += result->total_s - device_s;
+    result->backward_s += (result->total_s - device_s) * 2 / 3;
     result->host_bound_s = result->total_s * host_weight / both;
 }
 
+/* Weights come over for each pass. Prefetching is taken to have a quarter of the compute to hide behind,
+ * since collectives claim the rest. */
 static double offloaded_weights_s(const step *s, const stage *result) {
     const tc_recipe *recipe = s->recipe;
     if (recipe->job->offload != TC_OFFLOAD_PARAMETERS) {
@@ -99,8 +102,7 @@ static double offloaded_weights_s(const step *s, const stage *result) {
     }
     double bytes = holding_bytes(recipe, &result->holding) / (recipe->job->zero == 3 ? recipe->shards : 1);
     return tc_exposed_s(recipe, 2 * bytes / (recipe->c->offload_link_share * recipe->device->host_rate),
-                        result->part_s[TC_TIME_COMPUTE] + result->part_s[TC_TIME_RECOMPUTE] +
-                            result->part_s[TC_TIME_DATA_PARALLEL]);
+                        result->part_s[TC_TIME_COMPUTE] / 4);
 }
 
 static stage run_stage(const step *s, double layers, bool first, bool last) {

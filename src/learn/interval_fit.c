@@ -8,7 +8,7 @@
 
 /* The model's terms were chosen with every source in view, so a new laboratory will do somewhat worse than
  * one that is merely left out. Each tail therefore holds this share of left-out errors, not a tenth. */
-static const double TAIL_SHARE = 0.06;
+static const double TAIL_SHARE = 0.065;
 
 /* The median of a normal error's size, in standard deviations. */
 static const double MEDIAN_DEVIATION = 0.6745;
