@@ -134,7 +134,7 @@ static void descend(tc_perceptron *net, float *work, const tc_examples *examples
                     size_t count, tc_curves *curves) {
     enum { STEPS_A_POINT = TC_TRAINING_STEPS / TC_CURVE_POINTS };
     size_t size = net->weight_count;
-    float penalty = 0.3F / (float)count; /* a prior counts for less as examples grow */
+    float penalty = 2.0F / (float)count; /* a prior counts for less as examples grow */
     tc_random random = {1};
     initialise(net, examples, rows, count, &random);
     for (int step = 0; step < TC_TRAINING_STEPS; step++) {

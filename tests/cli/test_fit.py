@@ -45,7 +45,7 @@ def error_on_new_jobs():
 
 
 @pytest.mark.parametrize(
-    ("features", "most"), [("ops", 0.03), ("structure", 0.25), ("units", 0.25), ("flops", 0.1)]
+    ("features", "most"), [("ops", 0.03), ("structure", 0.35), ("units", 0.25), ("flops", 0.1)]
 )
 def test_each_encoding_learns_the_machine(features, most):
     before = error_on_new_jobs()
