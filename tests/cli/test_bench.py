@@ -128,6 +128,15 @@ def test_ctrl_c_keeps_the_report_and_leaves_no_child(tmp_path):
     assert [result["status"] for result in results] == ["ok", "interrupted"]
 
 
+def test_vectors_that_the_run_did_not_write_are_pointed_out(tmp_path):
+    (tmp_path / "pairs.tsv").write_text("a b 1\n")
+    (tmp_path / "1-idle").write_text("a 1 0\nb 0 1\n")
+    path = suite(tmp_path, [{"name": "idle", "command": "true", "vectors": "{output}"}])
+    assert (
+        "earlier run's" in run("bench", path, "--folder", tmp_path, "--pairs", tmp_path / "pairs.tsv").stderr
+    )
+
+
 OLD = {
     "systeminfo": "CPU INFO\nModel name: Some CPU\n",
     "platform": "<cloud>",

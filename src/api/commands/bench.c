@@ -9,6 +9,7 @@
 #include "report/bench.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -208,6 +209,12 @@ static bool has_status(const json_t *result, const char *status) {
     return strcmp(tc_json_get_string(result, "status"), status) == 0;
 }
 
+/* NaN if there is no such file. */
+static double modified_at(const char *path) {
+    struct stat about;
+    return path && stat(path, &about) == 0 ? (double)about.st_mtime : NAN;
+}
+
 static void score(const plan *p, json_t *result, const char *vectors) {
     json_t *quality;
     tc_error cause;
@@ -224,6 +231,7 @@ static tc_status run_trainers(const plan *p, tc_error *err) {
     for (size_t i = 0; i < json_array_size(p->trainers); i++) {
         const json_t *trainer = json_array_get(p->trainers, i);
         const char *vectors = tc_json_get_string(trainer, "vectors");
+        double earlier = modified_at(vectors);
         json_t *result;
         TC_TRY(tc_bench_trainer(&result, p->call, trainer, err));
         if (json_array_append_new(tc_json_at(p->report, "results"), result) != 0) {
@@ -234,6 +242,10 @@ static tc_status run_trainers(const plan *p, tc_error *err) {
             return tc_fail(err, TC_FAILED, "interrupted; the report has what was finished");
         }
         if (vectors && has_status(result, "ok") && tc_call_has_test_sets(p->call)) {
+            if (modified_at(vectors) == earlier) {
+                tc_session_warn(p->call->session,
+                                "%s is no newer than before the run: it may be an earlier run's", vectors);
+            }
             score(p, result, vectors);
             TC_TRY(save(p, err));
         }
