@@ -10,13 +10,13 @@ import time
 from pathlib import Path
 
 TRAINCAST = str(Path(os.environ.get("TRAINCAST_BUILD", "build")) / "traincast")
-PAIRS = 9
+PAIRS = 7
 WORK = """
 import os, sys
 heap = bytes(range(256)) * 1_000_000
 for _ in range(int(sys.argv[1])):
     if os.fork() == 0:
-        sum(range(150_000_000 // int(sys.argv[1])))
+        sum(range(60_000_000 // int(sys.argv[1])))
         os._exit(0)
 for _ in range(int(sys.argv[1])):
     os.wait()
@@ -41,7 +41,8 @@ def compare(name: str, command: list[str]) -> None:
     low, middle, high = statistics.quantiles(ratios)
     print(
         f"watching {name}: {middle:+.1%} wall time (quartiles {low:+.1%} to {high:+.1%}; target under 2%); "
-        f"the watcher takes {statistics.median(shares):.1%} of one core"
+        f"the watcher takes {statistics.median(shares):.1%} of one core",
+        flush=True,
     )
 
 

@@ -141,7 +141,7 @@ static int state_index(const char *text) {
 
 void tc_observed_set_state(tc_observed *observed, const char *text) {
     int index = state_index(text);
-    if (index > state_index(observed->state)) {
+    if (index >= 0 && index < (int)TC_COUNT_OF(states) && index > state_index(observed->state)) {
         snprintf(observed->state, sizeof observed->state, "%s", states[index]);
     }
 }

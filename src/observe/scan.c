@@ -41,7 +41,7 @@ double tc_scan_number(const char **cursor) {
         at = end;
     }
     *cursor = at;
-    if (digits > WORD_DIGITS || labs(power) > EXACT_POWER) {
+    if (digits > WORD_DIGITS || power > EXACT_POWER || power < -EXACT_POWER) {
         double value = strtod(start, NULL);
         return isfinite(value) ? value : NAN;
     }
