@@ -44,6 +44,7 @@ static tc_status refuse_what_cannot_run(const tc_job *job, tc_error *err) {
         {job->optimizer == TC_ADAMW_8BIT, "adamw-8bit"},
         {!keras && job->optimizer == TC_FTRL, "ftrl in PyTorch, which lacks it"},
         {job->precision == TC_FP8, "fp8"},
+        {job->half_weights, "half_weights"},
     };
     for (size_t i = 0; i < TC_COUNT_OF(beyond); i++) {
         if (beyond[i].asked) {

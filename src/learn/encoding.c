@@ -25,7 +25,8 @@ static double activation_code(const tc_op *op) {
     static const char *const names[] = {"relu", "softsign", "sigmoid",  "exponential", "elu",
                                         "selu", "tanh",     "softplus", "softmax",     NULL};
     int index = tc_choice_index(names, op->kind == TC_OP_SOFTMAX ? "softmax" : op->detail ? op->detail : "");
-    return 1 + (index < 0 ? (double)TC_COUNT_OF(names) - 1 : index);
+    size_t code = index < 0 ? TC_COUNT_OF(names) : (size_t)index + 1;
+    return (double)code;
 }
 
 static void set_layer(json_t *encoded, int layer, const char *what, double value) {

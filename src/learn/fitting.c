@@ -131,7 +131,7 @@ static double blend_spread(const double *errors, size_t count, double start, dou
 }
 
 static tc_status judge(tc_fit *fit, const tc_sample *samples, size_t count, tc_error *err) {
-    double *errors = calloc(count, sizeof *errors);
+    double *errors = calloc(count + 1, sizeof *errors);
     if (!errors) {
         return tc_no_memory(err);
     }

@@ -129,7 +129,7 @@ static bool shuffle_grid(tc_generator *generator) {
         generator->cells[i] = generator->cells[other];
         generator->cells[other] = i;
     }
-    return generator->cells != NULL;
+    return generator->cells && generator->cell_count > 0;
 }
 
 static const char *take_axis(const tc_generator *generator, const char *list, size_t *cell) {

@@ -7,6 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static const char XEON[] = "cpu family\t: 6\nmodel name\t: Xeon Gold\ncpu MHz\t\t: 2099.998\nsiblings\t: 32\n"
+                           "cpu cores\t: 16\nflags\t\t: sse avx avx2 avx512f\n";
+
 static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *walk) {
     (void)about;
     (void)kind;
@@ -16,15 +19,13 @@ static int remove_entry(const char *path, const struct stat *about, int kind, st
 
 /* `files` are pairs of a path and its text, on top of a 32-thread server with 64 GiB. */
 static tc_cpu probe(const char *const *files) {
-    static const char *const server[] = {
-        "proc/cpuinfo",
-        "cpu family\t: 6\nmodel name\t: Xeon Gold\ncpu MHz\t\t: 2099.998\nsiblings\t: 32\ncpu cores\t: 16\n"
-        "flags\t\t: sse avx avx2 avx512f\n",
-        "proc/meminfo",
-        "MemTotal:       67108864 kB\n",
-        "sys/devices/system/cpu/online",
-        "0-15,32-47\n",
-        NULL};
+    static const char *const server[] = {"proc/cpuinfo",
+                                         XEON,
+                                         "proc/meminfo",
+                                         "MemTotal:       67108864 kB\n",
+                                         "sys/devices/system/cpu/online",
+                                         "0-15,32-47\n",
+                                         NULL};
     char root[] = "/tmp/traincast-XXXXXX", path[256];
     assert_non_null(mkdtemp(root));
     for (int own = 0; own < 2; own++) {
