@@ -6,29 +6,39 @@
 #include <string.h>
 
 #define FOLDER "torchvision/"
+#define RESIZED_FOLDER "torchvision-resized/" /* for those that run other operators at other sizes */
 #define ENDING ".json"
 
 typedef struct {
     char text[96];
 } data_name;
 
-static data_name file_of(const char *name) {
+static data_name file_of(const char *folder, const char *name) {
     data_name file;
-    snprintf(file.text, sizeof file.text, FOLDER "%s" ENDING, name);
+    snprintf(file.text, sizeof file.text, "%s%s" ENDING, folder, name);
     return file;
 }
 
 static bool claims(const char *name) {
-    return !strchr(name, '/') && tc_data_exists(file_of(name).text);
+    return !strchr(name, '/') && tc_data_exists(file_of(FOLDER, name).text);
+}
+
+static tc_status read_from(tc_graph **out, const char *folder, const char *name, const tc_model_args *args,
+                           tc_error *err) {
+    tc_model_file file = {.name = name};
+    TC_TRY(tc_json_read_data(&file.json, file_of(folder, name).text, err));
+    tc_status status = tc_model_read(out, &file, args, err);
+    json_decref(file.json);
+    return status;
 }
 
 static tc_status load(tc_graph **out, tc_session *session, const char *name, const tc_model_args *args,
                       tc_error *err) {
     (void)session;
-    tc_model_file file = {.name = name};
-    TC_TRY(tc_json_read_data(&file.json, file_of(name).text, err));
-    tc_status status = tc_model_read(out, &file, args, err);
-    json_decref(file.json);
+    tc_status status = read_from(out, FOLDER, name, args, err);
+    if (status == TC_BAD_INPUT && tc_data_exists(file_of(RESIZED_FOLDER, name).text)) {
+        status = read_from(out, RESIZED_FOLDER, name, args, err);
+    }
     if (status == TC_OK && args->input.rank == 0) {
         const int64_t *sizes = (*out)->input.dim;
         tc_note((*out)->notes, "input is %lldx%lldx%lld, the model's usual size", (long long)sizes[0],
