@@ -242,10 +242,11 @@ def _unwrap(module: nn.Module) -> nn.Module:
 
 def _with_sizes(module: nn.Module, example: Example) -> nn.Module:
     """A lazy module learns its sizes from its first call, which a copy of it gets."""
-    lazy = [tensor for tensor in (*module.parameters(), *module.buffers()) if nn.parameter.is_lazy(tensor)]
+    tensors = [*module.parameters(), *module.buffers()]
+    lazy: list[Any] = list(filter(nn.parameter.is_lazy, tensors))
     if not lazy:
         return module
-    shared = {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
+    shared = {id(tensor): tensor for tensor in tensors}
     shared |= {id(tensor): type(tensor)(tensor.requires_grad, META) for tensor in lazy}
     sized = copy.deepcopy(module, shared)
     args, kwargs = example.resized(Batch(example.batch_size(0), 0, False))
