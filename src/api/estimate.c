@@ -5,9 +5,10 @@
 #include "forecast/interval.h"
 #include "report/forecast_json.h"
 
-static tc_status put_memory(json_t *result, tc_memory *memory, const tc_scenario *scenario, tc_error *err) {
+static tc_status put_memory(json_t *result, const tc_memory *memory, const tc_scenario *scenario,
+                            tc_error *err) {
     int64_t max_batch_size;
-    TC_TRY(tc_forecast_memory(memory, scenario, err));
+
     TC_TRY(tc_forecast_max_batch(&max_batch_size, scenario, false, err));
     tc_put_memory(result, memory, max_batch_size);
     json_t *advice = json_array();
@@ -18,13 +19,16 @@ static tc_status put_memory(json_t *result, tc_memory *memory, const tc_scenario
 }
 
 static tc_status put_cost(json_t *result, tc_session *session, const tc_scenario *scenario,
-                          const tc_job *stated, double power_w, json_t *notes, tc_error *err) {
+                          const tc_job *stated, double power_w, const tc_memory *memory, json_t *notes,
+                          tc_error *err) {
     static const struct {
         const char *time, *cost;
     } keys[] = {{"total_s", "cost_usd"}, {"total_s_low", "cost_usd_low"}, {"total_s_high", "cost_usd_high"}};
     tc_quote quotes[TC_COUNT_OF(keys)];
+    tc_job job = scenario->job;
+    job.offloaded_bytes = memory->host_bytes * (double)job.devices_per_node;
     for (size_t i = 0; i < TC_COUNT_OF(keys); i++) {
-        TC_TRY(tc_session_quote(&quotes[i], session, &scenario->job, stated, scenario->device,
+        TC_TRY(tc_session_quote(&quotes[i], session, &job, stated, scenario->device,
                                 tc_json_get_number(result, keys[i].time), power_w, i == 0 ? notes : NULL,
                                 err));
         tc_json_set_number(result, keys[i].cost, quotes[i].cost_usd);
@@ -35,20 +39,38 @@ static tc_status put_cost(json_t *result, tc_session *session, const tc_scenario
     return TC_OK;
 }
 
+static void note_idle_keys(json_t *notes, const tc_job *job) {
+    const struct {
+        bool idle;
+        const char *key, *needs;
+    } keys[] = {
+        {job->averaging_frequency > 0, "averaging_frequency", "strategy parameter-averaging"},
+        {job->average_optimizer_state, "average_optimizer_state", "strategy parameter-averaging"},
+        {job->parameter_servers > 0, "parameter_servers", "strategy parameter-server"},
+        {job->parameter_server_region != NULL, "parameter_server_region", "strategy parameter-server"},
+        {job->sequence_parallel && job->tensor_parallel == 1, "sequence_parallel", "tensor_parallel"},
+        {job->tensor_overlap && job->tensor_parallel == 1, "tensor_overlap", "tensor_parallel"}};
+    for (size_t i = 0; i < TC_COUNT_OF(keys); i++) {
+        if (keys[i].idle) {
+            tc_note(notes, "%s changes nothing without %s.", keys[i].key, keys[i].needs);
+        }
+    }
+}
+
 static tc_status fill(json_t *result, tc_session *session, const tc_scenario *scenario, const tc_job *stated,
                       json_t *notes, tc_error *err) {
 
     tc_time time;
     tc_memory memory;
     TC_TRY(tc_forecast_time(&time, scenario, err));
+    TC_TRY(tc_forecast_memory(&memory, scenario, err));
+    note_idle_keys(notes, &scenario->job);
     tc_note_thin_evidence(notes, &time, scenario);
     tc_json_set_string(result, "model", scenario->graph->name);
     tc_json_set_string(result, "device", scenario->device->name);
-    json_object_set_new(result, "device_is_unmeasured",
-                        json_boolean(scenario->device->vendor != TC_VENDOR_NVIDIA &&
-                                     scenario->device->vendor != TC_VENDOR_CPU));
+    json_object_set_new(result, "device_is_unmeasured", json_boolean(tc_is_unmeasured(scenario->device)));
     tc_put_time(result, scenario, &time);
-    TC_TRY(put_cost(result, session, scenario, stated, time.power_w, notes, err));
+    TC_TRY(put_cost(result, session, scenario, stated, time.power_w, &memory, notes, err));
     TC_TRY(put_memory(result, &memory, scenario, err));
     tc_put_breakdown(result, &time, &memory);
     json_object_set_new(result, "job", tc_job_to_json(&scenario->job));

@@ -15,7 +15,7 @@ const tc_field tc_jobs_options[] = {
     {{0}}};
 
 static tc_status read_job_file(json_t **out, const char *path, tc_error *err) {
-    TC_TRY(tc_json_read(out, path, err));
+    TC_TRY(tc_json_read_job(out, path, err));
     tc_job checked;
     tc_status status = tc_job_parse(&checked, *out, err);
     if (status != TC_OK) {
@@ -108,7 +108,7 @@ static tc_status answer_lines(tc_call *call, tc_job_answerer answer, tc_lines *l
     for (bool more = true;; count++) {
         json_t *job, *result = NULL;
         const tc_view *view = &call->request->command->view;
-        tc_status status = tc_json_next_line(&job, &more, lines, err);
+        tc_status status = tc_json_next_job(&job, &more, lines, err);
         if (!more) {
             TC_TRY(status);
             break;

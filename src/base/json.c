@@ -27,14 +27,16 @@ static size_t comment_length(const char *text) {
     return end ? (size_t)(end + 2 - text) : strlen(text);
 }
 
-static size_t append_foreign_word(tc_text *out, const char *text) {
+static size_t append_foreign_word(tc_text *out, const char *text, bool quote) {
     static const struct {
         const char *from, *to;
     } words[] = {{"NaN", "null"},  {"Infinity", "null"}, {"-Infinity", "null"},
                  {"None", "null"}, {"True", "true"},     {"False", "false"}};
     for (size_t i = 0; i < TC_COUNT_OF(words); i++) {
         if (*text == *words[i].from && tc_starts_with(text, words[i].from)) {
-            tc_text_puts(out, words[i].to);
+            bool number = i < 3;
+            tc_text_printf(out, quote && number ? "\"%s\"" : "%s",
+                           quote && number ? words[i].from : words[i].to);
             return strlen(words[i].from);
         }
     }
@@ -52,7 +54,7 @@ static size_t append_number(tc_text *out, const char *text) {
 }
 
 /* Rewrites the text as strict JSON, keeping its line numbers. */
-static void make_strict(tc_text *out, const char *text) {
+static void make_strict(tc_text *out, const char *text, bool quote) {
     size_t open_comma = 0; /* the output's length just after a comma that no value has followed */
     for (size_t length; *text; text += length) {
         if ((length = comment_length(text)) > 0 || (length = strspn(text, " \t\n")) > 0) {
@@ -66,7 +68,7 @@ static void make_strict(tc_text *out, const char *text) {
         }
         if (*text >= '0' && *text <= '9') {
             length = append_number(out, text);
-        } else if ((length = append_foreign_word(out, text)) == 0) {
+        } else if ((length = append_foreign_word(out, text, quote)) == 0) {
             length = *text == '"' ? string_length(text) : 1;
             tc_text_append(out, text, length);
         }
@@ -87,7 +89,9 @@ static const char *remedy_for(const json_error_t *problem) {
     return "correct it there";
 }
 
-tc_status tc_json_parse(json_t **out, const char *text, const char *name, size_t first_line, tc_error *err) {
+/* With `quote`, NaN and Infinity become strings. */
+static tc_status parse(json_t **out, const char *text, const char *name, size_t first_line, bool quote,
+                       tc_error *err) {
     const size_t flags = JSON_DECODE_ANY | JSON_REJECT_DUPLICATES;
     json_error_t problem;
     if ((*out = json_loads(text, flags, &problem))) {
@@ -97,7 +101,7 @@ tc_status tc_json_parse(json_t **out, const char *text, const char *name, size_t
         return tc_bad_input(err, "%s: it is empty, where JSON was expected", name);
     }
     tc_text strict = {0};
-    make_strict(&strict, text);
+    make_strict(&strict, text, quote);
     bool failed = strict.failed;
     *out = failed ? NULL : json_loads(tc_text_string(&strict), flags, &problem);
     tc_text_free(&strict);
@@ -112,26 +116,34 @@ tc_status tc_json_parse(json_t **out, const char *text, const char *name, size_t
                         remedy_for(&problem));
 }
 
+tc_status tc_json_parse(json_t **out, const char *text, const char *name, size_t first_line, tc_error *err) {
+    return parse(out, text, name, first_line, false, err);
+}
+
 static tc_status read_with(tc_status (*read)(tc_text *, const char *, tc_error *), json_t **out,
-                           const char *name, tc_error *err) {
+                           const char *name, bool quote, tc_error *err) {
     tc_text text = {0};
     tc_status status = read(&text, name, err);
     if (status == TC_OK) {
-        status = tc_json_parse(out, tc_text_string(&text), name, 1, err);
+        status = parse(out, tc_text_string(&text), name, 1, quote, err);
     }
     tc_text_free(&text);
     return status;
 }
 
 tc_status tc_json_read(json_t **out, const char *path, tc_error *err) {
-    return read_with(tc_input_read, out, path, err);
+    return read_with(tc_input_read, out, path, false, err);
+}
+
+tc_status tc_json_read_job(json_t **out, const char *path, tc_error *err) {
+    return read_with(tc_input_read, out, path, true, err);
 }
 
 tc_status tc_json_read_data(json_t **out, const char *name, tc_error *err) {
-    return read_with(tc_data_read, out, name, err);
+    return read_with(tc_data_read, out, name, false, err);
 }
 
-tc_status tc_json_next_line(json_t **out, bool *more, tc_lines *lines, tc_error *err) {
+static tc_status next_line(json_t **out, bool *more, tc_lines *lines, bool quote, tc_error *err) {
     *out = NULL;
     *more = false;
     char *line;
@@ -139,8 +151,22 @@ tc_status tc_json_next_line(json_t **out, bool *more, tc_lines *lines, tc_error 
         TC_TRY(tc_lines_next(lines, &line, err));
         line = line ? tc_trim(line) : NULL;
     } while (line && (*line == '\0' || *line == '#' || tc_starts_with(line, "//")));
+    if (line && (strcmp(line, "[") == 0 || strcmp(line, "{") == 0)) {
+        return tc_bad_input(
+            err,
+            "%s:%zu: this JSON runs over several lines; give one object on each line, as `jq -c` writes it",
+            tc_lines_name(lines), tc_lines_number(lines));
+    }
     *more = line != NULL;
-    return line ? tc_json_parse(out, line, tc_lines_name(lines), tc_lines_number(lines), err) : TC_OK;
+    return line ? parse(out, line, tc_lines_name(lines), tc_lines_number(lines), quote, err) : TC_OK;
+}
+
+tc_status tc_json_next_line(json_t **out, bool *more, tc_lines *lines, tc_error *err) {
+    return next_line(out, more, lines, false, err);
+}
+
+tc_status tc_json_next_job(json_t **out, bool *more, tc_lines *lines, tc_error *err) {
+    return next_line(out, more, lines, true, err);
 }
 
 json_t *tc_json_number(double value) {

@@ -16,6 +16,11 @@ tc_status tc_json_read_data(json_t **out, const char *name, tc_error *err); /* s
  * *more set, only that line was bad and reading can go on. */
 tc_status tc_json_next_line(json_t **out, bool *more, tc_lines *lines, tc_error *err);
 
+/* The same for jobs, where null means "choose for me": NaN and Infinity become strings, which no key takes.
+ */
+tc_status tc_json_read_job(json_t **out, const char *path, tc_error *err);
+tc_status tc_json_next_job(json_t **out, bool *more, tc_lines *lines, tc_error *err);
+
 /* With `indent` 0, all on one line. Numbers take the fewest digits that read back the same. */
 void tc_json_write(tc_text *out, const json_t *value, int indent);
 

@@ -13,7 +13,9 @@ static tc_scenario with_levers(const tc_scenario *scenario, unsigned levers) {
     if (levers & RECOMPUTE) {
         job->recompute = TC_RECOMPUTE_FULL;
     }
-    if ((levers & SHARD) && job->devices > job->tensor_parallel * job->pipeline_parallel) {
+    bool has_partners =
+        job->devices > job->tensor_parallel * job->pipeline_parallel || job->offload != TC_NO_OFFLOAD;
+    if ((levers & SHARD) && has_partners) {
         job->zero = job->pipeline_parallel > 1 && job->zero < 2 ? 1 : 3;
         job->shard_group = 0;
     }

@@ -55,8 +55,7 @@ static tc_cost eager_cost(const tc_machine *machine, const tc_op *op, const tc_r
     return cost;
 }
 
-/* The keys that an average query sees. */
-static double visible_keys(const tc_attention *a) {
+double tc_visible_keys(const tc_attention *a) {
     double keys = (double)a->keys, window = a->window > 0 ? fmin((double)a->window, keys) : keys;
     return a->causal ? window * (1 - window / (2 * keys)) : window;
 }
@@ -79,7 +78,7 @@ static tc_cost flash_cost(const tc_machine *machine, const tc_op *op, const tc_r
     /* A tile is 128 queries of one head. */
     double queries = machine->batch * share.heads * tc_round_up(share.queries, 64) +
                      c->flash_waves * device->multiprocessors * 128;
-    double compute_s = queries * (visible_keys(a) + c->flash_keys) * score_s;
+    double compute_s = queries * (tc_visible_keys(a) + c->flash_keys) * score_s;
     double moved = machine->batch * (share.query_elements + share.key_value_elements + share.output_elements);
     double traffic_s = moved * machine->product.bytes * machine->byte_s;
     tc_cost cost = {.host_s = c->host_linear_us * 1e-6};

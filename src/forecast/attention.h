@@ -16,4 +16,7 @@ typedef struct tc_attention_share {
 
 tc_attention_share tc_attention_share_of(const tc_recipe *recipe, const tc_op *op);
 
+/* The keys that an average query sees. */
+double tc_visible_keys(const tc_attention *a);
+
 #endif

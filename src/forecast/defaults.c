@@ -69,8 +69,13 @@ static void choose_software(tc_job *job, const tc_scenario *scenario, traits mod
            : pytorch && version >= 200          ? TC_SDPA
                                                 : TC_EAGER,
            "attention", model.attends ? ", the framework's default" : NULL, notes);
-    choose(&job->memory_format, pytorch || megatron ? TC_CONTIGUOUS : TC_CHANNELS_LAST, "memory_format",
-           model.convolves ? ", the framework's default" : NULL, notes);
+    bool tpu = device->vendor == TC_VENDOR_GOOGLE;
+    if (tpu && !job->compile) {
+        job->compile = true;
+        tc_note(notes, "compile is on: a TPU runs only what XLA has compiled.");
+    }
+    choose(&job->memory_format, (pytorch || megatron) && !tpu ? TC_CONTIGUOUS : TC_CHANNELS_LAST,
+           "memory_format", model.convolves ? ", the framework's default" : NULL, notes);
     choose(&job->offload, TC_NO_OFFLOAD, "offload", NULL, notes);
     choose(&job->recompute, TC_NO_RECOMPUTE, "recompute", NULL, notes);
     note_quantized_base(job, notes);
@@ -147,6 +152,11 @@ static tc_status check_precision(const tc_job *job, const tc_device *device, jso
         return tc_bad_input(err, "weight_bits is %lld; the nearest valid value is %d",
                             (long long)job->weight_bits, job->weight_bits < 6 ? 4 : 8);
     }
+    if (job->weight_bits > 0 && precision == TC_FP8) {
+        return tc_bad_input(
+            err,
+            "precision is fp8, but a quantized base computes in 16 bits; the nearest valid value is bf16");
+    }
     if (job->weight_bits > 0 && job->lora_rank == 0) {
         return tc_bad_input(
             err, "weight_bits freezes the base, so nothing would train; add lora_rank, such as 16");
@@ -154,20 +164,31 @@ static tc_status check_precision(const tc_job *job, const tc_device *device, jso
     return TC_OK;
 }
 
+/* Bridges came with Turing, never on low-power cards, and from Ada on only beside stacked memory. */
+static bool may_take_a_bridge(const tc_device *device) {
+    return device->generation >= TC_TURING && device->power_w > 150 &&
+           (device->generation < TC_ADA || device->hbm);
+}
+
 static tc_status check_kernels(const tc_job *job, const tc_device *device, json_t *notes, tc_error *err) {
-    if (job->attention >= TC_FLASH && device->vendor == TC_VENDOR_NVIDIA) {
+    bool cpu = device->vendor == TC_VENDOR_CPU;
+    if (job->attention >= TC_FLASH && (cpu || device->vendor == TC_VENDOR_NVIDIA)) {
         bool wide = job->precision < TC_AMP_FP16 || job->precision == TC_FP64;
-        if (wide || device->generation < (job->attention == TC_FLASH ? TC_TURING : TC_AMPERE)) {
+        if (wide || cpu || device->generation < (job->attention == TC_FLASH ? TC_TURING : TC_AMPERE)) {
             return tc_bad_input(err,
                                 "attention is %s, which does not run %s %s; the nearest that does is sdpa",
                                 tc_job_choice("attention", (int)job->attention), wide ? "in" : "on the",
                                 wide ? tc_job_choice("precision", (int)job->precision) : device->name);
         }
     }
+    if (job->link == TC_NVLINK_BRIDGE && !device->fabric && !may_take_a_bridge(device)) {
+        return tc_bad_input(err, "link is nvlink-bridge, which the %s cannot take; leave link out",
+                            device->name);
+    }
     if (job->link == TC_NVLINK_BRIDGE && device->fabric) {
         tc_note(notes, "link changes nothing: the %s has %s already.", device->name, device->link);
     }
-    if (job->offload != TC_NO_OFFLOAD && device->vendor == TC_VENDOR_CPU) {
+    if (job->offload != TC_NO_OFFLOAD && cpu) {
         return tc_bad_input(
             err, "offload moves memory from an accelerator, and this device is the host; use none");
     }

@@ -90,6 +90,9 @@ typedef struct tc_job {
     tc_market market;
     const char *cloud, *region;
     double usd_device_hour, usd_kwh;
+
+    double
+        offloaded_bytes; /* no key: what the forecast puts in one machine's memory, for choosing an offer */
 } tc_job;
 
 extern const tc_field tc_job_fields[];

@@ -52,7 +52,10 @@ static tc_status refuse(const char *key, int64_t value, const char *reason, int6
 
 static tc_status check_tensor(const tc_job *job, const structure *model, tc_error *err) {
     int64_t degree = job->tensor_parallel;
-    if (degree > 1 && !model->splits) {
+    if (degree <= 1) {
+        return TC_OK;
+    }
+    if (!model->splits) {
         return tc_bad_input(err,
                             "tensor_parallel is %lld, but this model has no layers that it can split; "
                             "the nearest that can run is 1",
@@ -64,7 +67,7 @@ static tc_status check_tensor(const tc_job *job, const structure *model, tc_erro
                       nearest_divisor(both, degree, both), err);
     }
     /* With more ranks than key heads, each is copied to several. */
-    if (model->kv_heads % degree != 0 && degree % model->kv_heads != 0) {
+    if (model->kv_heads > 0 && model->kv_heads % degree != 0 && degree % model->kv_heads != 0) {
         both = common_divisor(model->kv_heads, both);
         return refuse("tensor_parallel", degree, "does not divide the key and value heads", model->kv_heads,
                       nearest_divisor(both, degree, both), err);

@@ -4,12 +4,23 @@
 
 #include <string.h>
 
+static bool is_named(const tc_op *op, const char *target) {
+    size_t length = strlen(op->name), tail = strlen(target);
+    return tc_ends_with(op->name, target) && (length == tail || op->name[length - tail - 1] == '.');
+}
+
 static bool matches(const tc_op *op, const char *target) {
+    /* transformers 5 renamed these in some families, and adapters still use the old names. */
+    static const char *const renamed[][2] = {{"query", "q_proj"}, {"key", "k_proj"}, {"value", "v_proj"}};
     if (!target || strcmp(target, "all-linear") == 0) {
         return !op->linear.head && op->linear.experts == 0;
     }
-    size_t length = strlen(op->name), tail = strlen(target);
-    return tc_ends_with(op->name, target) && (length == tail || op->name[length - tail - 1] == '.');
+    for (size_t i = 0; i < TC_COUNT_OF(renamed); i++) {
+        if (*target == *renamed[i][0] && strcmp(target, renamed[i][0]) == 0 && is_named(op, renamed[i][1])) {
+            return true;
+        }
+    }
+    return is_named(op, target);
 }
 
 static const char *target_at(const tc_job *job, size_t index) {

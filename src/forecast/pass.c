@@ -73,7 +73,9 @@ static double repeated_share(const tc_recipe *recipe, const tc_op *op) {
 static double model_flops(const tc_recipe *recipe, const tc_op *op, const tc_role *role) {
     bool weighted = op->kind == TC_OP_LINEAR || op->kind == TC_OP_CONV || op->kind == TC_OP_RECURRENT;
     double gradients = weighted ? role->passes_grad + role->trains : 2 * role->takes_grad;
-    return tc_op_flops(recipe->graph, op) * (1 + gradients) *
+    double unmasked =
+        op->kind == TC_OP_ATTENTION ? tc_visible_keys(&op->attention) / (double)op->attention.keys : 1;
+    return tc_op_flops(recipe->graph, op) * unmasked * (1 + gradients) *
            (op->unbatched ? 1 / (double)recipe->job->batch_size : 1);
 }
 

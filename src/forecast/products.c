@@ -58,8 +58,12 @@ static void add_adapter(tc_cost *cost, const tc_machine *machine, const tc_role 
     const tc_calibration *c = machine->c;
     double elements = p.count * p.rows * (p.columns + p.depth);
     double products_s = 2 * elements * (double)machine->recipe->job->lora_rank * machine->product.flop_s;
-    /* Compiled, each is read once more and written once more. */
-    double passes = machine->recipe->job->compile ? 2 : c->adapter_traffic;
+    /* Compiled, each is read once more and written once more. Autocast keeps most of the passes in 16 bits.
+     */
+    double passes =
+        machine->recipe->job->compile
+            ? 2
+            : c->adapter_traffic * (machine->recipe->mixed && !machine->recipe->fp32_base ? 0.45 : 1);
     double traffic_s = elements * machine->product.bytes * passes * machine->byte_s;
     tc_add_traffic(cost, machine, role, 5, traffic_s + products_s, 1.5 * traffic_s + 2 * products_s);
 }
@@ -75,6 +79,12 @@ static void add_conversions(tc_cost *cost, const tc_machine *machine, const tc_r
         cost->forward_s += pass_s;
         cost->backward_s += role->passes_grad ? pass_s : 0;
         cost->host_s += c->host_quantized_us * 1e-6;
+        if (recipe->job->weight_bits == 8) {
+            /* LLM.int8 (Dettmers and others, 2022) also quantizes the inputs, sets outliers apart and
+             * rescales. */
+            double elements = p.count * p.rows * (p.columns + p.depth);
+            tc_add_traffic(cost, machine, role, 8, elements * c->int8_bytes * machine->byte_s, pass_s);
+        }
     } else if (recipe->autocast) {
         double pass_s = weights * 6 * machine->byte_s;
         tc_add_traffic(cost, machine, role, 1, pass_s, role->trains ? pass_s : 0);

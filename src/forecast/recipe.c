@@ -41,8 +41,8 @@ static void choose_formats(tc_recipe *recipe) {
     double bytes = half ? 2 : precision == TC_FP64 ? 8 : 4;
     /* Sharding libraries, Megatron and apex, which was all there was before PyTorch 1.6, keep 16-bit weights
      * beside the masters. LoRA's base has no masters. */
-    bool half_weights =
-        job->half_weights || recipe->megatron || job->zero > 0 || (recipe->pytorch && recipe->version < 106);
+    bool half_weights = job->half_weights || recipe->megatron || job->zero > 0 ||
+                        job->offload != TC_NO_OFFLOAD || (recipe->pytorch && recipe->version < 106);
     recipe->autocast = recipe->mixed && !half_weights && job->lora_rank == 0;
     /* As peft prepares a quantized model, unless FSDP must flatten it. */
     recipe->fp32_base = recipe->mixed && !job->half_weights && job->weight_bits > 0 && job->zero < 3;

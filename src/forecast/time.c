@@ -188,8 +188,9 @@ static double exchange_s(const step *s, const stage *heaviest) {
         traffic_s -
         (window_s > 0 && hideable_s > 0 ? hideable_s * window_s / tc_blend(hideable_s, window_s) : 0);
     if (recipe->tensorflow) {
-        double tensor_us =
-            plain_tensorflow && recipe->mixed ? c->tensorflow_scaled_us : c->tensorflow_tensor_us;
+        double tensor_us = plain_tensorflow && recipe->mixed && recipe->version < 204
+                               ? c->tensorflow_scaled_us
+                               : c->tensorflow_tensor_us;
         exposed_s += holding->dense.tensors * log2(recipe->copies) * tensor_us * 1e-6;
     }
     return exposed_s;
@@ -278,7 +279,10 @@ static void assemble(tc_time *out, const step *s) {
     if (recipe->pipeline > 1) {
         /* 1F1B (Narayanan and others, 2021): the other stages fill and drain, a chunk at a time. */
         stage mean = run_stage(s, recipe->layers / recipe->pipeline, false, false);
-        double fills = (recipe->pipeline - 1) / (double)job->pipeline_interleave;
+        double chunks = (double)job->pipeline_interleave;
+        /* However few the micro-batches, the first must cross every stage in turn. */
+        double fills = fmax((recipe->pipeline - 1) / chunks,
+                            recipe->pipeline - micro_batches + (micro_batches - 1) / chunks);
         part_s[TC_TIME_BUBBLE] = fills * mean.total_s;
         host_bound_s += fills * mean.host_bound_s;
     }

@@ -18,7 +18,7 @@ static void count_weight(tc_inventory *inventory, const tc_recipe *recipe, int i
     if (role && role->skipped) {
         return;
     }
-    bool main = op && op->weights[0] == index;
+    bool main = op && role && op->weights[0] == index;
     double one = (double)weight->elements / (op && op->split != TC_SPLIT_NONE ? recipe->tensor : 1) /
                  (is_routed(op) ? recipe->expert : 1);
     double all = one * (double)weight->copies;

@@ -174,11 +174,12 @@ static void try_sharding(arranger *self, int64_t replicas) {
     int64_t neighbours = self->per_node / (at->tensor * at->context); /* replicas in one machine */
     for (size_t i = 0; i < stages->count; i++) {
         at->zero = stages->values[i];
-        /* There must be others to shard among, and a pipeline's stages keep their gradients whole. */
+        /* There must be others, or the host, to shard to, and a pipeline's stages keep their gradients whole.
+         */
         if (stages->count > 1 && !job->shard_group &&
-            at->zero > (replicas * at->context == 1 ? 0
-                        : at->pipeline > 1          ? 1
-                                                    : 3)) {
+            at->zero > (replicas * at->context == 1 && job->offload <= TC_NO_OFFLOAD ? 0
+                        : at->pipeline > 1                                           ? 1
+                                                                                     : 3)) {
             break;
         }
         at->megatron = !job->framework && !job->framework_version && !job->lora_rank && at->zero <= 1 &&

@@ -35,8 +35,13 @@ bool tc_offer_within(const tc_offer *offer, const tc_job *job) {
     return within(job->cloud, offer->cloud) && in_region(offer, job);
 }
 
+bool tc_offer_holds(const tc_offer *offer, double host_bytes) {
+    return !(host_bytes > offer->memory_gib * TC_GIB);
+}
+
 bool tc_offer_admitted(const tc_offer *offer, const tc_job *job) {
-    return offer->count >= 1 && price_of(offer, job->market == TC_SPOT) > 0 && tc_offer_within(offer, job);
+    return offer->count >= 1 && price_of(offer, job->market == TC_SPOT) > 0 && tc_offer_within(offer, job) &&
+           tc_offer_holds(offer, job->offloaded_bytes);
 }
 
 static double network_of(const tc_offer *offer) {
@@ -171,6 +176,9 @@ static void explain_none(const tc_prices *prices, const tc_job *job, const tc_de
     } else {
         tc_text_printf(&wanted, "machines of %lld %s joined at %g Gb/s", (long long)job->devices_per_node,
                        device->name, job->network_gbps);
+    }
+    if (job->offloaded_bytes > 0) {
+        tc_text_printf(&wanted, " with %s of host memory", tc_format_bytes(job->offloaded_bytes).text);
     }
     tc_note(notes,
             "No offer%s prices %s, so the cost is not known; give usd_device_hour, usd_kwh or --prices.",

@@ -33,7 +33,11 @@ tc_quote tc_quote_own(const tc_job *job, double devices, double total_s, double 
 /* Whether the offer is in the job's cloud and region. */
 bool tc_offer_within(const tc_offer *offer, const tc_job *job);
 
-/* Whether the job's market, cloud and region admit the offer, and it has whole devices and a price. */
+/* Whether one machine has this much memory of its own, or does not say. */
+bool tc_offer_holds(const tc_offer *offer, double host_bytes);
+
+/* Whether the job's market, cloud and region admit the offer, and it has whole devices, a price, and room for
+ * what the job offloads. */
 bool tc_offer_admitted(const tc_offer *offer, const tc_job *job);
 
 /* Whether machines of this offer can be taken to have a network of `gbps`. The user's own list need not state

@@ -52,7 +52,9 @@ tc_status tc_search_add(tc_ranking *ranking, const tc_plan *forecast, tc_error *
     size_t count;
     for (const tc_offer *offer = tc_offers_for(&count, &problem->prices->offers, plan.fleet.base->device);
          count > 0; count--, offer++) {
-        if (tc_fleet_takes(&plan.fleet, offer, problem) && worth_pricing(ranking, &plan, offer)) {
+        if (tc_fleet_takes(&plan.fleet, offer, problem) &&
+            tc_offer_holds(offer, plan.memory.host_bytes * (double)plan.fleet.per_node) &&
+            worth_pricing(ranking, &plan, offer)) {
             TC_TRY(tc_plan_price(&plan, offer, problem, err));
             TC_TRY(tc_ranking_add(ranking, &plan, err));
         }

@@ -63,6 +63,11 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
     tc_page_line(page, json_is_object(json_object_get(best, "offer")) ? "Rent      " : "Use       ", "%s%s",
                  tc_text_string(&text),
                  tc_same_name(tc_json_get_string(result, "market"), "spot") ? ", on spot" : "");
+    if (tc_json_get_switch(best, "device_is_unmeasured")) {
+        tc_page_line(
+            page, "          ",
+            "No measurement backs a forecast for this device; --device keeps to those that you name.");
+    }
     tc_page_line(page, "Run       ", "%s", tc_json_get_string(best, "layout"));
     tc_text_clear(&text);
     if (!isnan(number(best, "deadline_chance"))) {

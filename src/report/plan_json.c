@@ -1,5 +1,6 @@
 #include "report/plan_json.h"
 
+#include "forecast/interval.h"
 #include "base/units.h"
 
 #include <math.h>
@@ -120,6 +121,8 @@ json_t *tc_plan_to_json(const tc_plan *plan, const tc_problem *problem) {
     json_object_set_new(object, "job", job_of(plan, problem));
     json_object_set_new(object, "offer", tc_quote_to_json(&plan->quote));
     tc_json_set_string(object, "device", plan->fleet.base->device->name);
+    json_object_set_new(object, "device_is_unmeasured",
+                        json_boolean(tc_is_unmeasured(plan->fleet.base->device)));
     tc_json_set_number(object, "nodes", plan->quote.nodes);
     put_layout(object, plan, problem);
     put_outcome(object, plan, problem);
@@ -204,14 +207,14 @@ static json_t *blame_limits(const tc_ranking *ranking) {
 static json_t *blame_memory(const tc_plan *nearest) {
     const tc_memory *memory = &nearest->memory;
     const tc_device *device = nearest->fleet.base->device;
-    return obstacle("memory", memory->needed_bytes, memory->capacity_bytes,
-                    json_sprintf("Memory is in the way: the nearest plan, on %lld x %s, needs %s of %s%s. "
-                                 "Try a larger --max-devices, a smaller "
-                                 "batch or seq_len, or --allow lora,quantization,offload.",
-                                 (long long)nearest->fleet.devices, device ? device->name : "workers",
-                                 tc_format_bytes(memory->needed_bytes).text,
-                                 tc_format_bytes(memory->capacity_bytes).text,
-                                 memory->fits ? ", which is tight" : ""));
+    return obstacle(
+        "memory", memory->needed_bytes, memory->capacity_bytes,
+        json_sprintf("Memory is in the way: the nearest plan, on %lld x %s, needs %s of %s%s. "
+                     "Try a larger --max-devices, a smaller "
+                     "batch or seq_len, or whichever of lora, quantization and offload --allow lacks.",
+                     (long long)nearest->fleet.devices, device ? device->name : "workers",
+                     tc_format_bytes(memory->needed_bytes).text, tc_format_bytes(memory->capacity_bytes).text,
+                     memory->fits ? ", which is tight" : ""));
 }
 
 json_t *tc_obstacle_to_json(const tc_ranking *ranking) {

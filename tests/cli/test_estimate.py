@@ -175,3 +175,8 @@ def test_the_answer_comes_first_and_wraps_to_the_terminal():
     leads = [line.split()[0] for line in lines[1 : lines.index("")] if not line.startswith(" ")]
     assert leads == ["Time", "Step", "Memory", "Cost", "Uses"]
     assert max(map(len, lines)) <= 60
+
+
+def test_a_key_that_changes_nothing_is_named():
+    notes = estimate(averaging_frequency=50)["assumptions"]
+    assert "averaging_frequency changes nothing without strategy parameter-averaging." in notes

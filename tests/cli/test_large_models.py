@@ -4,7 +4,7 @@ import math
 import random
 
 import pytest
-from support import answers
+from support import answer, answers
 
 LLAMA = {"model": "llama-2-7b", "device": "A100-SXM4-80GB", "seq_len": 2048, "batch_size": 1}
 PARAMS = 6_738_415_616
@@ -128,8 +128,8 @@ def test_each_kind_of_parallelism_has_its_own_traffic():
 def test_tokens_mfu_and_the_mean_length():
     result = estimate(tokens="1B", grad_accum=8, devices=8, zero=3)
     assert result["steps"] == math.ceil(1e9 / (64 * 2048))
-    # PaLM's count: 6 for each weight of a product, and 12 x layers x width x length for attention.
-    flops = 6 * (PARAMS - 32000 * 4096) + 12 * 32 * 4096 * 2048
+    # PaLM's count, 6 for each weight of a product and 12 x layers x width x length, less the masked half.
+    flops = 6 * (PARAMS - 32000 * 4096) + 6 * 32 * 4096 * 2048
     assert result["mfu"] == pytest.approx(result["tokens_per_s"] * flops / (8 * 312e12), rel=0.001)
     short = estimate(mean_seq_len=512)
     assert short["step_s"] == estimate(seq_len=512)["step_s"]
@@ -152,6 +152,10 @@ def test_tokens_mfu_and_the_mean_length():
         ({"lora_rank": 8, "lora_targets": ["q_prj"]}, 'the nearest is "q_proj"'),
         ({"weight_bits": 4}, "add lora_rank"),
         ({"device": "V100", "attention": "flash2"}, "sdpa"),
+        ({"device": "RTX-4090", "devices": 2, "link": "nvlink-bridge"}, "leave link out"),
+        ({"device": "H100", "lora_rank": 8, "weight_bits": 4, "precision": "fp8"}, "bf16"),
+        ({"batch_size": math.nan}, "batch_size must be a whole number"),
+        ({"devices": math.inf}, "devices must be a whole number"),
     ],
 )
 def test_a_job_that_cannot_run_is_refused_with_the_nearest_that_can(keys, words):
@@ -221,3 +225,37 @@ def test_properties_of_random_jobs():
     for result in answers("estimate", [{**job, **remedy["change"]} for job, remedy in advised]):
         assert result["fits"]
         assert not result["tight"]
+
+
+def test_one_micro_batch_crosses_every_stage_however_they_are_interleaved():
+    job = {"framework": "megatron", "optimizer": "none"}
+    piped = estimate(**job, devices=8, pipeline_parallel=8, pipeline_interleave=4)
+    assert piped["step_s"] > 0.95 * estimate(**job)["step_s"]
+
+
+def test_mfu_leaves_out_masked_scores():
+    result = estimate(
+        model="mistral-7b", device="H100", devices=8, context_parallel=8, seq_len=131072, zero=3
+    )
+    assert result["mfu"] < 0.8
+
+
+def test_offload_is_priced_only_on_machines_that_hold_it(tmp_path):
+    prices = tmp_path / "prices.csv"
+    prices.write_text("instance,device,usd_hour,memory_gib\nsmall,L4,1,16\nlarge,L4,2,256\n")
+    job = {**LLAMA, "device": "L4", "seq_len": 512, "steps": 10, "offload": "optimizer", "zero": 2}
+    assert answers("estimate", [job], "--prices", prices)[0]["offer"]["instance"] == "large"
+    flags = ["--seq-len=512", "--steps=10", "--global-batch=1", "--max-devices=1", "--allow=offload"]
+    best = answer("plan", "llama-2-7b", *flags, "--prices", prices)["plans"][0]
+    assert (best["offer"]["instance"], best["job"]["offload"]) == ("large", "optimizer")
+
+
+def test_an_8_bit_base_is_slower_than_a_4_bit_one():
+    assert (
+        estimate(lora_rank=8, weight_bits=8)["step_s"] > 1.1 * estimate(lora_rank=8, weight_bits=4)["step_s"]
+    )
+
+
+def test_old_names_of_lora_targets_still_match():
+    job = {"model": "vit-base-patch16-224", "lora_rank": 8, "lora_targets": ["query", "value"]}
+    assert answers("describe", [job])[0]["trainable_params"] == 12 * 2 * 8 * (768 + 768)

@@ -247,7 +247,7 @@ def _with_sizes(module: nn.Module, example: Example) -> nn.Module:
     if not lazy:
         return module
     shared = {id(tensor): tensor for tensor in tensors}
-    shared |= {id(tensor): type(tensor)(tensor.requires_grad, META) for tensor in lazy}
+    shared |= {id(tensor): tensor.__class__(tensor.requires_grad, META) for tensor in lazy}
     sized = copy.deepcopy(module, shared)
     args, kwargs = example.resized(Batch(example.batch_size(0), 0, False))
     with Hollow(), torch.no_grad():

@@ -41,11 +41,11 @@ static tc_status load(tc_graph **out, tc_session *session, const char *name, con
     }
     if (status == TC_OK && args->input.rank == 0) {
         const int64_t *sizes = (*out)->input.dim;
-        tc_note((*out)->notes, "input is %lldx%lldx%lld, the model's usual size", (long long)sizes[0],
+        tc_note((*out)->notes, "input is %lldx%lldx%lld, the model's usual size.", (long long)sizes[0],
                 (long long)sizes[1], (long long)sizes[2]);
     }
     if (status == TC_OK && args->classes == 0) {
-        tc_note((*out)->notes, "classes is 1000, as for ImageNet");
+        tc_note((*out)->notes, "classes is 1000, as for ImageNet.");
     }
     return status;
 }
