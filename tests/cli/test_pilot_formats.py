@@ -231,7 +231,7 @@ CASES = {
 def assert_reads(observed, expected):
     for key, value in expected.items():
         assert observed[key] == (
-            value if isinstance(value, dict | bool) else pytest.approx(value, rel=2e-3)
+            value if isinstance(value, dict | bool | str | None) else pytest.approx(value, rel=2e-3)
         ), key
 
 
