@@ -15,7 +15,6 @@ dependencies:
   - pcre2
   - libzip
   - libcurl
-  - openblas
   - cmocka
   - python>=3.10
   - pip

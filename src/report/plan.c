@@ -31,7 +31,7 @@ void tc_write_machines(tc_text *out, const json_t *plan) {
 }
 
 /* No forecast is certain. */
-static tc_label format_chance(double chance) {
+tc_label tc_format_chance(double chance) {
     return chance > 0.99   ? (tc_label){">99%"}
            : chance < 0.01 ? (tc_label){"<1%"}
                            : tc_format_percent(round(chance * 100) / 100);
@@ -72,7 +72,7 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
     tc_text_clear(&text);
     if (!isnan(number(best, "deadline_chance"))) {
         tc_text_printf(&text, "; %s likely to meet the deadline of %s",
-                       format_chance(number(best, "deadline_chance")).text,
+                       tc_format_chance(number(best, "deadline_chance")).text,
                        tc_format_duration(number(result, "deadline_s")).text);
     }
     tc_page_line(page, "Time      ", "%s (80%% within %s)%s",
@@ -110,7 +110,7 @@ static void add_row(tc_table *table, const json_t *plan, bool priced, bool timed
     tc_table_label(table, tc_format_duration(number(plan, "elapsed_s")));
     tc_table_label(table, format_interval(plan));
     if (timed) {
-        tc_table_label(table, format_chance(number(plan, "deadline_chance")));
+        tc_table_label(table, tc_format_chance(number(plan, "deadline_chance")));
     }
     tc_table_cell(table, "%.0f x %s", number(plan, "devices"), tc_json_get_string(plan, "device"));
     const char *cloud = tc_json_get_string(plan, "offer.cloud"),

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "report/chart.h"
+#include "report/plan.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -36,12 +37,13 @@ static void show_best(tc_text *out, const json_t *plan) {
                          tc_format_usd(number(plan, "cost_usd_high")))},
         {"Time", tc_format_duration(elapsed_s),
          tc_format_duration_range(number(plan, "elapsed_s_low"), elapsed_s, number(plan, "elapsed_s_high"))},
-        {"Meets the deadline", tc_format_percent(number(plan, "deadline_chance")), {"chance"}},
+        {"Meets the deadline", tc_format_chance(number(plan, "deadline_chance")), {"chance"}},
         {"Revocations", tc_format_number(number(plan, "revocations")), {"on average"}},
         {"Memory", tc_format_bytes(number(plan, "memory_needed_bytes"))}};
     tc_label *capacity = &figures[TC_COUNT_OF(figures) - 1].detail;
-    snprintf(capacity->text, sizeof capacity->text, "of %.30s a device",
-             tc_format_bytes(number(plan, "memory_capacity_bytes")).text);
+    snprintf(capacity->text, sizeof capacity->text, "of %.30s%s",
+             tc_format_bytes(number(plan, "memory_capacity_bytes")).text,
+             tc_json_get_switch(plan, "tight") ? ": tight, may not fit" : " a device");
     tc_html_figures(out, figures, TC_COUNT_OF(figures));
 }
 
@@ -107,9 +109,10 @@ static void show_plans(tc_text *out, const char *heading, const json_t *plans) {
         tc_table_label(&table, tc_format_duration(elapsed_s));
         tc_table_label(&table, tc_format_duration_range(number(plan, "elapsed_s_low"), elapsed_s,
                                                         number(plan, "elapsed_s_high")));
-        tc_table_label(&table, tc_format_percent(number(plan, "deadline_chance")));
+        tc_table_label(&table, tc_format_chance(number(plan, "deadline_chance")));
         tc_table_cell(&table, "%s%s%s", cloud ? cloud : "-", region ? " " : "", region ? region : "");
-        tc_table_text(&table, tc_json_get_string(plan, "layout"));
+        tc_table_cell(&table, "%s%s", tc_json_get_switch(plan, "tight") ? "(tight) " : "",
+                      tc_json_get_string(plan, "layout"));
     }
     tc_html_heading(out, "%s", heading);
     tc_html_table(out, &table);

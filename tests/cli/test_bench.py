@@ -114,7 +114,9 @@ def test_ctrl_c_keeps_the_report_and_leaves_no_child(tmp_path):
         {"name": name, "command": line} for name, line in [("a", "true"), ("b", stubborn), ("c", "true")]
     ]
     bench = subprocess.Popen(
-        [TRAINCAST, "bench", suite(tmp_path, trainers), "--folder", tmp_path], stdout=subprocess.DEVNULL
+        [TRAINCAST, "bench", suite(tmp_path, trainers), "--folder", tmp_path],
+        stdout=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
     )
     try:
         noted, deadline = tmp_path / "2-b", time.monotonic() + 60
