@@ -188,8 +188,10 @@ tc_status tc_record_files_load(tc_record_files *out, tc_call *call, tc_error *er
         TC_TRY((tc_is_folder(path) ? load_folder : load_file)(out, call, path, err));
     }
     if (out->records.count == 0) {
-        return tc_bad_input(err, "%s: no record can be forecast; each line needs \"job\" and \"measured\"",
-                            tc_call_argument(call, 0));
+        return tc_bad_input(err, "%s: %s", tc_call_argument(call, 0),
+                            out->records.source_count > 0
+                                ? "every record was skipped; the warning says why"
+                                : "there are no records; each line needs \"job\" and \"measured\"");
     }
     out->outcomes = calloc(out->records.count, sizeof *out->outcomes);
     return out->outcomes ? describe_sources(&out->records, err) : tc_no_memory(err);

@@ -55,9 +55,10 @@ def test_a_cluster_left_out_of_the_fit(tmp_path):
     script("fit_cluster.py", RUNS, "--output", tmp_path / "fit.json")
     fitted = json.loads((tmp_path / "fit.json").read_text())
     assert fitted["left_out_mean_error"] <= 0.04 and fitted["left_out_worst_error"] <= 0.10
-    assert json.loads((ROOT / "data" / "cluster-calibration.json").read_text()) == pytest.approx(
-        fitted, rel=0.15
-    )
+    shipped = json.loads((ROOT / "data" / "cluster-calibration.json").read_text())
+    assert shipped.keys() == fitted.keys()
+    for key, value in fitted.items():
+        assert shipped[key] == (value if isinstance(value, str) else pytest.approx(value, rel=0.15)), key
 
 
 def test_runs_that_lost_workers_which_no_fit_has_seen():

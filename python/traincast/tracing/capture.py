@@ -166,7 +166,11 @@ def _run_on_prime(module: nn.Module, example: Example) -> tuple[Graph, Tape]:
         except Exception:  # the first reading stands
             pass
     if tape.mixes_samples:
-        tape.note(f"the model compares samples with each other; that part is counted for a batch of {prime}")
+        tape.note(
+            f"the model compares samples with each other; that part is counted for a batch of {prime}, "
+            "and grows with the square of the batch, so a much larger one is slower than forecast and may "
+            "not fit even if it is said to"
+        )
     return graph, tape
 
 
@@ -227,7 +231,7 @@ def _explain(error: Exception, example: Example) -> InputError:
     )
     return InputError(
         f"the model failed on the input {shapes}{place_of(error)}: {type(error).__name__}: {cause}; "
-        "check `input`, or give example inputs"
+        f"check `input`, or give example inputs (needed if the code fixes its batch; {PRIMES[0]} was tried)"
     )
 
 

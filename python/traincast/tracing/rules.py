@@ -131,7 +131,8 @@ def convolution(tape: Tape, call: Call) -> Any:
     x, weight = call["input"], call["weight"]
     channels = weight.shape[0] if call["transposed"] else weight.shape[1] * call["groups"]
     if x.shape[1] != channels:
-        raise RuntimeError(f"{tape.module or 'a convolution'} takes {channels} channels, not {x.shape[1]}")
+        layer = f"layer {tape.module}" if tape.module else "a convolution"
+        raise RuntimeError(f"{layer} takes {channels} channels, not {x.shape[1]} (channels come first)")
     result = call.run()
     axes = weight.dim() - 2
     op = _emit_channels_first(
