@@ -44,6 +44,14 @@ static void ask_after_epochs(tc_slurm_request *request, const tc_observed *obser
             request->each_s, request->setup_s);
     tc_note(request->reasoning, "Ask for %.0f more epochs, with time for set-up and 1.1 times %.0f of them.",
             request->epochs, allowed);
+    if (request->setup_s < 0) {
+        tc_note(request->reasoning,
+                "Warning: set-up is negative, and the rule takes those %.0f s off the request. %s",
+                -request->setup_s,
+                timed.seconds > observed->elapsed_s
+                    ? "The log spans more than the job did; check that both are of one job."
+                    : "It comes from rounding the epochs up.");
+    }
 }
 
 void tc_htr2hpc_request(tc_slurm_request *request, const tc_observed *observed, const tc_full_run *run) {
@@ -73,8 +81,12 @@ void tc_htr2hpc_request(tc_slurm_request *request, const tc_observed *observed, 
             "the rule asks for %s, which is over --max-time, and it writes no chain; leave out --rule",
             tc_format_duration(request->time_s).text);
     }
-    if (goal != GOAL_EPOCHS) {
-        tc_note(request->notes, "--epochs replaces the rule's goal of 50 epochs.");
+    if (goal != GOAL_EPOCHS && observed->epochs_seen > 0) {
+        tc_note(request->reasoning,
+                "--epochs %.0f replaces the rule's goal of 50 epochs; htr2hpc itself always uses 50.", goal);
+    } else if (goal != GOAL_EPOCHS) {
+        tc_note(request->reasoning,
+                "--epochs %.0f is not used: with no finished epoch, the rule's request is fixed.", goal);
     }
     request->jobs = 1;
     request->in_epochs = true;

@@ -22,6 +22,8 @@ typedef struct {
     double margin, warm_up_s;
     tc_lap timed;
     double done;
+    double validated_s; /* in all, outside the timed epochs */
+    bool holds_setup;   /* nothing tells set-up from the epochs */
 } rate;
 
 static double whole_minutes(double seconds) {
@@ -40,8 +42,8 @@ static void go_by_pace(rate *out, tc_slurm_request *request, const tc_pace *pace
                                       : NO_LAP_MARGIN;
     out->margin = doubt + pace->rounding_s / steady.each_s;
     if (steady.laps == 0) {
-        tc_note(request->reasoning, "Only the first %s was timed: %s each, warm-up included.",
-                out->timed.count > 1 ? "steps" : out->unit, tc_format_duration(steady.each_s).text);
+        tc_note(request->reasoning, "Only the first %s%s timed: %s each, warm-up included.", out->unit,
+                out->timed.count > 1 ? "s were" : " was", tc_format_duration(steady.each_s).text);
         return;
     }
     tc_note(request->reasoning, "Steady rate: %s %s %s, the mean of %s after the first%s%s.",
@@ -52,6 +54,18 @@ static void go_by_pace(rate *out, tc_slurm_request *request, const tc_pace *pace
     if (out->planned_s > out->each_s) {
         tc_note(request->reasoning, "It was still slowing down, so the later half's %s is used.",
                 tc_format_duration(out->planned_s).text);
+    }
+}
+
+static void add_validation(rate *epochs, tc_slurm_request *request, const tc_observed *observed) {
+    double each_s = json_number_value(json_object_get(observed->details, "validation_s"));
+    if (each_s > 0) {
+        epochs->each_s += each_s;
+        epochs->planned_s += each_s;
+        epochs->validated_s = json_number_value(json_object_get(observed->details, "validation_total_s"));
+        tc_note(request->reasoning,
+                "Validation and other bars between epochs add %s to each, which makes %s.",
+                tc_format_duration(each_s).text, tc_format_duration(epochs->planned_s).text);
     }
 }
 
@@ -66,6 +80,7 @@ static rate find_rate(tc_slurm_request *request, const tc_observed *observed, co
     tc_lap part = observed->unfinished;
     if (has_rate(&observed->epochs) && !only_steps_serve) {
         go_by_pace(&epochs, request, &observed->epochs);
+        add_validation(&epochs, request, observed);
         epochs.timed.seconds += part.seconds;
     } else if (has_rate(&observed->steps)) {
         go_by_pace(&steps, request, &observed->steps);
@@ -87,7 +102,8 @@ static rate find_rate(tc_slurm_request *request, const tc_observed *observed, co
         return steps;
     } else if (observed->epochs_seen > 0 && observed->elapsed_s > 0) {
         epochs.planned_s = epochs.each_s = observed->elapsed_s / observed->epochs_seen;
-        epochs.margin = BASE_MARGIN;
+        epochs.margin = observed->epochs_seen > 1 ? ONE_LAP_MARGIN : NO_LAP_MARGIN;
+        epochs.holds_setup = true;
         epochs.timed = (tc_lap){observed->epochs_seen, observed->elapsed_s};
         tc_note(request->reasoning,
                 "The log has no times: the job's %s over its %.0f epochs make %s each, set-up included.",
@@ -129,11 +145,16 @@ static double find_length(tc_slurm_request *request, const tc_observed *observed
 /* All of the job's time that the log does not account for. */
 static double find_setup(tc_slurm_request *request, const tc_observed *observed, const rate *pace,
                          double length) {
+    if (pace->holds_setup) {
+        tc_note(request->notes, "Set-up is unknown, since the log has no times: it is spread over the "
+                                "epochs, and a minute more is allowed.");
+        return NAN;
+    }
     bool clocked = observed->last_at_s > 0;
     bool cut_short = clocked && tc_observed_was_killed(observed) && pace->timed.count > 0;
     double setup_s = cut_short ? observed->last_at_s - (pace->timed.seconds -
                                                         (pace->in_epochs ? observed->unfinished.seconds : 0))
-                               : observed->elapsed_s - pace->timed.seconds;
+                               : observed->elapsed_s - pace->timed.seconds - pace->validated_s;
     if (isnan(setup_s) || setup_s < -0.1 * pace->timed.seconds) {
         tc_note(request->notes, "%s, so a minute is allowed for set-up.",
                 isnan(setup_s) ? "No file gives the job's elapsed time"
@@ -145,8 +166,7 @@ static double find_setup(tc_slurm_request *request, const tc_observed *observed,
     double unseen_s = fmax(0, pace->done - resumed - pace->timed.count) * pace->each_s;
     setup_s = fmax(0, setup_s >= 0.9 * unseen_s ? setup_s - unseen_s : setup_s);
     double ran = fmax(pace->timed.count, 1), recurring_s = setup_s * (length / ran - 1);
-    if (!clocked && pace->timed.count > 1 && setup_s > 2 * MINUTE_S &&
-        recurring_s > pace->margin * length * pace->each_s) {
+    if (!clocked && pace->timed.count > 0 && recurring_s > pace->margin * length * pace->each_s) {
         tc_note(request->notes,
                 "The %s that the log does not account for is taken as set-up. If it was validation or "
                 "saving between %ss, the run needs up to %s more; `traincast pilot -- COMMAND` tells the two "

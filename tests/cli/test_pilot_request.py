@@ -170,3 +170,75 @@ def test_text_and_page(tmp_path):
     assert text.startswith("#SBATCH --time=")
     assert "val_accuracy 0.5004 at epoch 4" in text
     assert "Time of each epoch" in (tmp_path / "pilot.html").read_text()
+
+
+def said(result):
+    return " ".join(result["request"]["reasoning"] + result["assumptions"])
+
+
+def passes(label, other, animated=False):
+    """Three epochs of 60 s, each followed by another bar of 30 s."""
+
+    def filled(total, seconds, name):
+        return (bar(0, total, 0, name) if animated else "") + bar(total, total, seconds, name) + "\n"
+
+    return "".join(filled(600, 60, label.format(i)) + filled(300, 30, other) for i in (1, 2, 3))
+
+
+@pytest.mark.parametrize("animated", [False, True])
+@pytest.mark.parametrize(("label", "other"), [("Epoch {}/50", "Validation"), ("Train", "Test"), ("", "")])
+def test_bars_between_epochs_count_in_each(tmp_path, label, other, animated):
+    result = pilot(tmp_path, [passes(label, other, animated), sacct(280)], "--epochs", 50)
+    request = result["request"]
+    assert result["observed"]["epoch_s"] == [60, 60, 60]
+    assert (request["epoch_s"], request["setup_s"], request["expected_s"]) == (90, 10, 10 + 50 * 90)
+
+
+def test_a_pilot_that_ends_before_its_last_validation(tmp_path):
+    log = passes("Epoch {}/50", "Validation").rpartition("\r")[0]
+    request = pilot(tmp_path, [log, sacct(250, "TIMEOUT")])["request"]
+    assert (request["epoch_s"], request["setup_s"]) == (90, 10)
+
+
+def test_validation_within_the_bar_and_a_last_test_are_not_added(tmp_path):
+    log = "".join(
+        bar(0, 900, 0, f"Epoch {i}/9")
+        + bar(900, 900, 60, f"Epoch {i}/9")
+        + bar(0, 300, 0, "Validation")
+        + bar(300, 300, 30, "Validation")
+        + bar(900, 900, 90, f"Epoch {i}/9")
+        for i in (1, 2, 3)
+    )
+    assert pilot(tmp_path, log + bar(50, 50, 50, "Testing"))["request"]["epoch_s"] == 90
+
+
+def test_a_short_set_up_may_hide_validation_too(tmp_path):
+    assert "If it was validation" in said(pilot(tmp_path, [keras([60] * 3), sacct(280)]))
+    assert "If it was validation" not in said(pilot(tmp_path, [keras([60] * 3), sacct(185)]))
+
+
+def test_equal_unlabelled_bars_are_epochs(tmp_path):
+    result = pilot(tmp_path, (bar(600, 600, 60) + "\n") * 3, "--epochs", 50)
+    assert (result["observed"]["epochs_seen"], result["request"]["expected_s"]) == (3, 3000)
+    assert "taken as one epoch" in said(result)
+    assert "first steps were timed" in said(pilot(tmp_path, bar(600, 600, 60), "--steps", 900))
+
+
+@pytest.mark.parametrize(("epochs", "margin"), [(1, 0.2), (3, 0.15)])
+def test_a_log_without_times_has_no_spread_and_no_set_up(tmp_path, epochs, margin):
+    log = "".join(
+        f"stage {i + 1}/∞  [####]  9/9  Accuracy report ({i + 1}) 0.5000 10 5\n" for i in range(epochs)
+    )
+    result = pilot(tmp_path, [log, sacct(600)], "--epochs", 10)
+    assert (result["request"]["margin"], result["request"]["setup_s"]) == (margin, None)
+    assert "Set-up is unknown" in said(result)
+
+
+def test_htr2hpc_says_what_is_unusual(tmp_path):
+    result = pilot(tmp_path, [ketos([60] * 3), jobstats(120)], "--rule", "htr2hpc", "--epochs", 100)
+    assert result["request"]["time_s"] == 106 * 60  # -60 + 1.1 x 97 x 60 s is 105.7 minutes
+    assert "--epochs 100 replaces the rule's goal of 50" in said(result)
+    assert "set-up is negative" in said(result)
+    assert "--epochs 100 is not used" in said(
+        pilot(tmp_path, jobstats(1200), "--rule", "htr2hpc", "--epochs", 100)
+    )

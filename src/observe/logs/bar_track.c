@@ -33,14 +33,14 @@ static void begin_pass(tc_bar_track *track, const tc_drawn_bar *bar, double epoc
     tc_pace_free(&track->observed->steps);
 }
 
-static bool is_new_pass(const tc_bar_track *track, const tc_drawn_bar *bar, double epoch, double seconds) {
+static bool is_new_pass(const tc_bar_track *track, const tc_drawn_bar *bar, double epoch) {
     const tc_bar_pass *pass = &track->pass;
     bool renumbered = epoch > pass->epoch || epoch < pass->epoch;
     if (bar->done < pass->done) {
         return renumbered || (bar->done <= pass->done / 2 && bar->elapsed_s <= pass->elapsed_s);
     }
     if (pass->done >= track->total) {
-        return renumbered || (!track->animated && isnan(epoch) && seconds != pass->seconds);
+        return renumbered || (!track->animated && isnan(epoch));
     }
     return renumbered && bar->done == pass->done && pass->done == 0;
 }
@@ -85,7 +85,7 @@ void tc_bar_track_add(tc_bar_track *track, const tc_drawn_bar *bar, double epoch
     if (epoch + 1 == pass->epoch && pass->done < track->total / 2 && bar->done > track->total / 2) {
         return; /* another rank is still ending the last epoch */
     }
-    if (is_new_pass(track, bar, epoch, seconds)) {
+    if (is_new_pass(track, bar, epoch)) {
         end_pass(track, true);
         begin_pass(track, bar, epoch);
         seconds = tc_bar_seconds(bar, bar->done - pass->start, &rounding_s);
@@ -119,6 +119,7 @@ double tc_bar_track_passes(const tc_bar_track *track) {
 }
 
 void tc_bar_track_as_passes(tc_bar_track *track) {
+    track->read_as_passes = true;
     end_pass(track, false);
     tc_pace_free(&track->observed->steps);
     track->observed->epochs_seen = fmax(0, track->observed->epochs_seen);

@@ -22,6 +22,7 @@ typedef struct tc_bar_track {
     bool numbered;      /* each pass is a numbered epoch */
     bool animated;      /* the log holds more than its last drawings */
     bool restarted;
+    bool read_as_passes;
     double base;     /* of the epochs' numbers */
     double passes_s; /* in finished passes */
     tc_bar_pass pass;

@@ -1,12 +1,13 @@
 /* tqdm's bars, as Lightning, the Trainer and people's own loops draw them. A log holds many bars, told apart
  * by label and length. The one that ran longest is the training, unless its label says otherwise. */
+#include "observe/logs/bar_gaps.h"
 #include "observe/logs/bar_track.h"
 #include "observe/logs/format.h"
 
 #include <string.h>
 #include <strings.h>
 
-enum { MOST_BARS = 16, KEY_BYTES = 64 };
+enum { MOST_BARS = TC_MOST_BARS, KEY_BYTES = 64 };
 
 typedef struct {
     char key[KEY_BYTES]; /* the label's words, without its figures */
@@ -16,6 +17,8 @@ typedef struct {
 
 typedef struct {
     known_bar bars[MOST_BARS];
+    tc_bar_gaps gaps[MOST_BARS];
+    const known_bar *last_drawn;
     size_t latest;
     double heading; /* the epoch that the last "Epoch 3/10" line announced */
     double planned, longest_s;
@@ -81,6 +84,12 @@ static bool is_same_bar(const known_bar *known, const label *named, const tc_dra
             !strstr(named->key + strlen(known->key), "val"));
 }
 
+/* Which bar to forget when there are too many. A chore matters only if it comes again. */
+static double worth(const state *tqdm, const known_bar *known) {
+    const tc_bar_gaps *gaps = &tqdm->gaps[known - tqdm->bars];
+    return known->is_chore && gaps->passes > 1 ? gaps->spent_s : tc_bar_track_seconds(&known->track);
+}
+
 static known_bar *find_bar(tc_reading *reading, const label *named, const tc_drawn_bar *bar) {
     state *tqdm = reading->state;
     known_bar *least = &tqdm->bars[tqdm->latest];
@@ -90,8 +99,7 @@ static known_bar *find_bar(tc_reading *reading, const label *named, const tc_dra
             tqdm->latest = (size_t)(known - tqdm->bars);
             return known;
         }
-        if (!known->used ||
-            (least->used && tc_bar_track_seconds(&known->track) < tc_bar_track_seconds(&least->track))) {
+        if (!known->used || (least->used && worth(tqdm, known) < worth(tqdm, least))) {
             least = known;
         }
     }
@@ -99,6 +107,7 @@ static known_bar *find_bar(tc_reading *reading, const label *named, const tc_dra
         reading->line->status = tc_pattern_compile(&tqdm->chores, chore_words, reading->line->err);
     }
     tc_bar_track_free(&least->track);
+    tc_bar_gaps_reset(tqdm->gaps, (size_t)(least - tqdm->bars));
     *least = (known_bar){
         .used = true,
         .is_chore = !tqdm->chores || tc_pattern_find(tqdm->chores, named->key, strlen(named->key), 0),
@@ -114,6 +123,10 @@ static void follow(tc_reading *reading) {
         label named;
         scan_label(&named, &bar);
         known_bar *known = bar.counts_bytes ? NULL : find_bar(reading, &named, &bar);
+        if (known) {
+            tc_bar_gaps_add(tqdm->gaps, (size_t)(known - tqdm->bars), &bar, known != tqdm->last_drawn);
+            tqdm->last_drawn = known;
+        }
         if (!known || known->is_chore) {
             continue;
         }
@@ -203,9 +216,46 @@ static tc_bar_track *settle(state *tqdm, bool counts_steps) {
     return first;
 }
 
+/* Sets the time of the bars that come with each epoch, and that the training bar's clock does not see. */
+static void count_validation(const state *tqdm, const tc_bar_track *training) {
+    size_t at = 0;
+    while (&tqdm->bars[at].track != training) {
+        at++;
+    }
+    const tc_bar_gaps *own = &tqdm->gaps[at];
+    double epochs = training->observed->epochs_seen, between_s = 0, after_s = 0;
+    for (size_t i = 0; i < MOST_BARS; i++) {
+        const known_bar *other = &tqdm->bars[i];
+        bool validates = other->is_chore && (strstr(other->key, "val") || strstr(other->key, "dev "));
+        bool relabelled = !other->is_chore && same_total(other->track.total, training->total);
+        bool recurs =
+            own->missed_s[i] > 0 ? validates || tqdm->gaps[i].passes > 1 : validates && own->passes == 1;
+        if (recurs && !relabelled) {
+            between_s += own->missed_s[i];
+            after_s += tqdm->gaps[i].spent_s - own->seen_s[i];
+        }
+    }
+    /* The pilot may have ended before its last validation did. */
+    double each_s = fmax(between_s / fmax(1, own->passes - 1), (between_s + after_s) / own->passes);
+    bool clocked = epochs > 1 && !isnan(training->observed->last_at_s);
+    if (each_s > 0 && epochs > 0 && !clocked) {
+        tc_observed_set_detail(training->observed, "validation_s", tc_json_number(each_s));
+        tc_observed_set_detail(training->observed, "validation_total_s",
+                               tc_json_number(fmin(between_s + after_s, each_s * epochs)));
+    }
+}
+
 static void finish(tc_reading *reading) {
     state *tqdm = reading->state;
     tc_bar_track *training = settle(tqdm, reading->line->bars_count_steps);
+    if (training && training->read_as_passes) {
+        count_validation(tqdm, training);
+        if (!training->numbered && isnan(training->observed->epochs_planned)) {
+            tc_note(reading->line->notes,
+                    "%s does not number its bars, so each pass of the longest is taken as one epoch.",
+                    reading->line->file);
+        }
+    }
     if (training) {
         tc_observed *blank = reading->observed;
         reading->observed = training->observed;
