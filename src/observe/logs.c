@@ -13,7 +13,7 @@
 static const tc_log_format *const formats[] = {
     &tc_log_sacct,    &tc_log_sacct_json, &tc_log_jobstats,    &tc_log_seff,          &tc_log_nvidia_smi,
     &tc_log_custom,   &tc_log_keras,      &tc_log_rich,        &tc_log_trainer_state, &tc_log_trainer,
-    &tc_log_megatron, &tc_log_tqdm,       &tc_log_tensorboard, &tc_log_messages};
+    &tc_log_megatron, &tc_log_tqdm,       &tc_log_tensorboard, &tc_log_messages,      &tc_log_divergence};
 
 enum {
     FORMATS = TC_COUNT_OF(formats),

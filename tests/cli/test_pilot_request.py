@@ -242,3 +242,18 @@ def test_htr2hpc_says_what_is_unusual(tmp_path):
     assert "--epochs 100 is not used" in said(
         pilot(tmp_path, jobstats(1200), "--rule", "htr2hpc", "--epochs", 100)
     )
+
+
+@pytest.mark.parametrize(
+    ("log", "diverged"),
+    [
+        (keras([60] * 3).replace("0.5000", "nan"), True),
+        (bar(600, 600, 60, "Epoch 1/5", "train_loss=inf"), True),
+        (bar(600, 600, 60) + "\n{'loss': 'nan', 'epoch': '1'}\n", True),
+        (keras([60] * 3).replace("0.5000", "nan", 1), False),
+        (keras([60] * 3).replace("val_accuracy", "val_loss: nan - val_accuracy"), False),
+    ],
+)
+def test_a_diverged_run_is_a_finding(tmp_path, log, diverged):
+    assert pilot(tmp_path, log)["observed"].get("diverged", False) is diverged
+    assert ("The run diverged" in run("pilot", *save(tmp_path, log)).stdout) is diverged

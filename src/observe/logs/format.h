@@ -49,9 +49,9 @@ typedef struct tc_log_format {
     bool last_resort;                    /* its times are used only if no other format has any */
 } tc_log_format;
 
-extern const tc_log_format tc_log_custom, tc_log_jobstats, tc_log_keras, tc_log_megatron, tc_log_messages,
-    tc_log_nvidia_smi, tc_log_rich, tc_log_sacct, tc_log_sacct_json, tc_log_seff, tc_log_tensorboard,
-    tc_log_tqdm, tc_log_trainer, tc_log_trainer_state;
+extern const tc_log_format tc_log_custom, tc_log_divergence, tc_log_jobstats, tc_log_keras, tc_log_megatron,
+    tc_log_messages, tc_log_nvidia_smi, tc_log_rich, tc_log_sacct, tc_log_sacct_json, tc_log_seff,
+    tc_log_tensorboard, tc_log_tqdm, tc_log_trainer, tc_log_trainer_state;
 
 /* Ends the reading of the file with a message that names the line. */
 void tc_reading_fail(tc_reading *reading, const char *format, ...) TC_PRINTF(2, 3);
