@@ -132,8 +132,9 @@ def main() -> int:
         print(f"{way[0]:24} every {way[1]:2}: {1000 * step_s[way]:6.1f} ms;", end=" ")
         print(f"estimate {error:+.1%} ({idle_error:+.1%}), target 15%")
     for frequency in FREQUENCIES:
-        # The fastest rounds, because other work on the machine moves the medians by more than the two differ.
-        ratio = min(times["ParameterAveraging", frequency]) / min(times["PeriodicModelAverager", frequency])
+        ratio = statistics.median(times["ParameterAveraging", frequency]) / statistics.median(
+            times["PeriodicModelAverager", frequency]
+        )
         met &= ratio <= 1 + NOISE
         print(f"ours over PyTorch's averager at frequency {frequency}: {ratio:.3f} (target 1, noise {NOISE})")
     return 0 if met else 1

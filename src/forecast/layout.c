@@ -78,8 +78,8 @@ static tc_status check_tensor(const tc_job *job, const structure *model, tc_erro
 static tc_status check_pipeline(const tc_job *job, const structure *model, tc_error *err) {
     int64_t stages = job->pipeline_parallel, chunks = job->pipeline_interleave;
     if (stages > 1 && stages > model->layers) {
-        int64_t free_devices =
-            job->devices / common_divisor(job->devices, job->tensor_parallel * job->context_parallel);
+        int64_t others = job->tensor_parallel * job->context_parallel;
+        int64_t free_devices = job->devices % others == 0 ? job->devices / others : job->devices;
         return refuse("pipeline_parallel", stages, "is more than the model's layers", model->layers,
                       nearest_divisor(free_devices, stages, model->layers), err);
     }

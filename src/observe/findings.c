@@ -76,6 +76,10 @@ static void judge_ending(json_t *object, json_t *findings, const tc_observed *ob
         tc_note(findings, "The job did not run to its end (%s), so its time is only a lower bound.",
                 observed->state);
     }
+    if (tc_json_get_switch(object, "diverged")) {
+        tc_note(findings, "The run diverged: its last training loss is NaN or infinite. Check the learning "
+                          "rate, the precision and the data before you submit the full run.");
+    }
     double waited = observed->last_epoch - tc_json_get_number(object, "best.epoch");
     if (observed->stopped_early > 0) {
         tc_note(findings, "Training stopped early, so a longer run may stop at the same point.");

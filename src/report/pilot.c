@@ -151,10 +151,6 @@ static json_t *list_missing(const json_t *result) {
 
 static json_t *list_findings(const json_t *result) {
     json_t *sentences = json_copy(json_object_get(result, "findings"));
-    if (json_is_true(json_object_get(json_object_get(result, "observed"), "diverged"))) {
-        tc_note(sentences, "The run diverged: its last training loss is NaN or infinite. Check the learning "
-                           "rate, the precision and the data before you submit the full run.");
-    }
     const json_t *saved = json_object_get(result, "saved");
     if (saved) {
         tc_note(sentences,
