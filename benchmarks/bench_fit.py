@@ -39,11 +39,11 @@ def speed(lines: list[str]) -> None:
             print(f"fit --features {encoding}, {count:,} records: {seconds:.1f} s (target 10 s)")
 
 
-def accuracy(name: str, lines: list[str]) -> None:
+def accuracy(name: str, lines: list[str], families: list[str]) -> None:
     """Each family alone, and from the priors: the shipped calibration has seen these records."""
     with tempfile.TemporaryDirectory() as source:
         traincast(source, "db", "import", "-", stdin="\n".join(lines))
-        for family, target in TARGETS.items():
+        for family in families:
             with tempfile.TemporaryDirectory() as home:
                 for file in ("cpu-calibration.json", "cpu-keras-calibration.json"):
                     Path(home, file).write_text('{"version": 1, "coefficients": {}}')
@@ -57,7 +57,7 @@ def accuracy(name: str, lines: list[str]) -> None:
             repeat = fits[0]["repeat_error"]
             print(
                 f"{name} {family}, {fits[0]['records']} records: {errors}; repeats differ by {repeat:.1%} "
-                f"(target for ops {max(target, 1.5 * repeat):.1%})"
+                f"(target for ops {max(TARGETS[family], 1.5 * repeat):.1%})"
             )
 
 
@@ -66,4 +66,5 @@ records = {
 }
 speed(records["pytorch"])
 for framework, own in records.items():
-    accuracy(framework, own)
+    accuracy(framework, own, list(TARGETS))
+accuracy("idle, pytorch", (PUBLIC / "idle-amd-epyc-pytorch.jsonl").read_text().splitlines(), ["dense"])
