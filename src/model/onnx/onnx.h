@@ -7,7 +7,7 @@
 #define TC_MODEL_ONNX_ONNX_H
 
 #include "model/onnx/schema.h"
-#include "model/onnx/wire.h"
+#include "base/protobuf.h"
 #include "model/reader.h"
 
 enum { TC_ONNX_MOST_KNOWN = 64, TC_ONNX_MOST_STORES = 4 };

@@ -1,6 +1,6 @@
 /* Protocol Buffers' wire format, read in place. A field that is skipped is never touched. */
-#ifndef TC_MODEL_ONNX_WIRE_H
-#define TC_MODEL_ONNX_WIRE_H
+#ifndef TC_BASE_PROTOBUF_H
+#define TC_BASE_PROTOBUF_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "model/onnx/wire.h"
+#include "base/protobuf.h"
 
 #include <string.h>
 
