@@ -30,6 +30,7 @@ struct tc_request {
     json_t *job;       /* likewise */
     json_t *arguments; /* an array of byte strings */
     json_t *program;   /* likewise; NULL without `--` */
+    bool incomplete;   /* memory ran out where that could not be reported */
 };
 
 struct tc_call {

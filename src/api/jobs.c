@@ -118,6 +118,9 @@ static tc_status answer_lines(tc_call *call, tc_job_answerer answer, tc_lines *l
             tc_error_prefix(err, "%s:%zu", tc_lines_name(lines), tc_lines_number(lines));
         }
         json_decref(job);
+        if (status == TC_NO_MEMORY) {
+            return status;
+        }
         if (status != TC_OK) {
             first_error = bad++ == 0 ? *err : first_error;
             result = json_pack("{ss}", "error", err->message);

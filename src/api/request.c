@@ -1,6 +1,7 @@
 #include "api/command.h"
 #include "api/jobs.h"
 #include "api/locale.h"
+#include "base/exhaustion.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -114,7 +115,7 @@ static tc_status refuse_key(const tc_command *command, const char *key, tc_error
                    nearest.best ? "; the nearest is " : "", nearest.best ? nearest.best : "");
 }
 
-static tc_status set_value(tc_request *request, const char *key, json_t *value, tc_error *err) {
+static tc_status store_value(tc_request *request, const char *key, json_t *value, tc_error *err) {
     bool is_job_key = false;
     const tc_field *field = find_field(request->command, key, &is_job_key);
     if (!field) {
@@ -133,6 +134,17 @@ static tc_status set_value(tc_request *request, const char *key, json_t *value, 
     return failed ? tc_no_memory(err) : TC_OK;
 }
 
+static tc_status set_value(tc_request *request, const char *key, json_t *value, tc_error *err) {
+    bool outer = tc_exhaustion_reset();
+    tc_status status = store_value(request, key, value, err);
+    if (tc_exhaustion_check(err) != TC_OK) {
+        request->incomplete = true;
+        status = TC_NO_MEMORY;
+    }
+    tc_exhaustion_restore(outer);
+    return status;
+}
+
 tc_status tc_request_set(tc_request *request, const char *key, const char *value, tc_error *err) {
     locale_t callers = tc_locale_enter();
     /* Unchecked, since a path need not be UTF-8. */
@@ -146,7 +158,7 @@ tc_status tc_request_set(tc_request *request, const char *key, const char *value
 tc_status tc_request_set_json(tc_request *request, const char *object, tc_error *err) {
     locale_t callers = tc_locale_enter();
     json_t *values = NULL;
-    tc_status status = tc_json_parse(&values, object, "the request", 1, err);
+    tc_status status = tc_json_parse_job(&values, object, "the request", 1, err);
     if (status == TC_OK && !json_is_object(values)) {
         status = tc_bad_input(err, "the request must be a JSON object");
     }
@@ -166,5 +178,6 @@ tc_status tc_request_add_argument(tc_request *request, const char *argument, tc_
 void tc_request_begin_program(tc_request *request) {
     if (request->command->runs_program && !request->program) {
         request->program = json_array();
+        request->incomplete |= !request->program;
     }
 }

@@ -1,6 +1,7 @@
 /* Runs a request, and gives out its results. */
 #include "api/command.h"
 #include "api/locale.h"
+#include "base/exhaustion.h"
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/utf8.h"
@@ -51,14 +52,17 @@ static tc_status write_html(tc_call *call, tc_result *result, tc_error *err) {
 }
 
 tc_status tc_call_emit_as(tc_call *call, json_t *result, const tc_view *view, tc_error *err) {
-    if (!result) {
+    if (!result || tc_exhaustion_check(err) != TC_OK) {
+        json_decref(result);
         return tc_no_memory(err);
     }
     tc_result shown = {.value = result, .view = view};
     tc_session_end_progress(call->session);
-    tc_status status = call->handler(&shown, call->user)
-                           ? write_html(call, &shown, err)
-                           : tc_fail(err, TC_FAILED, "the result could not be delivered");
+    bool delivered = call->handler(&shown, call->user);
+    tc_status status = write_html(call, &shown, err); /* even if the reader has left, as `head` does */
+    if (status == TC_OK && !delivered) {
+        status = tc_fail(err, TC_FAILED, "the result could not be delivered");
+    }
     tc_text_free(&shown.rendered.text);
     json_decref(result);
     return status;
@@ -88,10 +92,19 @@ static tc_status run(tc_call *call, tc_error *err) {
     tc_error unwanted;
     err = err ? err : &unwanted; /* commands copy messages into their results */
     TC_TRY(check_arguments(call, err));
+    if (call->request->incomplete) {
+        return tc_no_memory(err);
+    }
+    bool outer = tc_exhaustion_reset();
     locale_t callers = tc_locale_enter();
     tc_session_begin_request(call->session);
     tc_status status = call->request->command->run(call, err);
     tc_session_end_progress(call->session);
+    if (tc_exhaustion_check(err) != TC_OK) {
+        tc_session_forget_all(call->session); /* what it cached may lack parts */
+        status = TC_NO_MEMORY;
+    }
+    tc_exhaustion_restore(outer);
     tc_locale_leave(callers);
     return status;
 }
@@ -106,6 +119,7 @@ static bool gather(tc_result *result, void *user) {
     if (!item ||
         !tc_reserve(&series->items, &series->item_capacity, series->item_count + 1, sizeof(tc_result *))) {
         free(item);
+        tc_exhaustion_note();
         return false;
     }
     *item = (tc_result){.value = json_incref(result->value), .view = result->view};
@@ -180,9 +194,12 @@ static const char *render(tc_result *result, void (*write)(tc_page *, const tc_r
     tc_text *text = &result->rendered.text;
     tc_text_free(text);
     result->rendered.columns = columns;
+    bool outer = tc_exhaustion_reset();
     locale_t callers = tc_locale_enter();
     write(&result->rendered, result);
     tc_locale_leave(callers);
+    text->failed |= tc_exhaustion_check(NULL) != TC_OK;
+    tc_exhaustion_restore(outer || text->failed);
     tc_utf8_repair(text->data, text->length);
     return text->failed ? NULL : tc_text_string(text);
 }

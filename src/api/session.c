@@ -30,14 +30,18 @@ tc_status tc_session_new(tc_session **out, tc_error *err) {
     return *out ? TC_OK : tc_no_memory(err);
 }
 
+/* Latest first: a service may lean on those that it opened. */
+void tc_session_forget_all(tc_session *session) {
+    while (session->service_count > 0) {
+        tc_session_forget(session, session->services[session->service_count - 1].service);
+    }
+}
+
 void tc_session_free(tc_session *session) {
     if (!session) {
         return;
     }
-    /* Latest first: a service may lean on those that it opened. */
-    while (session->service_count > 0) {
-        tc_session_forget(session, session->services[session->service_count - 1].service);
-    }
+    tc_session_forget_all(session);
     free(session->services);
     free(session);
 }

@@ -16,6 +16,7 @@ tc_status tc_session_service(void *out, tc_session *session, const tc_service *s
 
 /* Closes a service, so that its next use opens it afresh. */
 void tc_session_forget(tc_session *session, const tc_service *service);
+void tc_session_forget_all(tc_session *session);
 
 void tc_session_warn(tc_session *session, const char *format, ...) TC_PRINTF(2, 3);
 void tc_session_progress(tc_session *session, const char *format, ...) TC_PRINTF(2, 3);

@@ -2,6 +2,7 @@
 
 #include "base/data.h"
 #include "base/input.h"
+#include "base/pasted.h"
 #include "base/units.h"
 
 #include <math.h>
@@ -9,7 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { TITLE_ROWS = 40, MAX_COLUMNS = 4096 };
+enum { TITLE_ROWS = 40, LONGEST_HEADER = 1 << 20, MAX_COLUMNS = 4096, MAX_CELLS = 32000000 };
 
 /* One row at a time, cut in place from a writable copy of the text. */
 typedef struct {
@@ -19,18 +20,19 @@ typedef struct {
     const char *cells[MAX_COLUMNS];
     size_t count;  /* of cells */
     size_t filled; /* up to the last that is not empty */
-    bool open_quote;
+    bool open_quote, too_wide;
+    bool ended; /* with a newline */
 } scanner;
 
 static char *scan_quoted(scanner *scan) {
     char *out = scan->at++;
     for (;; scan->at++) {
-        if (*scan->at == '\0' || (*scan->at == '"' && *++scan->at != '"')) {
+        scan->open_quote = *scan->at == '\0';
+        if (scan->open_quote || (*scan->at == '"' && *++scan->at != '"')) {
             return out;
         }
         scan->line += *scan->at == '\n';
         *out++ = *scan->at;
-        scan->open_quote = scan->at[1] == '\0';
     }
 }
 
@@ -46,12 +48,15 @@ static void scan_row(scanner *scan) {
         }
         ending = *scan->at;
         scan->at += ending != '\0';
+        scan->ended = ending == '\n';
         *end = '\0';
         cell =
             *cell && (*cell == ' ' || *cell == '\t' || (unsigned char)end[-1] <= ' ') ? tc_trim(cell) : cell;
         if (scan->count < MAX_COLUMNS) {
             scan->cells[scan->count++] = cell;
             scan->filled = *cell ? scan->count : scan->filled;
+        } else {
+            scan->too_wide |= *cell != '\0';
         }
     }
     scan->line++;
@@ -79,7 +84,7 @@ static tc_status find_header(scanner *scan, const char **text, const char *name,
         size_t length = strcspn(line, "\n");
         for (const char *separator = ",;\t|"; *separator && length > 0; separator++) {
             tc_text_clear(&copy);
-            tc_text_append(&copy, line, length);
+            tc_text_append(&copy, line, length < LONGEST_HEADER ? length : LONGEST_HEADER);
             if (copy.failed) {
                 tc_text_free(&copy);
                 return tc_no_memory(err);
@@ -97,7 +102,7 @@ static tc_status find_header(scanner *scan, const char **text, const char *name,
     tc_text_free(&copy);
     scan->separator = best_separator;
     scan->line = best_line;
-    scan->open_quote = false;
+    scan->open_quote = scan->too_wide = false;
     if (best == 0) {
         return tc_bad_input(err, "%s: no header row with columns such as %s%s%s; save it as CSV with one",
                             name, known[0], known[1] ? " and " : "", known[1] ? known[1] : "");
@@ -106,27 +111,70 @@ static tc_status find_header(scanner *scan, const char **text, const char *name,
 }
 
 /* Empty rows, comments, Markdown's rules, and the header again where files were joined. */
-static bool is_filler(const tc_csv *csv, const scanner *scan) {
+static bool is_filler(const tc_csv *csv, const scanner *scan, bool quoted) {
     bool rule = scan->filled > 1, header = scan->filled > 0;
     for (size_t i = 0; i < scan->filled && (rule || header); i++) {
         const char *cell = scan->cells[i];
         rule = rule && (*cell == '\0' || (strstr(cell, "--") && cell[strspn(cell, "-:")] == '\0'));
         header = header && i < csv->column_count && strcmp(cell, csv->header[i]) == 0;
     }
-    return scan->filled == 0 || scan->cells[0][0] == '#' || rule || header;
+    bool comment = scan->cells[0][0] == '#' && (!quoted || scan->filled == 1);
+    bool pasted = scan->count == 1 && tc_is_pasted_line(scan->cells[0]);
+    return scan->filled == 0 || comment || pasted || rule || header;
+}
+
+static tc_status next_row(scanner *scan, const char *name, tc_error *err) {
+    size_t line = scan->line;
+    scan_row(scan);
+    if (scan->open_quote) {
+        return tc_bad_input(
+            err, "%s:%zu: a quote is never closed; close it, or if the file is cut off, copy it again", name,
+            line);
+    }
+    return scan->too_wide
+               ? tc_bad_input(err, "%s:%zu: the row is over the limit of 4,096 columns", name, line)
+               : TC_OK;
+}
+
+/* Short rows are filled up, so a small file could stand for a great many cells. */
+static tc_status check_size(const tc_csv *csv, const char *rows, tc_error *err) {
+    for (size_t cells = 0; (rows = strchr(rows, '\n')); rows++) {
+        if ((cells += csv->column_count) > MAX_CELLS) {
+            return tc_bad_input(err, "%s: the table is over the limit of 32,000,000 cells; split it up",
+                                csv->name);
+        }
+    }
+    return TC_OK;
+}
+
+static tc_status check_headings(const tc_csv *csv, const char *const *known, tc_error *err) {
+    for (; *known; known++) {
+        int first = tc_csv_column(csv, *known);
+        for (size_t i = (size_t)first + 1; first >= 0 && i < csv->column_count; i++) {
+            if (tc_same_name(csv->header[i], *known)) {
+                return tc_bad_input(err, "%s: columns %d and %zu are both headed %s; keep one", csv->name,
+                                    first + 1, i + 1, *known);
+            }
+        }
+    }
+    return TC_OK;
 }
 
 static tc_status read_rows(tc_csv *csv, scanner *scan, tc_error *err) {
     size_t cell_capacity = 0, line_capacity = 0, columns = csv->column_count;
-    while (*scan->at) {
+    for (bool all_full = true; *scan->at;) {
         size_t line = scan->line;
-        scan_row(scan);
-        if (scan->open_quote) {
-            return tc_bad_input(err, "%s:%zu: a quote is never closed; close it", csv->name, line);
-        }
-        if (is_filler(csv, scan)) {
+        bool quoted = *scan->at == '"';
+        TC_TRY(next_row(scan, csv->name, err));
+        if (is_filler(csv, scan, quoted)) {
             continue;
         }
+        if (scan->count < columns && !scan->ended && all_full && csv->row_count > 0) {
+            return tc_bad_input(
+                err, "%s:%zu: the last row has %zu of %zu cells and looks cut off; complete it, or remove it",
+                csv->name, line, scan->count, columns);
+        }
+        all_full = all_full && scan->count >= columns;
         if (scan->filled > columns) {
             return tc_bad_input(err,
                                 "%s:%zu: %zu cells under %zu headings; quote any cell that holds a '%c', or "
@@ -152,12 +200,14 @@ static tc_status parse_into(tc_csv *csv, scanner *scan, const char *text, const 
     if (!(csv->name = tc_arena_copy(&csv->arena, name)) || !(scan->at = tc_arena_copy(&csv->arena, text))) {
         return tc_no_memory(err);
     }
-    scan_row(scan);
+    TC_TRY(next_row(scan, name, err));
     csv->column_count = scan->count;
     if (!(csv->header = tc_arena_alloc(&csv->arena, scan->count, sizeof *csv->header))) {
         return tc_no_memory(err);
     }
     memcpy(csv->header, scan->cells, scan->count * sizeof *csv->header);
+    TC_TRY(check_headings(csv, known, err));
+    TC_TRY(check_size(csv, scan->at, err));
     return read_rows(csv, scan, err);
 }
 
@@ -251,24 +301,33 @@ static char proven_mark(const char *cell) {
     }
     const char *mark = comma ? comma : point;
     if (strchr(cell, *mark) != mark) {
-        return comma ? '.' : ',';
+        /* 1.234.567 proves a decimal comma; the date 20.07.2026 proves nothing. */
+        return could_group(cell, mark) && could_group(cell, strchr(cell, *mark)) ? comma ? '.' : ',' : 0;
     }
     return could_group(cell, mark) ? 0 : *mark;
 }
 
-/* The nearest cells settle a doubtful one: those of its own row, then of the rows around it. */
-static char mark_nearby(const tc_csv *csv, size_t row) {
+static char mark_within(const tc_csv *csv, size_t row, int column, int columns_around) {
     enum { ROWS_AROUND = 50 };
+    int first = column > columns_around ? column - columns_around : 0;
     for (size_t step = 0; step <= 2 * ROWS_AROUND; step++) {
         size_t other = step % 2 ? row + (step + 1) / 2 : row - step / 2;
-        for (size_t i = 0; other < csv->row_count && i < csv->column_count; i++) {
-            char mark = proven_mark(tc_csv_cell(csv, other, (int)i));
+        for (int i = first;
+             other < csv->row_count && i <= column + columns_around && (size_t)i < csv->column_count; i++) {
+            char mark = proven_mark(tc_csv_cell(csv, other, i));
             if (mark) {
                 return mark;
             }
         }
     }
     return 0;
+}
+
+/* The nearest cells settle a doubtful one. Its own column comes first, since another may hold versions. */
+static char mark_nearby(const tc_csv *csv, size_t row, int column) {
+    enum { COLUMNS_AROUND = 32 };
+    char mark = mark_within(csv, row, column, 0);
+    return mark ? mark : mark_within(csv, row, column, COLUMNS_AROUND);
 }
 
 static bool parse_with_mark(const char *cell, char mark, double *out) {
@@ -303,7 +362,7 @@ tc_status tc_csv_number(double *out, const tc_csv *csv, size_t row, int column, 
     }
     char mark = proven_mark(cell);
     if (!mark && strpbrk(cell, ",.")) {
-        mark = mark_nearby(csv, row);
+        mark = mark_nearby(csv, row, column);
     }
     if (!mark && strchr(cell, ',') && parse_with_mark(cell, ',', out)) {
         return tc_bad_input(err,
@@ -319,7 +378,7 @@ tc_status tc_csv_number(double *out, const tc_csv *csv, size_t row, int column, 
 }
 
 void tc_csv_write_text(tc_text *out, const char *text) {
-    bool quoted = strpbrk(text, ",;\"\n\r\t") != NULL;
+    bool quoted = *text == '#' || strpbrk(text, ",;\"\n\r\t");
     tc_text_puts(out, quoted ? "\"" : "");
     tc_text_puts(out, *text && strchr("=+-@\t\r", *text) ? "'" : "");
     for (; *text; text++) {

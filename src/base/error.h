@@ -18,12 +18,15 @@
 
 void tc_error_set(tc_error *err, const char *format, ...) TC_PRINTF(2, 3);
 
+/* Also notes it for the whole request: see base/exhaustion.h. */
+void tc_error_set_no_memory(tc_error *err);
+
 /* Puts "PLACE: " before the message. */
 void tc_error_prefix(tc_error *err, const char *format, ...) TC_PRINTF(2, 3);
 
 /* Macros, so that the analyzer sees which status comes back. */
 #define tc_fail(err, status, ...) (tc_error_set((err), __VA_ARGS__), (status))
 #define tc_bad_input(err, ...) tc_fail((err), TC_BAD_INPUT, __VA_ARGS__)
-#define tc_no_memory(err) tc_fail((err), TC_NO_MEMORY, "out of memory")
+#define tc_no_memory(err) (tc_error_set_no_memory(err), TC_NO_MEMORY)
 
 #endif

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_ITEMS = 10000 };
+
 static bool same_key(const char *key, const char *typed) {
     while (*key && (*key == *typed || (*key == '_' && *typed == '-'))) {
         key++, typed++;
@@ -130,18 +132,24 @@ static tc_status to_choice(json_t **out, const tc_field *field, json_t *value, t
 /* The items of "a,b" or of "[a, b]". A trailing separator is Python's, as in "(784,)". */
 static json_t *split(const char *text, const char *separators) {
     json_t *items = json_array();
-    for (text += strspn(text, " (["); *text;) {
+    for (text += strspn(text, " (["); *text && items && json_array_size(items) <= MOST_ITEMS;) {
         size_t length = strcspn(text, separators), kept = length;
         size_t skipped = strspn(text, " \"'");
         while (kept > skipped && strchr(" \"')]", text[kept - 1])) {
             kept--;
         }
         if (kept > skipped || text[length]) {
-            json_array_append_new(items, json_stringn(text + skipped, kept - skipped));
+            json_array_append_new(items, json_stringn_nocheck(text + skipped, kept - skipped));
         }
         text += length + (text[length] != '\0');
     }
     return items;
+}
+
+/* "1,024" is one size with a thousands mark, not the shape 1 x 24. */
+static bool has_thousands_mark(const char *shape) {
+    const char *zero = shape ? strstr(shape, ",0") : NULL;
+    return zero && zero[2] >= '0' && zero[2] <= '9';
 }
 
 static tc_status to_array(json_t **out, const tc_field *field, json_t *value, tc_error *err) {
@@ -152,7 +160,11 @@ static tc_status to_array(json_t **out, const tc_field *field, json_t *value, tc
                         : json_pack("[O]", value);
     json_t *normal = json_array();
     tc_status status = items && normal ? TC_OK : tc_no_memory(err);
-    if (status == TC_OK && json_array_size(items) == 0) {
+    if (status == TC_OK && json_array_size(items) > MOST_ITEMS) {
+        status = tc_bad_input(err, "%s is over the limit of 10,000 items", field->info.name);
+    } else if (status == TC_OK && shape && has_thousands_mark(json_string_value(value))) {
+        status = refuse(field, value, "a shape with commas only between its axes, such as 3,1024", err);
+    } else if (status == TC_OK && json_array_size(items) == 0) {
         status =
             refuse(field, value, shape ? "a shape such as 3,224,224" : "a list with something in it", err);
     }

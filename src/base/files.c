@@ -1,5 +1,6 @@
 #include "base/files.h"
 
+#include "base/exhaustion.h"
 #include "base/input.h"
 
 #include <errno.h>
@@ -20,8 +21,13 @@ static tc_status read_stream(tc_bytes *out, int descriptor, const char *path, tc
            ((got = read(descriptor, chunk, sizeof chunk)) > 0 || (got < 0 && errno == EINTR))) {
         tc_text_append(&text, chunk, got > 0 ? (size_t)got : 0);
     }
-    if (got != 0 || text.failed) {
-        const char *cause = got < 0 ? strerror(errno) : "too large for a pipe; save it to a file";
+    if (text.failed) {
+        tc_text_free(&text);
+        return tc_no_memory(err);
+    }
+    if (got != 0) {
+        const char *cause =
+            got < 0 ? strerror(errno) : "it is over the limit of 256 MiB for a pipe; save it to a file";
         tc_text_free(&text);
         return tc_bad_input(err, "%s: cannot read it (%s)", path, cause);
     }
@@ -70,27 +76,40 @@ static bool write_and_close(int descriptor, const char *bytes, size_t size, bool
     return descriptor >= 0 && close(descriptor) == 0 && ok;
 }
 
+/* Machines and containers that share a folder may have the same process id, so a name can be taken. */
+static int create_beside(tc_text *aside, const char *target, mode_t mode) {
+    static atomic_uint serial;
+    int descriptor;
+    do {
+        tc_text_clear(aside);
+        tc_text_printf(aside, "%s.%ld-%u.tmp", target, (long)getpid(), atomic_fetch_add(&serial, 1));
+        descriptor = aside->failed ? -1 : open(aside->data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    } while (descriptor < 0 && !aside->failed && errno == EEXIST);
+    return descriptor;
+}
+
 /* Writes beside the file that `path` leads to, then renames. Leaves errno set on failure. */
 static bool replace_file(const char *path, const struct stat *old, const void *bytes, size_t size) {
-    static atomic_uint serial;
     char *resolved = realpath(path, NULL);
-    const char *target = resolved ? resolved : path;
-    tc_text temporary = {0};
-    tc_text_printf(&temporary, "%s.%ld-%u.tmp", target, (long)getpid(), atomic_fetch_add(&serial, 1));
-    const char *aside = tc_text_string(&temporary);
-    int descriptor = open(aside, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
-    bool ok = write_and_close(descriptor, bytes, size, true) && rename(aside, target) == 0;
-    int cause = errno;
-    if (!ok) {
-        unlink(aside);
+    if (!resolved && errno == ENOMEM) {
+        return false;
     }
-    tc_text_free(&temporary);
+    const char *target = resolved ? resolved : path;
+    tc_text aside = {0};
+    int descriptor = create_beside(&aside, target, old ? old->st_mode & 0777 : 0666);
+    bool ok = write_and_close(descriptor, bytes, size, true) && rename(tc_text_string(&aside), target) == 0;
+    int cause = errno;
+    if (!ok && descriptor >= 0) {
+        unlink(tc_text_string(&aside));
+    }
+    tc_text_free(&aside);
     free(resolved);
     errno = cause;
     return ok;
 }
 
 tc_status tc_file_write(const char *path, const void *bytes, size_t size, tc_error *err) {
+    TC_TRY(tc_exhaustion_check(err));
     struct stat old;
     bool exists = stat(path, &old) == 0;
     /* A device or a pipe, such as /dev/stdout, is written to and never replaced. */

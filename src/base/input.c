@@ -1,24 +1,17 @@
 #include "base/input.h"
 
+#include "base/pasted.h"
+#include "base/stream.h"
 #include "base/utf8.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#include <zlib.h>
 
 enum { CHUNK_BYTES = 1 << 16, ESCAPE = 0x1B };
 typedef enum { UNDECIDED, BYTES, UTF16_LITTLE, UTF16_BIG } encoding;
 
 struct tc_lines {
-    char *name;
-    gzFile file;    /* a file, which may be compressed */
-    int descriptor; /* or a pipe, read as its lines arrive; else -1 */
-    const unsigned char *memory;
-    size_t memory_left;
+    tc_stream *stream;
     encoding encoding;
     unsigned char raw[CHUNK_BYTES];
     size_t raw_kept; /* the start of a UTF-16 character, from the last chunk */
@@ -27,86 +20,40 @@ struct tc_lines {
     bool ended, after_return, unfinished;
 };
 
-static tc_status new_lines(tc_lines **out, const char *name, tc_error *err) {
+/* Takes over the stream. */
+static tc_status new_lines(tc_lines **out, tc_stream *stream, tc_error *err) {
     tc_lines *lines = calloc(1, sizeof *lines);
-    if (!lines || !(lines->name = strdup(name))) {
-        free(lines);
+    if (!lines) {
+        tc_stream_close(stream);
         return tc_no_memory(err);
     }
-    lines->descriptor = -1;
+    lines->stream = stream;
     *out = lines;
     return TC_OK;
 }
 
 tc_status tc_lines_open(tc_lines **out, const char *path, tc_error *err) {
-    bool standard = strcmp(path, "-") == 0;
-    int descriptor = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    struct stat facts;
-    if (descriptor < 0) {
-        return tc_bad_input(err, "%s: cannot open it (%s); check the path", path, strerror(errno));
-    }
-    if (fstat(descriptor, &facts) != 0 || S_ISDIR(facts.st_mode)) {
-        close(descriptor);
-        return tc_bad_input(err, "%s: this is a folder; name a file in it", path);
-    }
-    tc_lines *lines = NULL;
-    if (new_lines(&lines, standard ? "standard input" : path, err) != TC_OK ||
-        (S_ISREG(facts.st_mode) && !(lines->file = gzdopen(descriptor, "rb")))) {
-        close(descriptor);
-        tc_lines_close(lines);
-        return tc_no_memory(err);
-    }
-    lines->descriptor = lines->file ? -1 : descriptor;
-    *out = lines;
-    return TC_OK;
+    tc_stream *stream;
+    TC_TRY(tc_stream_open(&stream, path, err));
+    return new_lines(out, stream, err);
 }
 
 tc_status tc_lines_from_memory(tc_lines **out, const void *bytes, size_t size, const char *name,
                                tc_error *err) {
-    TC_TRY(new_lines(out, name, err));
-    (*out)->memory = bytes;
-    (*out)->memory_left = size;
-    return TC_OK;
+    tc_stream *stream;
+    TC_TRY(tc_stream_from_memory(&stream, bytes, size, name, err));
+    return new_lines(out, stream, err);
 }
 
-static tc_status read_raw(tc_lines *lines, size_t *count, tc_error *err) {
-    unsigned char *into = lines->raw + lines->raw_kept;
-    size_t room = CHUNK_BYTES - lines->raw_kept;
-    ssize_t got;
-    if (lines->file) {
-        int code;
-        got = gzread(lines->file, into, (unsigned)room);
-        gzerror(lines->file, &code);
-        if (got <= 0 && code != Z_OK && code != Z_ERRNO) {
-            return tc_bad_input(err, "%s: the gzip data is damaged or cut off; copy the file again",
-                                lines->name);
-        }
-    } else if (lines->descriptor >= 0) {
-        do {
-            got = read(lines->descriptor, into, room);
-        } while (got < 0 && errno == EINTR);
-    } else {
-        got = (ssize_t)(lines->memory_left < room ? lines->memory_left : room);
-        if (got > 0) {
-            memcpy(into, lines->memory, (size_t)got);
-            lines->memory += got;
-            lines->memory_left -= (size_t)got;
-        }
-    }
-    if (got < 0) {
-        return tc_fail(err, TC_FAILED, "%s: cannot read it (%s)", lines->name, strerror(errno));
-    }
-    *count = (size_t)got;
-    return TC_OK;
-}
-
+/* UTF-32 is read as UTF-16 with a NUL between characters, which is dropped. */
 static encoding sniff_encoding(const unsigned char *bytes, size_t size) {
     if (size >= 2 && ((bytes[0] == 0xFF && bytes[1] == 0xFE) ||
                       (size >= 4 && bytes[0] && !bytes[1] && bytes[2] && !bytes[3]))) {
         return UTF16_LITTLE;
     }
-    if (size >= 2 && ((bytes[0] == 0xFE && bytes[1] == 0xFF) ||
-                      (size >= 4 && !bytes[0] && bytes[1] && !bytes[2] && bytes[3]))) {
+    if (size >= 2 &&
+        ((bytes[0] == 0xFE && bytes[1] == 0xFF) || (size >= 4 && memcmp(bytes, "\0\0\xFE\xFF", 4) == 0) ||
+         (size >= 4 && !bytes[0] && bytes[1] && !bytes[2] && bytes[3]))) {
         return UTF16_BIG;
     }
     return BYTES;
@@ -133,7 +80,7 @@ static void decode_utf16(tc_lines *lines, size_t size) {
             point = 0xFFFD;
         }
         char encoded[4];
-        tc_text_append(&lines->pending, encoded, tc_utf8_encode(encoded, point));
+        tc_text_append(&lines->pending, encoded, point ? tc_utf8_encode(encoded, point) : 0);
     }
     lines->raw_kept = size - at;
     memmove(lines->raw, lines->raw + at, lines->raw_kept);
@@ -149,10 +96,11 @@ static tc_status fill(tc_lines *lines, tc_error *err) {
     }
     if (pending->length > TC_MAX_TEXT_BYTES) {
         return tc_bad_input(err, "%s:%zu: the line is over the limit of %zu MiB; is this a text file?",
-                            lines->name, lines->number + 1, TC_MAX_TEXT_BYTES >> 20);
+                            tc_lines_name(lines), lines->number + 1, TC_MAX_TEXT_BYTES >> 20);
     }
     size_t count = 0;
-    TC_TRY(read_raw(lines, &count, err));
+    TC_TRY(tc_stream_read(&count, lines->stream, lines->raw + lines->raw_kept, CHUNK_BYTES - lines->raw_kept,
+                          err));
     lines->ended = count == 0;
     if (lines->encoding == UNDECIDED) {
         lines->encoding = sniff_encoding(lines->raw, count);
@@ -258,7 +206,9 @@ static bool find_ending(tc_lines *lines) {
         if (lines->scanned == pending->length || pending->data[lines->scanned] != '\0') {
             break;
         }
-        lines->scanned++;
+        do {
+            lines->scanned++;
+        } while (lines->scanned < pending->length && pending->data[lines->scanned] == '\0');
     }
     return lines->scanned < pending->length;
 }
@@ -297,38 +247,42 @@ bool tc_lines_unfinished(const tc_lines *lines) {
 }
 
 const char *tc_lines_name(const tc_lines *lines) {
-    return lines->name;
+    return tc_stream_name(lines->stream);
 }
 
 void tc_lines_close(tc_lines *lines) {
     if (!lines) {
         return;
     }
-    if (lines->file) {
-        gzclose(lines->file);
-    } else if (lines->descriptor >= 0) {
-        close(lines->descriptor);
-    }
+    tc_stream_close(lines->stream);
     tc_text_free(&lines->pending);
     tc_text_free(&lines->cleaned);
-    free(lines->name);
     free(lines);
 }
 
-static tc_status read_all_and_close(tc_text *out, tc_lines *lines, tc_error *err) {
-    tc_status status;
-    char *line;
-    while ((status = tc_lines_next(lines, &line, err)) == TC_OK && line) {
+static tc_status read_all(tc_text *out, tc_lines *lines, tc_error *err) {
+    size_t from = out->length;
+    while (tc_stream_size(lines->stream) <= TC_MAX_TEXT_BYTES && out->length - from <= TC_MAX_TEXT_BYTES) {
+        char *line;
+        TC_TRY(tc_lines_next(lines, &line, err));
+        if (out->failed) {
+            return tc_no_memory(err);
+        }
+        if (!line) {
+            tc_drop_pasted(out, from);
+            return TC_OK;
+        }
         tc_text_puts(out, line);
         tc_text_append(out, "\n", !lines->unfinished);
-        if (out->length > TC_MAX_TEXT_BYTES) {
-            status = tc_bad_input(err, "%s: the file is over the limit of %zu MiB; is it the one you meant?",
-                                  lines->name, TC_MAX_TEXT_BYTES >> 20);
-            break;
-        }
     }
+    return tc_bad_input(err, "%s: the file is over the limit of %zu MiB; is it the one you meant?",
+                        tc_lines_name(lines), TC_MAX_TEXT_BYTES >> 20);
+}
+
+static tc_status read_all_and_close(tc_text *out, tc_lines *lines, tc_error *err) {
+    tc_status status = read_all(out, lines, err);
     tc_lines_close(lines);
-    return status == TC_OK && out->failed ? tc_no_memory(err) : status;
+    return status;
 }
 
 tc_status tc_input_read(tc_text *out, const char *path, tc_error *err) {

@@ -26,7 +26,8 @@ bool tc_lines_unfinished(const tc_lines *lines);  /* the last line had no ending
 const char *tc_lines_name(const tc_lines *lines); /* the path, or "standard input" */
 void tc_lines_close(tc_lines *lines);
 
-/* Append the whole of a file, or of bytes, cleaned in the same way. */
+/* Append the whole of a file, or of bytes, cleaned in the same way, and without the prompts or the Markdown
+ * fence that were pasted around it (base/pasted.h). */
 tc_status tc_input_read(tc_text *out, const char *path, tc_error *err);
 tc_status tc_input_clean(tc_text *out, const void *bytes, size_t size, const char *name, tc_error *err);
 

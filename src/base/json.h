@@ -12,12 +12,17 @@ tc_status tc_json_parse(json_t **out, const char *text, const char *name, size_t
 tc_status tc_json_read(json_t **out, const char *path, tc_error *err);
 tc_status tc_json_read_data(json_t **out, const char *name, tc_error *err); /* see base/data.h */
 
-/* The next value of a JSON Lines file, past blank and # lines; NULL at the end. After TC_BAD_INPUT with
+/* The next line that holds something, trimmed: past blank lines, comments, prompts and fences. */
+tc_status tc_json_next_text(char **line, tc_lines *lines, tc_error *err);
+
+/* The value on the next such line of a JSON Lines file; NULL at the end. After TC_BAD_INPUT with
  * *more set, only that line was bad and reading can go on. */
 tc_status tc_json_next_line(json_t **out, bool *more, tc_lines *lines, tc_error *err);
 
 /* The same for jobs, where null means "choose for me": NaN and Infinity become strings, which no key takes.
  */
+tc_status tc_json_parse_job(json_t **out, const char *text, const char *name, size_t first_line,
+                            tc_error *err);
 tc_status tc_json_read_job(json_t **out, const char *path, tc_error *err);
 tc_status tc_json_next_job(json_t **out, bool *more, tc_lines *lines, tc_error *err);
 

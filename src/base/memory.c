@@ -1,5 +1,7 @@
 #include "base/memory.h"
 
+#include "base/exhaustion.h"
+
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +27,7 @@ void *tc_arena_alloc(tc_arena *arena, size_t count, size_t size) {
         capacity = capacity < bytes ? bytes : capacity;
         chunk = malloc(sizeof *chunk + capacity);
         if (!chunk) {
+            tc_exhaustion_note();
             return NULL;
         }
         *chunk = (struct tc_arena_chunk){.previous = arena->chunk, .capacity = capacity};
@@ -66,6 +69,7 @@ bool tc_reserve(void *items, size_t *capacity, size_t needed, size_t item_size) 
     memcpy(&memory, items, sizeof memory);
     memory = realloc(memory, bytes);
     if (!memory) {
+        tc_exhaustion_note();
         return false;
     }
     memcpy(items, &memory, sizeof memory);

@@ -1,6 +1,7 @@
 #include "store/exchange.h"
 
 #include "base/csv.h"
+#include "base/pasted.h"
 
 #include <string.h>
 
@@ -150,13 +151,22 @@ static tc_status read_whole(tc_batch *batch, tc_lines *lines, char *line, tc_err
     tc_text_repeat(&text, '\n', tc_lines_number(lines) - 1);
     bool is_json = *line == '[' || *line == '{', has_records = false, has_columns = false;
     size_t first = tc_lines_number(lines);
+    const char *name = tc_lines_name(lines);
     tc_status status = TC_OK;
     for (; line && status == TC_OK; status = tc_lines_next(lines, &line, err)) {
         has_records |= *line == '{';
         has_columns |= strcasestr(line, "job.model") != NULL;
-        tc_text_printf(&text, "%s\n", line);
+        tc_text_puts(&text, line);
+        tc_text_append(&text, "\n", !tc_lines_unfinished(lines));
+        if (text.length > TC_MAX_TEXT_BYTES) {
+            status = tc_bad_input(
+                err,
+                "%s: the file is over the limit of %zu MiB; give the records as JSON Lines, which have none",
+                name, TC_MAX_TEXT_BYTES >> 20);
+            break;
+        }
     }
-    const char *name = tc_lines_name(lines);
+    tc_drop_pasted(&text, 0);
     if (status == TC_OK && text.failed) {
         status = tc_no_memory(err);
     } else if (status == TC_OK && !is_json && (has_records || !has_columns)) {
@@ -173,13 +183,9 @@ static tc_status read_whole(tc_batch *batch, tc_lines *lines, char *line, tc_err
 static tc_status read_lines(tc_batch *batch, tc_lines *lines, tc_error *err) {
     for (bool first = true;;) {
         char *line;
-        TC_TRY(tc_lines_next(lines, &line, err));
+        TC_TRY(tc_json_next_text(&line, lines, err));
         if (!line) {
             return TC_OK;
-        }
-        line = tc_trim(line);
-        if (*line == '\0' || *line == '#' || tc_starts_with(line, "//")) {
-            continue;
         }
         if (first && (*line != '{' || line[1] == '\0')) {
             return read_whole(batch, lines, line, err);

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <time.h>
 
+enum { PROGRESS_ROWS = 5000 };
+
 static const char *text_at(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
 }
@@ -164,6 +166,9 @@ static tc_status add_row(tc_batch *batch, const json_t *record, const char *body
         return tc_no_memory(err);
     }
     batch->rows[batch->count++] = row;
+    if (batch->on_progress && batch->count % PROGRESS_ROWS == 0) {
+        batch->on_progress(batch->count, batch->user);
+    }
     return TC_OK;
 }
 
@@ -180,9 +185,10 @@ tc_status tc_batch_add(tc_batch *batch, json_t *record, tc_error *err) {
 tc_status tc_batch_add_line(tc_batch *batch, const char *line, const char *name, size_t number,
                             tc_error *err) {
     tc_text_clear(&batch->scratch);
-    json_t *record = tc_record_outline(&batch->scratch, line)
-                         ? json_loads(batch->scratch.data, JSON_REJECT_DUPLICATES, NULL)
-                         : NULL;
+    json_t *record = NULL;
+    if (tc_record_outline(&batch->scratch, line)) {
+        tc_json_parse(&record, batch->scratch.data, name, number, NULL); /* a failure is reported below */
+    }
     tc_status status;
     if (text_at(record, "id")) {
         status = check(batch, record, err);

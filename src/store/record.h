@@ -39,6 +39,8 @@ typedef struct tc_batch {
     tc_arena arena;
     tc_text scratch;
     tc_status (*check_job)(const json_t *job, tc_error *err); /* for timed jobs; may be NULL */
+    void (*on_progress)(size_t count, void *user);            /* now and then; may be NULL */
+    void *user;
 } tc_batch;
 
 /* Checks the record, and gives it an id if it has none. */

@@ -2,6 +2,7 @@
  * every user of the file, and no machine can tell that its own disk is not another's NFS mount. */
 #include "store/store.h"
 
+#include "base/exhaustion.h"
 #include "base/files.h"
 
 #include <errno.h>
@@ -69,8 +70,12 @@ static const char *remedy_for(int code) {
 }
 
 static tc_status failure(const tc_store *store, tc_error *err) {
+    int code = sqlite3_extended_errcode(store->db);
+    if (code == SQLITE_NOMEM || code == SQLITE_IOERR_NOMEM) {
+        return tc_no_memory(err);
+    }
     return tc_fail(err, TC_FAILED, "the store %s: %s; %s", store->path, sqlite3_errmsg(store->db),
-                   remedy_for(sqlite3_extended_errcode(store->db)));
+                   remedy_for(code));
 }
 
 static tc_status execute(tc_store *store, const char *sql, tc_error *err) {
@@ -161,6 +166,7 @@ static tc_status end_write(tc_store *store, tc_status status, tc_error *err) {
 
 static tc_status begin_write(tc_store *store, tc_error *err) {
     int version;
+    TC_TRY(tc_exhaustion_check(err));
     TC_TRY(tc_make_parents(store->path, err));
     TC_TRY(connect_to(store, SQLITE_OPEN_CREATE, err));
     TC_TRY(read_version(&version, store, err));
@@ -242,10 +248,11 @@ static tc_status select_records(sqlite3_stmt **out, tc_store *store, const char 
 
 static tc_status parse_body(json_t **out, const tc_store *store, sqlite3_stmt *statement, tc_error *err) {
     const char *body = (const char *)sqlite3_column_text(statement, 0);
-    *out = body ? json_loads(body, 0, NULL) : NULL;
-    return *out ? TC_OK
-                : tc_fail(err, TC_FAILED, "the store %s holds a row that is not JSON; %s", store->path,
-                          remedy_for(SQLITE_CORRUPT));
+    *out = NULL;
+    tc_status status = body ? tc_json_parse(out, body, store->path, 1, err) : tc_no_memory(err);
+    return status != TC_BAD_INPUT ? status
+                                  : tc_fail(err, TC_FAILED, "the store %s holds a row that is not JSON; %s",
+                                            store->path, remedy_for(SQLITE_CORRUPT));
 }
 
 /* Appends the next records after the row *last. A page at a time, so that a slow reader blocks no writer. */
@@ -325,7 +332,11 @@ tc_status tc_store_list_fits(json_t **out, tc_store *store, tc_error *err) {
     json_t *subjects = json_object();
     int step = SQLITE_DONE;
     while (statement && (step = sqlite3_step(statement)) == SQLITE_ROW) {
-        json_object_set_new(subjects, (const char *)sqlite3_column_text(statement, 0), json_null());
+        const char *subject = (const char *)sqlite3_column_text(statement, 0);
+        if (!subject && sqlite3_errcode(store->db) == SQLITE_NOMEM) {
+            tc_exhaustion_note();
+        }
+        json_object_set_new(subjects, subject, json_null());
     }
     tc_status status = finish(store, statement, step, err);
     if (status != TC_OK || !subjects) {

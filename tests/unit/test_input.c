@@ -6,6 +6,7 @@
 #include "base/units.h"
 
 #include <stdlib.h>
+#include <zlib.h>
 
 static void assert_cleans_to(const char *bytes, size_t size, const char *expected) {
     tc_text text = {0};
@@ -24,6 +25,54 @@ TEST(text_comes_out_the_same_however_it_was_saved) {
     CLEANS("caf\xE9 \x80", "café €");
     CLEANS("\033[1;32mok\033[0m\xC2\xA0!\n", "ok !\n");
     CLEANS("", "");
+}
+
+TEST(what_was_pasted_around_a_file_is_dropped) {
+    const char *prompts[] = {"$ cat a.json",          "(base) ada@login1:~/runs$ cat a.json",
+                             "[ada@login1 ~]$ cat a", "ada@laptop runs % cat a.json",
+                             "PS C:\\runs> type a",   "C:\\Users\\ada>type a",
+                             "bash-5.1$ cat a",       ">>> print(json.dumps(a, indent=2))",
+                             "In [3]: !cat a",        "$",
+                             "ada@login1:~$",         "```"};
+    for (size_t i = 0; i < TC_COUNT_OF(prompts); i++) {
+        tc_text saved = {0};
+        tc_text_printf(&saved, "%s\n{\n}\n%s", prompts[i], prompts[i]);
+        assert_cleans_to(saved.data, saved.length, "\n{\n}\n");
+        tc_text_free(&saved);
+    }
+    CLEANS("Try this:\n\n```json\n[1]\n```\nIt should fit.\n", "\n\n\n[1]\n");
+    CLEANS("usd,device\n$ 2.50,T4\n", "usd,device\n$ 2.50,T4\n");
+    CLEANS("usd\n$ 2.50\n", "usd\n$ 2.50\n");
+    CLEANS("owner,usd\nada@lab.org,$ 2\n", "owner,usd\nada@lab.org,$ 2\n");
+    CLEANS("acc@1: 50% done", "acc@1: 50% done");
+}
+
+static void append_gzipped(tc_text *out, const char *text) {
+    unsigned char packed[128];
+    z_stream zlib = {(unsigned char *)text, (uInt)strlen(text), .next_out = packed,
+                     .avail_out = sizeof packed};
+    assert_int_equal(deflateInit2(&zlib, 6, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY), Z_OK);
+    assert_int_equal(deflate(&zlib, Z_FINISH), Z_STREAM_END);
+    tc_text_append(out, (char *)packed, zlib.total_out);
+    deflateEnd(&zlib);
+}
+
+TEST(gzip_is_unpacked_whole_or_refused) {
+    tc_text joined = {0}, text = {0};
+    tc_error err;
+    append_gzipped(&joined, "one\r\n");
+    size_t first = joined.length;
+    append_gzipped(&joined, "two\r\n");
+    assert_cleans_to(joined.data, joined.length, "one\ntwo\n");
+    for (size_t size = 2; size < joined.length; size++) {
+        assert_int_equal(tc_input_clean(&text, joined.data, size, "f", &err),
+                         size == first ? TC_OK : TC_BAD_INPUT);
+        assert_contains(err.message, "cut off");
+    }
+    assert_int_equal(tc_input_clean(&text, "PK\3\4....", 8, "prices.xlsx", &err), TC_BAD_INPUT);
+    assert_contains(err.message, "save the sheet as CSV");
+    tc_text_free(&joined);
+    tc_text_free(&text);
 }
 
 TEST(a_line_ending_may_straddle_two_chunks) {
@@ -86,6 +135,37 @@ TEST(json_takes_what_python_and_people_write) {
     assert_contains(err.message, "cut off");
 }
 
+TEST(bad_json_is_refused_at_its_place) {
+    const char *cases[][2] = {{"{\"a\": 1,\n \"a\": 2}", "f:2:2: not valid JSON (a duplicate key, at \"a\")"},
+                              {"{'a': 1}", "plain double quotes"},
+                              {"{\"é\": “b”}", "f:1:7"},
+                              {"[1,024]", "leading zeros"},
+                              {"[1e999]", "too large"},
+                              {"[\"C:\\data\"]", "write a backslash"},
+                              {"[\"\\u0000\"]", "bad escape"},
+                              {"[\"\xFF\"]", "not UTF-8"},
+                              {"[1,,2]", "a value was expected"},
+                              {"{} {}", "more follows"},
+                              {"/* */", "empty"}};
+    json_t *value;
+    tc_error err;
+    for (size_t i = 0; i < TC_COUNT_OF(cases); i++) {
+        assert_int_equal(tc_json_parse(&value, cases[i][0], "f", 1, &err), TC_BAD_INPUT);
+        assert_contains(err.message, cases[i][1]);
+    }
+    char text[] =
+        "{\"a\": [true, -1.5e-3, \"\\ud83d\\ude00\\n\", null], \"b\": 1000000000000000000000000000000}";
+    assert_ok(tc_json_parse(&value, text, "f", 1, NULL));
+    assert_string_equal(tc_json_get_string(value, "a.2"), "😀\n");
+    assert_near(tc_json_get_number(value, "b"), 1e30, 0);
+    json_decref(value);
+    for (size_t length = strlen(text) - 1; length > 0; length--) {
+        text[length] = '\0';
+        assert_int_equal(tc_json_parse(&value, text, "f", 1, &err), TC_BAD_INPUT);
+        assert_contains(err.message, "cut off");
+    }
+}
+
 TEST(every_number_reads_back_as_it_was_written) {
     tc_random random = {1};
     for (int i = 0; i < 20000; i++) {
@@ -121,6 +201,14 @@ TEST(tables_read_the_same_from_any_spreadsheet) {
     }
 }
 
+TEST(dates_and_versions_do_not_decide_the_decimal_mark) {
+    double price = 0;
+    assert_ok(first_price(&price, "date;device;usd_hour\n20.07.2026;T4;2.500\n", NULL));
+    assert_near(price, 2.5, 0);
+    assert_ok(first_price(&price, "driver;device;usd_hour\n12.4;T4;2,500\n12.4;L4;0,81\n", NULL));
+    assert_near(price, 2.5, 0);
+}
+
 TEST(a_doubtful_table_is_refused_with_its_line) {
     double price;
     tc_error err;
@@ -131,6 +219,12 @@ TEST(a_doubtful_table_is_refused_with_its_line) {
     assert_contains(err.message, "prices.csv:3: 3 cells under 2 headings");
     assert_int_equal(first_price(&price, "device,usd_hour\n\"T4,1\n", &err), TC_BAD_INPUT);
     assert_contains(err.message, "never closed");
+    assert_int_equal(first_price(&price, "device,usd_hour\nT4,\"", &err), TC_BAD_INPUT);
+    assert_contains(err.message, "never closed");
+    assert_int_equal(first_price(&price, "device,usd_hour,count\nT4,1,1\nH100,9", &err), TC_BAD_INPUT);
+    assert_contains(err.message, "prices.csv:3: the last row has 2 of 3 cells and looks cut off");
+    assert_int_equal(first_price(&price, "device,usd_hour,USD hour\nT4,1,2\n", &err), TC_BAD_INPUT);
+    assert_contains(err.message, "columns 2 and 3");
 }
 
 TEST(a_users_text_stays_text) {
@@ -143,6 +237,10 @@ TEST(a_users_text_stays_text) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(text_comes_out_the_same_however_it_was_saved),
+                                       cmocka_unit_test(what_was_pasted_around_a_file_is_dropped),
+                                       cmocka_unit_test(gzip_is_unpacked_whole_or_refused),
+                                       cmocka_unit_test(bad_json_is_refused_at_its_place),
+                                       cmocka_unit_test(dates_and_versions_do_not_decide_the_decimal_mark),
                                        cmocka_unit_test(a_line_ending_may_straddle_two_chunks),
                                        cmocka_unit_test(counts_and_durations_read_as_typed),
                                        cmocka_unit_test(figures_show_three_digits),

@@ -14,6 +14,10 @@ static tc_status check_job(const json_t *object, tc_error *err) {
     return status;
 }
 
+static void show_progress(size_t count, void *session) {
+    tc_session_progress(session, "read %zu records", count);
+}
+
 static tc_status import(tc_call *call, tc_batch *batch, tc_error *err) {
     for (size_t i = 0; i < tc_call_argument_count(call); i++) {
         tc_status status = tc_batch_read(batch, tc_call_argument(call, i), err);
@@ -25,6 +29,7 @@ static tc_status import(tc_call *call, tc_batch *batch, tc_error *err) {
     tc_store *store;
     size_t added;
     TC_TRY(tc_session_store(&store, call->session, err));
+    tc_session_progress(call->session, "saving %zu records", batch->count);
     TC_TRY(tc_store_add(&added, store, batch, true, err));
     return tc_call_emit(
         call,
@@ -33,7 +38,7 @@ static tc_status import(tc_call *call, tc_batch *batch, tc_error *err) {
 }
 
 static tc_status run(tc_call *call, tc_error *err) {
-    tc_batch batch = {.check_job = check_job};
+    tc_batch batch = {.check_job = check_job, .on_progress = show_progress, .user = call->session};
     tc_status status = import(call, &batch, err);
     tc_batch_free(&batch);
     return status;

@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { MOST_SETTINGS = 200000, LONGEST_PATH = 500, MOST_LISTED = 4000 };
+
 typedef struct {
     char text[96];
 } list_item;
@@ -145,11 +147,18 @@ void tc_settings_imply_model(tc_settings_file *file, const char *paths) {
 }
 
 void tc_settings_include(tc_settings_file *file, json_t *object, const char *prefix) {
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+    for (void *at = json_object_iter(object); at && file->status == TC_OK;
+         at = json_object_iter_next(object, at)) {
         json_t *value = json_object_iter_value(at);
         tc_text path = {0};
         tc_text_printf(&path, "%s%s%s", prefix, json_object_iter_key(at), json_is_object(value) ? "." : "");
-        if (json_is_object(value)) {
+        if (path.length > LONGEST_PATH) {
+            tc_settings_fail(file,
+                             "the name %.40s... is over the limit of %d bytes, with those of its sections",
+                             path.data, LONGEST_PATH);
+        } else if (json_object_size(file->values) == MOST_SETTINGS) {
+            tc_settings_fail(file, "it is over the limit of 200,000 settings");
+        } else if (json_is_object(value)) {
             tc_settings_include(file, value, tc_text_string(&path));
         } else if (!json_is_null(value)) {
             json_object_set(file->values, tc_text_string(&path), value);
@@ -188,6 +197,10 @@ static void note_unread(const tc_settings_file *file, const tc_settings_format *
     for (void *at = json_object_iter(file->unread); at; at = json_object_iter_next(file->unread, at)) {
         const char *path = json_object_iter_key(at);
         const json_t *value = json_object_iter_value(at);
+        if (list.length > MOST_LISTED) {
+            tc_text_puts(&list, " and perhaps more");
+            break;
+        }
         tc_text_clear(&setting);
         tc_text_printf(&setting, "%s=%s", path, json_is_string(value) ? json_string_value(value) : "");
         if (!json_is_string(value)) {
@@ -221,8 +234,10 @@ tc_status tc_settings_add(tc_settings *settings, const tc_settings_format *forma
     if (start(settings) && file.values && file.unread) {
         tc_settings_include(&file, json, "");
         tc_note(settings->names, "%s", name);
-        format->read(&file, json);
-        note_unread(&file, format);
+        if (file.status == TC_OK) {
+            format->read(&file, json);
+            note_unread(&file, format);
+        }
     } else {
         file.status = tc_no_memory(err);
     }

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+enum { MOST_NAMES = 1000, LONGEST_PATTERN = 10000 };
+
 static const char name_letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
 /* Layers are alike in our graphs, so "model.layers.3.self_attn.q_proj" is cut to what follows its last index.
@@ -45,7 +47,7 @@ static json_t *names_in_pattern(const char *pattern) {
 
 static json_t *names_in_list(tc_settings_file *file, const json_t *list) {
     json_t *names = json_array();
-    for (size_t i = 0; i < json_array_size(list); i++) {
+    for (size_t i = 0; i < json_array_size(list) && json_array_size(names) <= MOST_NAMES; i++) {
         const char *target = json_string_value(json_array_get(list, i));
         if (target && within_layer(target) != target) {
             tc_note(file->settings->notes,
@@ -68,10 +70,17 @@ void tc_settings_copy_targets(tc_settings_file *file, const char *paths) {
                 file->name);
         return;
     }
+    if (json_string_length(targets) > LONGEST_PATTERN) {
+        tc_settings_fail(file, "the pattern of target modules is over the limit of 10,000 bytes");
+        return;
+    }
     bool all = text && (tc_same_name(text, "all-linear") || tc_same_name(text, "all"));
     json_t *names = all    ? json_pack("[s]", "all-linear")
                     : text ? names_in_pattern(text)
                            : names_in_list(file, targets);
+    if (json_array_size(names) > MOST_NAMES) {
+        tc_settings_fail(file, "it is over the limit of 1,000 target modules in a layer");
+    }
     if (json_array_size(names) == 0) {
         tc_note(file->settings->notes,
                 "The target modules of %s cannot be read as names: give them as lora_targets.", file->name);

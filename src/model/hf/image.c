@@ -116,7 +116,7 @@ static json_t *read_vision(tc_hf_spec *vision, tc_builder *builder, const tc_hf_
     if (json_is_object(config)) {
         json_incref(config);
     } else {
-        config = json_loads(outer->family->usual_vision, 0, NULL);
+        tc_json_parse(&config, outer->family->usual_vision, "usual_vision", 1, NULL);
         tc_note(builder->graph->notes,
                 "The config has no vision_config, so the tower is the %s family's usual one.",
                 outer->family->name);
