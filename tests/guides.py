@@ -89,7 +89,11 @@ def refreshed(page, folder):
 
 
 def pages():
-    return [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if "```console" in page.read_text()]
+    return [
+        page
+        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+        if "```console" in page.read_text()
+    ]
 
 
 if __name__ == "__main__":
