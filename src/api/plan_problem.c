@@ -73,6 +73,7 @@ static tc_status add_base(tc_planning *planning, const tc_job *job, const tc_dev
     base.calibration = placed.calibration;
     base.correction = placed.correction;
     base.job.precision = placed.job.precision;
+    base.job.half_weights = placed.job.half_weights;
     if (!tc_reserve(&planning->bases, &planning->base_capacity, planning->problem.base_count + 1,
                     sizeof base)) {
         return tc_no_memory(err);

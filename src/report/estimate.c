@@ -189,6 +189,31 @@ static void show_best_measured(tc_page *page, const json_t *estimates) {
     }
 }
 
+/* A cheap device that lacks only a setting is often the best buy, so its "no" must not be the last word. */
+static void show_remedies(tc_page *page, const json_t *estimates) {
+    json_t *by_flags = json_object(), *devices;
+    for (size_t i = 0; i < json_array_size(estimates); i++) {
+        const json_t *estimate = json_array_get(estimates, i),
+                     *change = tc_json_at(estimate, "advice.0.change");
+        if (change && !json_object_get(change, "devices") &&
+            !tc_json_get_switch(estimate, "advice.0.changes_training")) {
+            tc_text flags = {0};
+            tc_write_flags(&flags, change);
+            const char *before = json_string_value(json_object_get(by_flags, tc_text_string(&flags)));
+            json_object_set_new(by_flags, tc_text_string(&flags),
+                                json_sprintf("%s%s%s", before ? before : "", before ? ", " : "",
+                                             tc_json_get_string(estimate, "device")));
+            tc_text_free(&flags);
+        }
+    }
+    tc_text_puts(&page->text, json_object_size(by_flags) > 0 ? "\n" : "");
+    const char *flags;
+    json_object_foreach(by_flags, flags, devices) {
+        tc_page_line(page, "", "With %s, it fits safely on: %s", flags, json_string_value(devices));
+    }
+    json_decref(by_flags);
+}
+
 void tc_show_comparison(tc_page *page, const json_t *result) {
     const json_t *estimates = json_object_get(result, "estimates"), *best = json_array_get(estimates, 0);
     bool tokens = !isnan(number(best, "tokens_per_s")), whole_run = !isnan(number(best, "total_s"));
@@ -213,5 +238,6 @@ void tc_show_comparison(tc_page *page, const json_t *result) {
                            tokens ? "tokens_per_s" : "samples_per_s");
     }
     tc_page_table(page, &table);
+    show_remedies(page, estimates);
     tc_page_list(page, "Assumptions", json_object_get(result, "assumptions"));
 }

@@ -2,9 +2,10 @@
 
 import math
 import random
+import re
 
 import pytest
-from support import answer, answers
+from support import answer, answers, run
 
 LLAMA = {"model": "llama-2-7b", "device": "A100-SXM4-80GB", "seq_len": 2048, "batch_size": 1}
 PARAMS = 6_738_415_616
@@ -259,3 +260,22 @@ def test_an_8_bit_base_is_slower_than_a_4_bit_one():
 def test_old_names_of_lora_targets_still_match():
     job = {"model": "vit-base-patch16-224", "lora_rank": 8, "lora_targets": ["query", "value"]}
     assert answers("describe", [job])[0]["trainable_params"] == 12 * 2 * 8 * (768 + 768)
+
+
+QLORA = ["llama-3.1-8b", "--lora-rank=16", "--weight-bits=4", "--seq-len=2048", "--tokens=50M"]
+
+
+def test_a_comparison_names_what_makes_a_device_fit():
+    text = run("estimate", *QLORA, "--device=H100,L4,A10G,RTX-4090,T4").stdout
+    remedies = re.findall(r"With (.*), it fits safely on: (.*)", text)
+    assert {name for _, names in remedies for name in names.split(", ")} == {"L4", "A10G", "RTX-4090", "T4"}
+    for flags, names in remedies:
+        for name in names.split(", "):
+            again = answer("estimate", *QLORA, f"--device={name}", *flags.split())
+            assert (again["fits"], again["tight"]) == (True, False)
+
+
+def test_a_plan_assumes_the_same_quantized_base_as_an_estimate():
+    best = answer("plan", *QLORA, "--device=H100", "--global-batch=2", "--max-devices=1")["plans"][0]
+    alone = answer("estimate", *QLORA, "--device=H100", f"--batch-size={best['job']['batch_size']}")
+    assert best["job"]["half_weights"] == alone["job"]["half_weights"]
