@@ -2,7 +2,9 @@
 
 #include "api/machine.h"
 #include "base/files.h"
+#include "base/units.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -94,6 +96,18 @@ static tc_status find_known(const tc_device **out, const catalog *known, const c
                       name, tc_device_table_nearest(&known->table, name));
 }
 
+/* What `devices --json` prints beside the sheet, so that its output can be edited and read back. */
+static tc_status drop_printed_keys(json_t *object, tc_error *err) {
+    double bytes = tc_json_get_number(object, "memory_bytes");
+    if (!isnan(bytes) && !(fabs(bytes - TC_GIB * tc_json_get_number(object, "memory_gib")) < 1)) {
+        return tc_bad_input(err, "a device's size is its memory_gib; remove memory_bytes");
+    }
+    json_object_del(object, "memory_bytes");
+    json_object_del(object, "aliases");
+    json_object_del(object, "assumptions");
+    return TC_OK;
+}
+
 static tc_status fill_own(own_device *own, const catalog *known, tc_error *err) {
     const json_t *like = json_object_get(own->stated, "like");
     const tc_device *base = NULL;
@@ -106,6 +120,7 @@ static tc_status fill_own(own_device *own, const catalog *known, tc_error *err) 
     own->sheet = base ? *base->sheet : tc_sheet_blank();
     own->sheet.source = own->sheet.derived = NULL;
     json_object_del(own->normal, "like");
+    TC_TRY(drop_printed_keys(own->normal, err));
     if (!tc_json_get_string(own->normal, "device") && !tc_json_get_string(own->normal, "name")) {
         json_object_set_new(own->normal, "device",
                             base ? json_sprintf("custom %s", base->name) : json_string("custom device"));
@@ -142,14 +157,31 @@ static tc_status from_object(const tc_device **out, catalog *known, const json_t
     return TC_OK;
 }
 
+/* An empty cell beside `like` keeps that part's figure. */
+static json_t *row_to_object(const tc_sheet *sheet, const char *like) {
+    json_t *object = tc_sheet_to_json(sheet), *value;
+    const char *key;
+    void *next;
+    json_object_foreach_safe(object, next, key, value) {
+        if (json_is_null(value)) {
+            json_object_del(object, key);
+        }
+    }
+    if (*like) {
+        tc_json_set_string(object, "like", like);
+    }
+    return object;
+}
+
 static tc_status parse_table(json_t **out, const char *text, const char *path, tc_error *err) {
     tc_csv csv;
+    tc_sheet *sheets;
     TC_TRY(tc_csv_parse(&csv, text, path, tc_sheet_header, err));
-    tc_sheet *sheets = tc_arena_alloc(&csv.arena, csv.row_count + 1, sizeof *sheets);
-    tc_status status = sheets ? tc_sheets_from_csv(sheets, &csv, err) : tc_no_memory(err);
+    tc_status status = tc_sheets_from_csv(&sheets, &csv, err);
     *out = status == TC_OK ? json_array() : NULL;
     for (size_t i = 0; *out && i < csv.row_count; i++) {
-        json_array_append_new(*out, tc_sheet_to_json(&sheets[i]));
+        json_array_append_new(*out,
+                              row_to_object(&sheets[i], tc_csv_cell(&csv, i, tc_csv_column(&csv, "like"))));
     }
     tc_csv_free(&csv);
     return status;
@@ -186,6 +218,7 @@ static tc_status from_file(const tc_device **out, catalog *known, const char *pa
     json_t *rows;
     TC_TRY(read_file(&rows, known, path, err));
     size_t count = json_array_size(rows), row = 0;
+    TC_TRY(tc_sheets_check_count(count, path, err));
     while (name && row < count && !tc_same_name(stated_name(json_array_get(rows, row)), name)) {
         row++;
     }

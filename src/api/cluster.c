@@ -2,6 +2,7 @@
 
 #include "api/workers.h"
 #include "base/units.h"
+#include "forecast/interval.h"
 #include "report/forecast_json.h"
 
 #include <math.h>
@@ -153,6 +154,16 @@ static json_t *list_warnings(const tc_workers *workers, json_t *notes) {
     return warnings;
 }
 
+/* A step that the user timed needs no backing of ours. */
+static bool rests_on_unmeasured(const tc_workers *workers) {
+    bool found = false;
+    for (const tc_worker_kind *kind = workers->kinds; kind < workers->kinds + workers->cluster.group_count;
+         kind++) {
+        found |= kind->spread > 0 && tc_is_unmeasured(kind->device);
+    }
+    return found;
+}
+
 static tc_status fill(json_t *result, tc_session *session, const tc_workers *workers, json_t *notes,
                       tc_error *err) {
     const tc_cluster *cluster = &workers->cluster;
@@ -174,6 +185,7 @@ static tc_status fill(json_t *result, tc_session *session, const tc_workers *wor
     tc_cluster_steady_pace(&pace, cluster, NULL);
     tc_json_set_string(result, "model", workers->fullest.graph->name);
     tc_json_set_string(result, "device", workers->all_named ? workers->fullest.device->name : NULL);
+    json_object_set_new(result, "device_is_unmeasured", json_boolean(rests_on_unmeasured(workers)));
     tc_json_set_string(result, "strategy", tc_job_choice("strategy", (int)cluster->strategy));
     put_time(result, &time, workers, &run);
     TC_TRY(tc_workers_quote(&bill, rented, session, workers, &run, time.setup_s + workers->job.overhead_s,

@@ -7,9 +7,10 @@
 
 #include <string.h>
 
+#define GPU_HOURS_TO_A_FAULT 50000 /* an order of magnitude, for a note only */
+
 static void explain(const tc_planning *planning, const tc_plan *plan, const tc_scenario *scenario,
                     json_t *notes) {
-
     if (!planning->unplaced.job.precision) {
         tc_note(notes, "precision is the usual one on each device: %s on the %s.",
                 tc_job_choice("precision", (int)scenario->job.precision), scenario->device->name);
@@ -18,6 +19,10 @@ static void explain(const tc_planning *planning, const tc_plan *plan, const tc_s
         tc_note(
             notes,
             "Splitting the model is forecast for Megatron-Core; give --framework pytorch to keep to that.");
+    }
+    if (plan->gpu_hours > GPU_HOURS_TO_A_FAULT) {
+        tc_note(notes, "A run this large may well meet hardware faults, whose restarts are not counted; "
+                       "overhead_s adds time for them.");
     }
     if (plan->quote.offer) {
         tc_quote_explain(&plan->quote, planning->problem.prices, &scenario->job, scenario->device, notes);
@@ -112,6 +117,7 @@ static tc_status fill(json_t *result, tc_planning *planning, const tc_ranking *r
     TC_TRY(put_plans(result, "plans", planning, best->plans, best->count, true, err));
     TC_TRY(put_first(result, "cheapest", planning, &ranking->lists[TC_CHEAPEST], err));
     TC_TRY(put_first(result, "fastest", planning, &ranking->lists[TC_FASTEST], err));
+    TC_TRY(put_first(result, "best_measured", planning, &ranking->lists[TC_BEST_MEASURED], err));
     TC_TRY(put_first(result, "best_safe", planning, &ranking->lists[TC_BEST_SAFE], err));
     TC_TRY(put_plans(result, "front", planning, ranking->front, ranking->front_count, best->count == 0, err));
     json_object_set_new(result, "obstacle", best->count > 0 ? json_null() : tc_obstacle_to_json(ranking));

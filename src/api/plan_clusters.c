@@ -2,11 +2,10 @@
 #include "api/cluster.h"
 #include "api/plan.h"
 #include "api/spot.h"
+#include "forecast/interval.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-#define NORMAL_90TH_PERCENTILE 1.2815515655446004
 
 typedef struct {
     tc_ranking *ranking;
@@ -15,7 +14,7 @@ typedef struct {
 
 /* Takes over `job`, and puts it in place of the resolved one, with those defaults that a launcher needs. */
 static void keep_stated_job(json_t *estimate, json_t *job) {
-    static const char *const needed[] = {"batch_size", "averaging_frequency"};
+    static const char *const needed[] = {"batch_size", "averaging_frequency", "precision"};
     const json_t *resolved = json_object_get(estimate, "job");
     for (size_t i = 0; i < TC_COUNT_OF(needed); i++) {
         json_object_set(job, needed[i], json_object_get(resolved, needed[i]));
@@ -55,7 +54,7 @@ static tc_plan as_plan(json_t *estimate, const tc_scenario *base, const tc_probl
                           .step_s_high = tc_json_get_number(estimate, "step_s_high"),
                           .steps = tc_json_get_number(estimate, "steps"),
                           .total_s = tc_json_get_number(estimate, "total_s")};
-    plan.time.spread = log(plan.time.step_s_high / plan.time.step_s_low) / (2 * NORMAL_90TH_PERCENTILE);
+    plan.time.spread = log(plan.time.step_s_high / plan.time.step_s_low) / (2 * TC_NORMAL_P90);
     plan.memory = (tc_memory){.device_bytes = tc_json_get_number(estimate, "memory_bytes"),
                               .needed_bytes = tc_json_get_number(estimate, "memory_needed_bytes"),
                               .capacity_bytes = tc_json_get_number(estimate, "memory_capacity_bytes"),

@@ -10,6 +10,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { USUAL_TOP = 5, USUAL_MAX_DEVICES = 1024, USUAL_MAX_WORKERS = 32, USUAL_LORA_RANK = 16 };
 enum { ALLOW_PRECISION = 1, ALLOW_LORA = 2, ALLOW_QUANTIZATION = 4, ALLOW_OFFLOAD = 8 };
@@ -235,14 +236,16 @@ static bool rents(const tc_call *call, const tc_planning *planning) {
 static tc_status read_limits(tc_planning *planning, const tc_call *call, tc_error *err) {
     const tc_job *job = &planning->unplaced.job;
     tc_problem *problem = &planning->problem;
-    const char *objective = tc_call_text(call, "minimize");
+    const char *objective = tc_call_text(call, "minimize"), *tool = tc_call_text(call, "emit");
     problem->objective = !objective || tc_same_name(objective, "cost") ? TC_LEAST_COST
                          : tc_same_name(objective, "time")             ? TC_LEAST_TIME
                                                                        : TC_LEAST_GPU_HOURS;
     problem->deadline_s = tc_call_number(call, "deadline", INFINITY);
     problem->budget_usd = tc_call_number(call, "budget", INFINITY);
     problem->top = (size_t)tc_call_number(call, "top", USUAL_TOP);
-    problem->roomy_only = tc_call_switch(call, "no_tight");
+    problem->safe_only = tc_call_switch(call, "safe");
+    problem->roomy_only = problem->safe_only || tc_call_switch(call, "no_tight");
+    problem->for_skypilot = tool && strcmp(tool, "skypilot") == 0;
     problem->exhaustive = tc_call_switch(call, "exhaustive");
     bool local = json_is_string(job->device) && tc_is_local_name(json_string_value(job->device));
     int64_t usual = job->devices            ? job->devices

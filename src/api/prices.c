@@ -116,7 +116,7 @@ tc_status tc_session_read_offers(tc_offers *offers, tc_session *session, const j
                 err, "%s holds no offer for a known device; each row needs a device and its usd_hour", path);
         }
     }
-    return TC_OK;
+    return tc_offers_check_places(offers, err);
 }
 
 static tc_status load(price_cache *cache, tc_session *session, const char *imported, tc_error *err) {

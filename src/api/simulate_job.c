@@ -169,12 +169,22 @@ tc_status tc_simulate_job(tc_simulate_setup *setup, const tc_call *call, tc_erro
     TC_TRY(tc_call_use_prices(call, err));
     TC_TRY(tc_session_job(&unplaced, call->session, setup->job, NULL, err));
     tc_json_set_string(setup->result, "model", unplaced.graph->name);
-    if (!tc_wants_cluster(&unplaced.job)) {
-        return take_devices(setup, call, &unplaced.job, err);
+    tc_status status;
+    if (tc_wants_cluster(&unplaced.job)) {
+        json_array_extend(setup->notes, unplaced.graph->notes);
+        TC_TRY(tc_session_workers(&workers, call->session, &unplaced, setup->notes, err));
+        status = take_workers(setup, call, workers, err);
+        free(workers);
+    } else {
+        status = take_devices(setup, call, &unplaced.job, err);
     }
-    json_array_extend(setup->notes, unplaced.graph->notes);
-    TC_TRY(tc_session_workers(&workers, call->session, &unplaced, setup->notes, err));
-    tc_status status = take_workers(setup, call, workers, err);
-    free(workers);
+    const char *spot = tc_json_get_string(setup->result, "offer.cloud"),
+               *on_demand = tc_json_get_string(setup->result, "on_demand_offer.cloud");
+    if (spot && on_demand && !tc_same_name(spot, on_demand)) {
+        tc_note(setup->notes,
+                "Spot is priced on %s and on demand on %s, and moving between them is taken to be free; "
+                "--cloud keeps to one.",
+                spot, on_demand);
+    }
     return status;
 }

@@ -1,6 +1,7 @@
 #include "api/workers.h"
 
 #include "api/catalog.h"
+#include "base/units.h"
 #include "forecast/interval.h"
 #include "plan/regions.h"
 
@@ -131,6 +132,10 @@ static tc_status read_workers(tc_workers *workers, tc_session *session, json_t *
         }
     }
     double total = tc_cluster_worker_count(&workers->cluster);
+    if (total > TC_MAX_DEVICES) {
+        return tc_bad_input(err, "workers adds up to %s, over the limit of %s devices",
+                            tc_format_integer(total).text, tc_format_integer(TC_MAX_DEVICES).text);
+    }
     if (job->devices > 0 && job->devices != total) {
         return tc_bad_input(err, "devices is %lld, but workers adds up to %.0f; leave devices out",
                             (long long)job->devices, total);
@@ -269,41 +274,48 @@ static void settle_network(tc_workers *workers, json_t *notes) {
                                                     : SPREAD_OF_STATED_LINK;
 }
 
-static double round_trip_s(const tc_csv *regions, const char *from, const char *to, json_t *notes) {
-    double seconds = tc_regions_round_trip_s(regions, from, to);
-    if (from && to && isnan(seconds)) {
-        tc_note(notes, "The distance between %s and %s is not known; a round trip is taken as %.0f ms.",
-                strcmp(from, to) < 0 ? from : to, strcmp(from, to) < 0 ? to : from,
-                1000 * UNKNOWN_ROUND_TRIP_S);
-    }
+static double round_trip_s(const tc_region *from, const tc_region *to) {
+    double seconds = tc_round_trip_s(from, to);
     return isnan(seconds) ? UNKNOWN_ROUND_TRIP_S : seconds;
 }
 
-static void measure_distances(tc_workers *workers, const tc_csv *regions, json_t *notes) {
+static void note_if_unknown(json_t *notes, const tc_region *region) {
+    if (isnan(region->latitude + region->longitude)) {
+        tc_note(notes, "Where %s lies is not known; a round trip to another region is taken as %.0f ms.",
+                region->name, 1000 * UNKNOWN_ROUND_TRIP_S);
+    }
+}
+
+static tc_status measure_distances(tc_workers *workers, const tc_csv *table, json_t *notes, tc_error *err) {
     tc_cluster *cluster = &workers->cluster;
-    const char *hub =
-        workers->job.parameter_server_region ? workers->job.parameter_server_region : workers->job.region;
-    for (size_t i = 0; !hub && i < cluster->group_count; i++) {
-        hub = workers->kinds[i].region;
+    const tc_job *job = &workers->job;
+    workers->hub = job->parameter_server_region ? job->parameter_server_region : job->region;
+    for (size_t i = 0; !workers->hub && i < cluster->group_count; i++) {
+        workers->hub = workers->kinds[i].region;
+    }
+    tc_region hub, regions[TC_MOST_WORKER_GROUPS];
+    TC_TRY(tc_region_find(&hub, table, workers->hub, err));
+    for (size_t i = 0; i < cluster->group_count; i++) {
+        const char *name = workers->kinds[i].region;
+        TC_TRY(tc_region_find(&regions[i], table, name ? name : hub.name, err));
     }
     for (size_t i = 0; i < cluster->group_count; i++) {
-        const char *region = workers->kinds[i].region ? workers->kinds[i].region : hub;
-        double *farthest_s = &cluster->groups[i].round_trip_s;
-        if (cluster->servers > 0) {
-            *farthest_s = round_trip_s(regions, region, hub, notes);
-        }
+        double farthest_s = cluster->servers > 0 ? round_trip_s(&regions[i], &hub) : 0;
         for (size_t j = 0; cluster->servers == 0 && j < cluster->group_count; j++) {
-            const char *other = workers->kinds[j].region ? workers->kinds[j].region : hub;
-            *farthest_s = fmax(*farthest_s, round_trip_s(regions, region, other, notes));
+            farthest_s = fmax(farthest_s, round_trip_s(&regions[i], &regions[j]));
         }
-        if (*farthest_s > 0 && cluster->servers > 0 && !workers->job.parameter_server_region) {
-            tc_note(notes, "parameter_server_region is %s.", hub);
+        cluster->groups[i].round_trip_s = farthest_s;
+        if (farthest_s == 0) {
+            continue;
         }
-        if (*farthest_s > 0) {
-            tc_note(notes,
-                    "Between regions, data moves as it did between Google Cloud's US regions in 2019.");
+        note_if_unknown(notes, &regions[i]);
+        if (cluster->servers > 0) {
+            note_if_unknown(notes, &hub);
+            tc_note(job->parameter_server_region ? NULL : notes, "parameter_server_region is %s.", hub.name);
         }
+        tc_note(notes, "Between regions, data moves as it did between Google Cloud's US regions in 2019.");
     }
+    return TC_OK;
 }
 
 static tc_status build(tc_workers *workers, tc_session *session, const tc_scenario *unplaced, json_t *notes,
@@ -323,7 +335,7 @@ static tc_status build(tc_workers *workers, tc_session *session, const tc_scenar
     choose_network(workers, &unplaced->job);
     TC_TRY(tc_workers_recall(workers, session, &unplaced->job, notes, err));
     settle_network(workers, notes);
-    measure_distances(workers, &known->regions, notes);
+    TC_TRY(measure_distances(workers, &known->regions, notes, err));
     workers->all_named = true;
     for (size_t i = 0; i < workers->cluster.group_count; i++) {
         workers->all_named = workers->all_named && workers->kinds[i].device;

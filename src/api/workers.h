@@ -21,6 +21,7 @@ typedef struct tc_workers {
     tc_scenario fullest;                         /* one worker alone, on the device with the least room */
     tc_memory memory;                            /* likewise */
     tc_time alone;                               /* likewise */
+    const char *hub; /* the servers' region, else the job's, else the first that a worker names, else NULL */
     double batches_per_step; /* 1 with parameter servers; otherwise a step is one of every worker */
     double steps;            /* in the run; NaN if the job gives no length */
     double exchange_spread;  /* of the log time of an exchange */

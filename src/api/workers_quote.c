@@ -68,8 +68,8 @@ tc_status tc_workers_quote(tc_cluster_quote *out, tc_rented_group *groups, tc_se
         TC_TRY(quote_shared(out, groups, session, &job, run->seconds + fixed_s, notes, err));
     } else {
         TC_TRY(tc_session_prices(&prices, session, err));
-        TC_TRY(tc_quote_cluster(out, prices, &job, groups, cluster->group_count, cluster->servers,
-                                run->seconds + fixed_s, notes, err));
+        TC_TRY(tc_quote_cluster(out, prices, &job, groups, cluster->group_count, workers->hub,
+                                cluster->servers, run->seconds + fixed_s, notes, err));
     }
     for (size_t i = 0; i < cluster->group_count; i++) {
         double absent_usd = groups[i].quote.usd_hour * (run->seconds - run->present_s[i]) / TC_HOUR_S;

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_NAME = 63 };
+enum { LONGEST_NAME = 63, MOST_ALIASES = 4000 };
 
 typedef enum { ANY_FORM, PCIE, SXM, NVL } form;
 
@@ -105,6 +105,13 @@ static void add_names(tc_device_table *table) {
     }
 }
 
+static tc_status add_device(tc_device_table *table, const tc_sheet *sheet, tc_error *err) {
+    if (sheet->device && find_exact(table, sheet->device)) {
+        return tc_bad_input(err, "%.80s is listed twice; give each part a name of its own", sheet->device);
+    }
+    return tc_device_from_sheet(&table->devices[table->count], sheet, NULL, err);
+}
+
 static tc_status load(tc_device_table *table, tc_error *err) {
     TC_TRY(tc_csv_read_data(&table->rows, "devices.csv", tc_sheet_header, err));
     TC_TRY(tc_csv_read_data(&table->aliases, "device-aliases.csv",
@@ -113,16 +120,20 @@ static tc_status load(tc_device_table *table, tc_error *err) {
     if (count == 0) {
         return tc_bad_input(err, "devices.csv lists no device; add one, or unset TRAINCAST_DATA");
     }
+    if (table->aliases.row_count > MOST_ALIASES) {
+        return tc_bad_input(err, "device-aliases.csv is over the limit of %s rows; keep those that you use",
+                            tc_format_integer(MOST_ALIASES).text);
+    }
     tc_arena *arena = &table->rows.arena;
-    tc_sheet *sheets = tc_arena_alloc(arena, count, sizeof *sheets);
+    tc_sheet *sheets;
+    TC_TRY(tc_sheets_from_csv(&sheets, &table->rows, err));
     table->devices = tc_arena_alloc(arena, count, sizeof *table->devices);
     table->names = tc_arena_alloc(arena, 2 * count + table->aliases.row_count, sizeof *table->names);
-    if (!sheets || !table->devices || !table->names) {
+    if (!table->devices || !table->names) {
         return tc_no_memory(err);
     }
-    TC_TRY(tc_sheets_from_csv(sheets, &table->rows, err));
     for (; table->count < count; table->count++) {
-        if (tc_device_from_sheet(&table->devices[table->count], &sheets[table->count], NULL, err) != TC_OK) {
+        if (add_device(table, &sheets[table->count], err) != TC_OK) {
             tc_error_prefix(err, "%s:%zu", table->rows.name, table->rows.lines[table->count]);
             return TC_BAD_INPUT;
         }

@@ -8,6 +8,7 @@
 #include <time.h>
 
 #define SIX_MONTHS_S (183 * TC_DAY_S)
+#define SMALLEST_FIGURE 1e-6
 #define LARGEST_FIGURE 1e7
 
 enum {
@@ -49,10 +50,10 @@ tc_status tc_offer_figure(double *out, const tc_csv *csv, size_t row, int column
         return TC_OK;
     }
     TC_TRY(tc_csv_number(out, csv, row, column, err));
-    if (*out < 0 || *out > LARGEST_FIGURE) {
-        return tc_bad_input(err, "%s:%zu: %s is %.80s; it must be above 0 and at most %.0f, or empty",
-                            csv->name, csv->lines[row], csv->header[column], tc_csv_cell(csv, row, column),
-                            LARGEST_FIGURE);
+    if ((*out != 0 && *out < SMALLEST_FIGURE) || *out > LARGEST_FIGURE) {
+        return tc_bad_input(err, "%s:%zu: %s is %.80s; it must be from %f to %.0f, or empty", csv->name,
+                            csv->lines[row], csv->header[column], tc_csv_cell(csv, row, column),
+                            SMALLEST_FIGURE, LARGEST_FIGURE);
     }
     *out = *out > 0 ? *out : NAN;
     return TC_OK;
@@ -68,18 +69,29 @@ static bool keep_text(const char **text, const char *above, tc_arena *arena) {
     return *text != NULL;
 }
 
-tc_status tc_offers_add(tc_offers *offers, const tc_offer *offer, tc_error *err) {
+tc_status tc_offers_add(tc_offers *offers, const tc_offer *offer, const tc_csv *csv, size_t row,
+                        tc_error *err) {
+    if (offers->count == TC_MOST_OFFERS) {
+        return tc_bad_input(err,
+                            "%s:%zu: the list is over the limit of %s offers; keep those that you could rent",
+                            csv->name, csv->lines[row], tc_format_integer(TC_MOST_OFFERS).text);
+    }
+    if (offer->count > TC_LARGEST_MACHINE) {
+        return tc_bad_input(
+            err, "%s:%zu: %g devices are over the limit of %s in one machine; give each machine's own count",
+            csv->name, csv->lines[row], offer->count, tc_format_integer(TC_LARGEST_MACHINE).text);
+    }
     if (!tc_reserve(&offers->rows, &offers->capacity, offers->count + 1, sizeof *offers->rows)) {
         return tc_no_memory(err);
     }
     static const tc_offer none;
-    tc_offer *row = &offers->rows[offers->count];
-    const tc_offer *above = offers->count > 0 ? row - 1 : &none;
+    tc_offer *kept = &offers->rows[offers->count];
+    const tc_offer *above = offers->count > 0 ? kept - 1 : &none;
     tc_arena *arena = &offers->strings;
-    *row = *offer;
-    if (!keep_text(&row->cloud, above->cloud, arena) || !keep_text(&row->region, above->region, arena) ||
-        !keep_text(&row->instance, above->instance, arena) || !keep_text(&row->date, above->date, arena) ||
-        !keep_text(&row->source, above->source, arena) || !keep_text(&row->caveat, above->caveat, arena)) {
+    *kept = *offer;
+    if (!keep_text(&kept->cloud, above->cloud, arena) || !keep_text(&kept->region, above->region, arena) ||
+        !keep_text(&kept->instance, above->instance, arena) || !keep_text(&kept->date, above->date, arena) ||
+        !keep_text(&kept->source, above->source, arena) || !keep_text(&kept->caveat, above->caveat, arena)) {
         return tc_no_memory(err);
     }
     offers->count++;
@@ -151,15 +163,15 @@ static tc_status read_row(tc_offers *offers, const tc_csv *csv, size_t row, cons
         return tc_bad_input(err, "%s:%zu: the date is \"%.80s\"; write it as 2026-07-20", csv->name,
                             csv->lines[row], offer.date);
     }
-    return tc_offers_add(offers, &offer, err);
+    return tc_offers_add(offers, &offer, csv, row, err);
 }
 
 static tc_status read_table(tc_offers *offers, const tc_csv *csv, const tc_offer_reader *reader,
                             tc_error *err) {
     int columns[COLUMN_COUNT];
     TC_TRY(find_columns(columns, csv, reader->warnings, err));
-    if (!tc_reserve(&offers->rows, &offers->capacity, offers->count + csv->row_count + 1,
-                    sizeof *offers->rows)) {
+    size_t rows = csv->row_count < TC_MOST_OFFERS ? csv->row_count : TC_MOST_OFFERS;
+    if (!tc_reserve(&offers->rows, &offers->capacity, offers->count + rows + 1, sizeof *offers->rows)) {
         return tc_no_memory(err);
     }
     for (size_t row = 0; row < csv->row_count; row++) {
@@ -198,6 +210,33 @@ tc_status tc_offers_parse(tc_offers *offers, const char *text, const char *name,
                                                                     : read_table)(offers, &csv, reader, err);
     tc_csv_free(&csv);
     return status;
+}
+
+bool tc_first_at_place(json_t *seen, const char *cloud, const char *region) {
+    json_t *regions = json_object_get(seen, cloud ? cloud : "");
+    if (json_object_get(regions, region ? region : "")) {
+        return false;
+    }
+    if (!regions && json_object_set_new_nocheck(seen, cloud ? cloud : "", regions = json_object()) != 0) {
+        return true;
+    }
+    json_object_set_new_nocheck(regions, region ? region : "", json_true());
+    return true;
+}
+
+tc_status tc_offers_check_places(const tc_offers *offers, tc_error *err) {
+    json_t *seen = json_object();
+    size_t places = 0;
+    for (size_t i = 0; seen && i < offers->count && places <= TC_MOST_PLACES; i++) {
+        places += tc_first_at_place(seen, offers->rows[i].cloud, offers->rows[i].region);
+    }
+    json_decref(seen);
+    return places > TC_MOST_PLACES
+               ? tc_bad_input(
+                     err,
+                     "the offers are over the limit of %s clouds and regions; keep those that you could use",
+                     tc_format_integer(TC_MOST_PLACES).text)
+               : TC_OK;
 }
 
 typedef struct {

@@ -4,6 +4,12 @@
 
 #include "hardware/device_table.h"
 
+enum {
+    TC_MOST_OFFERS = 100000,
+    TC_MOST_PLACES = 2000,      /* pairs of a cloud and a region */
+    TC_LARGEST_MACHINE = 16384, /* in devices; a slice of a TPU pod counts as one machine */
+};
+
 /* NULL and NaN mean not stated. A price is never 0. */
 typedef struct tc_offer {
     const char *cloud, *region, *instance;
@@ -36,6 +42,12 @@ typedef struct tc_offer_reader {
 tc_status tc_offers_parse(tc_offers *offers, const char *text, const char *name,
                           const tc_offer_reader *reader, tc_error *err);
 
+/* Adds the cloud and region to `seen`, an object. False if they were there already. */
+bool tc_first_at_place(json_t *seen, const char *cloud, const char *region);
+
+/* Refuses a list that is spread over too many clouds and regions. */
+tc_status tc_offers_check_places(const tc_offers *offers, tc_error *err);
+
 /* Brings each device's offers together, in their order so far. tc_offers_for needs it. */
 tc_status tc_offers_index(tc_offers *offers, tc_error *err);
 
@@ -51,7 +63,8 @@ json_t *tc_offer_to_json(const tc_offer *offer);
 bool tc_offer_stale(const tc_offer *offer);
 
 /* For the readers. The offer's strings are copied; an empty one becomes NULL. */
-tc_status tc_offers_add(tc_offers *offers, const tc_offer *offer, tc_error *err);
+tc_status tc_offers_add(tc_offers *offers, const tc_offer *offer, const tc_csv *csv, size_t row,
+                        tc_error *err);
 tc_status tc_offer_figure(double *out, const tc_csv *csv, size_t row, int column,
                           tc_error *err); /* 0 is NaN */
 tc_status tc_offers_from_skypilot(tc_offers *offers, const tc_csv *csv, const tc_offer_reader *reader,

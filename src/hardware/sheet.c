@@ -6,6 +6,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { MOST_SHEETS = 1000 };
+
 #define TEXT(name)                                                                                           \
     { {#name}, TC_FIELD_TEXT, .offset = offsetof(tc_sheet, name) }
 #define FIGURE(name, largest)                                                                                \
@@ -78,13 +80,54 @@ static tc_status read_cell(tc_sheet *sheet, const tc_field *column, const tc_csv
     return TC_OK;
 }
 
-tc_status tc_sheets_from_csv(tc_sheet *sheets, const tc_csv *csv, tc_error *err) {
+tc_status tc_sheets_check_count(size_t count, const char *file, tc_error *err) {
+    return count > MOST_SHEETS
+               ? tc_bad_input(err, "%s is over the limit of %s devices; keep those that you use", file,
+                              tc_format_integer(MOST_SHEETS).text)
+               : TC_OK;
+}
+
+static bool resembles(const char *heading, const tc_field *column) {
+    tc_nearest nearest = {.wanted = heading};
+    tc_nearest_offer(&nearest, column->info.name);
+    return column->type == TC_FIELD_NUMBER &&
+           (strcasestr(heading, column->info.name) || nearest.distance <= 1);
+}
+
+/* A sheet may carry columns of the user's own, but one such as "fp16 (TFLOPS)" was meant for us: passing over
+ * it would take the tensor cores away. */
+static tc_status check_near_misses(const tc_csv *csv, tc_error *err) {
+    for (size_t i = 0; i < csv->column_count; i++) {
+        const char *heading = csv->header[i];
+        const tc_field *column = columns;
+        while (column->info.name && !tc_same_name(heading, column->info.name)) {
+            column++;
+        }
+        for (column = column->info.name ? NULL : columns; column && column->info.name; column++) {
+            if (resembles(heading, column) && tc_csv_column(csv, column->info.name) < 0) {
+                return tc_bad_input(
+                    err, "%s: the column \"%.80s\" is not read; name it %s if it is that, or remove it",
+                    csv->name, heading, column->info.name);
+            }
+        }
+    }
+    return TC_OK;
+}
+
+tc_status tc_sheets_from_csv(tc_sheet **out, tc_csv *csv, tc_error *err) {
+    TC_TRY(tc_sheets_check_count(csv->row_count, csv->name, err));
+    tc_sheet *sheets = *out = tc_arena_alloc(&csv->arena, csv->row_count + 1, sizeof *sheets);
+    if (!sheets) {
+        return tc_no_memory(err);
+    }
+    TC_TRY(check_near_misses(csv, err));
     const tc_sheet blank = tc_sheet_blank();
     for (size_t row = 0; row < csv->row_count; row++) {
         sheets[row] = blank;
     }
     for (const tc_field *column = columns; column->info.name; column++) {
         int index = tc_csv_column(csv, column->info.name);
+        index = index < 0 && column == columns ? tc_csv_column(csv, "name") : index;
         for (size_t row = 0; row < csv->row_count; row++) {
             TC_TRY(read_cell(&sheets[row], column, csv, row, index, err));
         }

@@ -17,8 +17,11 @@ extern const char *const tc_sheet_header[];
 
 tc_sheet tc_sheet_blank(void);
 
-/* Fills one sheet for each row. Their strings are borrowed from the table. */
-tc_status tc_sheets_from_csv(tc_sheet *sheets, const tc_csv *csv, tc_error *err);
+/* Refuses a file of too many devices. */
+tc_status tc_sheets_check_count(size_t count, const char *file, tc_error *err);
+
+/* One sheet for each row, which the table owns. */
+tc_status tc_sheets_from_csv(tc_sheet **out, tc_csv *csv, tc_error *err);
 
 /* Overwrites the figures that `object` states; null clears one. Strings are borrowed from the object. */
 tc_status tc_sheet_update(tc_sheet *sheet, json_t *object, tc_error *err);

@@ -1,5 +1,6 @@
 /* SkyPilot's catalogs, as they are. docs/prices.md lists their traps and what is done about each. */
 #include "hardware/offers.h"
+#include "hardware/skypilot_names.h"
 
 #include <fnmatch.h>
 #include <math.h>
@@ -21,8 +22,11 @@ typedef struct {
     const tc_offer_reader *reader;
     tc_csv parts, hosts; /* our tables of which part a name hides, and which host GCP gives it */
     char file_cloud[64];
+    const tc_sky_cloud *named_cloud; /* if file_cloud is one of SkyPilot's */
     tc_offers *offers;
-    size_t first_offer;
+    json_t *offer_at, *host_at; /* positions among the offers and the rows, by key_of */
+    json_t *network_of;         /* the rates of the built-in offers, likewise */
+    tc_text key;
     json_t *unknown; /* accelerators that we have no figures for, as keys */
     size_t hostless;
 } catalog;
@@ -35,8 +39,29 @@ static bool fits(const char *pattern, const char *text) {
     return fnmatch(pattern, text, 0) == 0;
 }
 
-static bool is_vast(const char *instance) {
+/* It lasts until the next call. */
+static const char *key_of(catalog *in, const char *a, const char *b, const char *c) {
+    tc_text_clear(&in->key);
+    tc_text_printf(&in->key, "%s\r%s\r%s", a, b, c);
+    return tc_text_string(&in->key);
+}
+
+static bool remember(json_t *index, const char *key, double value) {
+    return json_object_set_new_nocheck(index, key, json_real(value)) == 0;
+}
+
+static double recall(const json_t *index, const char *key) {
+    const json_t *value = json_object_get(index, key);
+    return value ? json_real_value(value) : NAN;
+}
+
+/* Hyperbolic's instances are named as Vast's are. */
+static bool named_as_on_vast(const char *instance) {
     return fits("[0-9]*x-*-[0-9]*-[0-9]*", instance);
+}
+
+static bool is_vast(const tc_offer *offer) {
+    return strcmp(offer->cloud, "vast") == 0 && named_as_on_vast(offer->instance);
 }
 
 /* SkyPilot keeps each catalog as CLOUD/vms.csv; people copy it to CLOUD.csv. */
@@ -57,12 +82,15 @@ static const char *cloud_of(const catalog *in, const char *instance) {
                                               {"*_SECURE", "runpod"},
                                               {"[gp]*[0-9]*.*large", "aws"},
                                               {"[gp]*[0-9]*.metal", "aws"}};
+    if (in->named_cloud) {
+        return in->named_cloud->name;
+    }
     for (size_t i = 0; i < TC_COUNT_OF(patterns); i++) {
         if (fits(patterns[i][0], instance)) {
             return patterns[i][1];
         }
     }
-    return is_vast(instance) ? "vast" : in->file_cloud;
+    return named_as_on_vast(instance) ? "vast" : in->file_cloud;
 }
 
 /* tpu-v5p-8 is a slice of 8 cores, on 4 chips. */
@@ -94,7 +122,7 @@ static const tc_device *find_on_vast(const catalog *in, size_t row, double count
 static const tc_device *find_part(const catalog *in, const char *instance, const char *accelerator) {
     for (size_t row = 0; row < in->parts.row_count; row++) {
         if (strcmp(tc_csv_cell(&in->parts, row, 1), accelerator) == 0 &&
-            fits(tc_csv_cell(&in->parts, row, 0), instance)) {
+            fnmatch(tc_csv_cell(&in->parts, row, 0), instance, FNM_CASEFOLD) == 0) {
             return tc_device_table_find(in->reader->known, tc_csv_cell(&in->parts, row, 2), NULL);
         }
     }
@@ -106,7 +134,7 @@ static void identify(catalog *in, size_t row, tc_offer *offer) {
     char name[96];
     snprintf(name, sizeof name, "%s", accelerator);
     offer->device = fits("tpu-*-[0-9]*", accelerator) ? find_tpu(in, accelerator, &offer->count)
-                    : is_vast(offer->instance)        ? find_on_vast(in, row, offer->count, name, sizeof name)
+                    : is_vast(offer)                  ? find_on_vast(in, row, offer->count, name, sizeof name)
                                                       : find_part(in, offer->instance, accelerator);
     if (!offer->device) {
         json_object_set_new_nocheck(in->unknown, name, json_true());
@@ -122,33 +150,21 @@ static tc_status read_figures(tc_offer *offer, const catalog *in, size_t row, tc
     return TC_OK;
 }
 
-static bool same_text(const char *kept, const char *text) {
-    return strcmp(kept ? kept : "", text) == 0;
-}
-
 /* A region's zones become one offer, at the lowest of their prices. */
-static tc_status add(catalog *in, const tc_offer *offer, tc_error *err) {
-    for (size_t i = in->offers->count; i-- > in->first_offer;) {
-        tc_offer *known = &in->offers->rows[i];
-        if (known->device == offer->device && known->count == offer->count &&
-            same_text(known->region, offer->region) && same_text(known->instance, offer->instance)) {
-            known->usd_hour = fmin(known->usd_hour, offer->usd_hour);
-            known->spot_usd_hour = fmin(known->spot_usd_hour, offer->spot_usd_hour);
-            return TC_OK;
-        }
+static tc_status add(catalog *in, size_t row, tc_offer offer, tc_error *err) {
+    offer.network_gbps = recall(in->network_of, key_of(in, offer.cloud, offer.instance, ""));
+    key_of(in, offer.instance, offer.region, offer.device->name);
+    tc_text_printf(&in->key, "\r%g", offer.count);
+    double position = recall(in->offer_at, tc_text_string(&in->key));
+    if (isnan(position)) {
+        return remember(in->offer_at, tc_text_string(&in->key), (double)in->offers->count)
+                   ? tc_offers_add(in->offers, &offer, in->csv, row, err)
+                   : tc_no_memory(err);
     }
-    return tc_offers_add(in->offers, offer, err);
-}
-
-static size_t find_host_row(const catalog *in, size_t accelerator_row, const char *host) {
-    const char *zone = cell(in, accelerator_row, ZONE), *region = cell(in, accelerator_row, REGION);
-    size_t row = 0;
-    while (row < in->csv->row_count &&
-           (strcmp(cell(in, row, INSTANCE), host) != 0 || strcmp(cell(in, row, ZONE), zone) != 0 ||
-            strcmp(cell(in, row, REGION), region) != 0)) {
-        row++;
-    }
-    return row;
+    tc_offer *known = &in->offers->rows[(size_t)position];
+    known->usd_hour = fmin(known->usd_hour, offer.usd_hour);
+    known->spot_usd_hour = fmin(known->spot_usd_hour, offer.spot_usd_hour);
+    return TC_OK;
 }
 
 /* GCP prices accelerators apart from the hosts that they need. */
@@ -161,12 +177,12 @@ static tc_status add_with_hosts(catalog *in, size_t row, const tc_offer *acceler
             (double)strtol(tc_csv_cell(&in->hosts, rule, 1), NULL, 10) != accelerators->count) {
             continue;
         }
-        size_t host_row = find_host_row(in, row, name);
-        if (host_row == in->csv->row_count) {
+        double host_row = recall(in->host_at, key_of(in, name, cell(in, row, REGION), cell(in, row, ZONE)));
+        if (isnan(host_row)) {
             continue;
         }
         tc_offer offer = *accelerators;
-        TC_TRY(read_figures(&offer, in, host_row, err));
+        TC_TRY(read_figures(&offer, in, (size_t)host_row, err));
         char attached[128];
         snprintf(attached, sizeof attached, "%s+%.0fx%s", name, accelerators->count, accelerator);
         bool general_host = tc_starts_with(name, "n1-");
@@ -178,7 +194,7 @@ static tc_status add_with_hosts(catalog *in, size_t row, const tc_offer *acceler
             offer.caveat = "SkyPilot's on-demand prices for GCP's A100 and later GPUs are too low in many "
                            "regions, by up to half; check Google's own.";
         }
-        TC_TRY(add(in, &offer, err));
+        TC_TRY(add(in, row, offer, err));
         hosted = true;
     }
     in->hostless += !hosted;
@@ -186,10 +202,8 @@ static tc_status add_with_hosts(catalog *in, size_t row, const tc_offer *acceler
 }
 
 static tc_status read_row(catalog *in, size_t row, tc_error *err) {
-    tc_offer offer = {.instance = cell(in, row, INSTANCE),
-                      .region = cell(in, row, REGION),
-                      .network_gbps = NAN,
-                      .source = "skypilot"};
+    tc_offer offer = {
+        .instance = cell(in, row, INSTANCE), .region = cell(in, row, REGION), .source = "skypilot"};
     offer.cloud = cloud_of(in, offer.instance);
     TC_TRY(read_figures(&offer, in, row, err));
     if (isnan(offer.count)) {
@@ -205,12 +219,12 @@ static tc_status read_row(catalog *in, size_t row, tc_error *err) {
         offer.usd_hour = offer.usd_hour == UNPRICED_TPU_USD ? NAN : offer.usd_hour;
         offer.spot_usd_hour = offer.spot_usd_hour == UNPRICED_TPU_USD ? NAN : offer.spot_usd_hour;
     }
-    if (is_vast(offer.instance)) {
+    if (is_vast(&offer)) {
         offer.caveat = "Vast's offers are single machines that come and go; this one may be gone.";
     } else if (strcmp(offer.cloud, "lambda") == 0) {
         offer.caveat = "Lambda's catalog lists every machine in every region, in stock or not.";
     }
-    return *offer.instance ? add(in, &offer, err) : add_with_hosts(in, row, &offer, err);
+    return *offer.instance ? add(in, row, offer, err) : add_with_hosts(in, row, &offer, err);
 }
 
 static void warn_of_skipped(const catalog *in) {
@@ -240,6 +254,40 @@ static tc_status read_rule_table(tc_csv *out, const char *name, const char *cons
     return TC_OK;
 }
 
+static tc_status index_hosts(catalog *in, tc_error *err) {
+    for (size_t row = in->csv->row_count; row-- > 0;) {
+        if (!*cell(in, row, ACCELERATOR) &&
+            !remember(in->host_at,
+                      key_of(in, cell(in, row, INSTANCE), cell(in, row, REGION), cell(in, row, ZONE)),
+                      (double)row)) {
+            return tc_no_memory(err);
+        }
+    }
+    return TC_OK;
+}
+
+/* Catalogs state no network rates, but an instance's does not change with its price. */
+static tc_status index_networks(catalog *in, tc_error *err) {
+    tc_csv ours;
+    TC_TRY(
+        tc_csv_read_data(&ours, "prices/offers.csv", (const char *const[]){"device", "usd_hour", NULL}, err));
+    int clouds = tc_csv_column(&ours, "cloud"), instances = tc_csv_column(&ours, "instance"),
+        rates = tc_csv_column(&ours, "network_gbps");
+    tc_status status = TC_OK;
+    for (size_t row = 0; row < ours.row_count && status == TC_OK; row++) {
+        double gbps;
+        status = tc_offer_figure(&gbps, &ours, row, rates, err);
+        if (status == TC_OK && gbps > 0 &&
+            !remember(in->network_of,
+                      key_of(in, tc_csv_cell(&ours, row, clouds), tc_csv_cell(&ours, row, instances), ""),
+                      gbps)) {
+            status = tc_no_memory(err);
+        }
+    }
+    tc_csv_free(&ours);
+    return status;
+}
+
 static tc_status read_catalog(catalog *in, tc_error *err) {
     for (int i = 0; i < COLUMN_COUNT; i++) {
         in->columns[i] = tc_csv_column(in->csv, column_names[i]);
@@ -251,13 +299,15 @@ static tc_status read_catalog(catalog *in, tc_error *err) {
                            (const char *const[]){"instance", "accelerator", "device", NULL}, err));
     TC_TRY(read_rule_table(&in->hosts, "prices/gcp-hosts.csv",
                            (const char *const[]){"accelerator", "count", "host", NULL}, err));
+    TC_TRY(index_hosts(in, err));
+    TC_TRY(index_networks(in, err));
     for (size_t row = 0; row < in->csv->row_count; row++) {
         if (*cell(in, row, ACCELERATOR)) {
             TC_TRY(read_row(in, row, err));
         }
     }
     warn_of_skipped(in);
-    return TC_OK;
+    return in->key.failed ? tc_no_memory(err) : TC_OK;
 }
 
 tc_status tc_offers_from_skypilot(tc_offers *offers, const tc_csv *csv, const tc_offer_reader *reader,
@@ -265,12 +315,19 @@ tc_status tc_offers_from_skypilot(tc_offers *offers, const tc_csv *csv, const tc
     catalog in = {.csv = csv,
                   .reader = reader,
                   .offers = offers,
-                  .first_offer = offers->count,
+                  .offer_at = json_object(),
+                  .host_at = json_object(),
+                  .network_of = json_object(),
                   .unknown = json_object()};
     cloud_from_path(in.file_cloud, sizeof in.file_cloud, csv->name);
+    in.named_cloud = tc_skypilot_cloud(in.file_cloud);
     tc_status status = in.unknown ? read_catalog(&in, err) : tc_no_memory(err);
     tc_csv_free(&in.parts);
     tc_csv_free(&in.hosts);
+    tc_text_free(&in.key);
+    json_decref(in.offer_at);
+    json_decref(in.host_at);
+    json_decref(in.network_of);
     json_decref(in.unknown);
     return status;
 }

@@ -4,6 +4,43 @@
 
 #include <fnmatch.h>
 #include <string.h>
+#include <strings.h>
+
+/* As of SkyPilot 0.14.1; tests/skypilot holds them to it. */
+static const tc_sky_cloud clouds[] = {{"aws", .network_tier = true, .names_known = true},
+                                      {"gcp", .network_tier = true, .names_known = true},
+                                      {"azure", .names_known = true},
+                                      {"lambda", .names_known = true},
+                                      {"runpod", .one_machine = true, .names_known = true},
+                                      {"nebius", .network_tier = true},
+                                      {"hyperbolic", .one_machine = true},
+                                      {"primeintellect", .one_machine = true},
+                                      {"seeweb", .one_machine = true},
+                                      {"shadeform", .one_machine = true},
+                                      {"vast", .one_machine = true},
+                                      {"verda", .one_machine = true},
+                                      {"vsphere", .one_machine = true},
+                                      {"yotta", .one_machine = true},
+                                      {"cudo"},
+                                      {"do"},
+                                      {"fluidstack"},
+                                      {"ibm"},
+                                      {"kubernetes"},
+                                      {"mithril"},
+                                      {"oci"},
+                                      {"paperspace"},
+                                      {"scp"},
+                                      {"slurm"},
+                                      {"ssh"}};
+
+const tc_sky_cloud *tc_skypilot_cloud(const char *name) {
+    for (size_t i = 0; name && i < TC_COUNT_OF(clouds); i++) {
+        if (strcasecmp(name, clouds[i].name) == 0) {
+            return &clouds[i];
+        }
+    }
+    return NULL;
+}
 
 static bool fits(const tc_csv *names, size_t row, const char *column, const char *text) {
     return fnmatch(tc_csv_cell(names, row, tc_csv_column(names, column)), text ? text : "", 0) == 0;

@@ -4,20 +4,32 @@
 #include <math.h>
 #include <string.h>
 
+#define LARGEST_FIGURE 1e8 /* in seconds, three years */
+
+enum { MOST_CLOUDS = 1000 };
+
 static const char *named_cell(const tc_csv *csv, size_t row, const char *column) {
     return tc_csv_cell(csv, row, tc_csv_column(csv, column));
 }
 
+static tc_status read_figure(double *out, const tc_csv *csv, size_t row, const char *name, tc_error *err) {
+    int column;
+    TC_TRY(tc_csv_require(&column, csv, name, err));
+    TC_TRY(tc_csv_number(out, csv, row, column, err));
+    return *out < 0 || *out > LARGEST_FIGURE
+               ? tc_bad_input(err, "%s:%zu: %s must be from 0 to %.0f, or empty", csv->name, csv->lines[row],
+                              name, LARGEST_FIGURE)
+               : TC_OK;
+}
+
 static tc_status read_terms(tc_terms *terms, const tc_csv *csv, size_t row, tc_error *err) {
-    static const char *const names[] = {"increment_s", "minimum_s", "spot_notice_s", "startup_s",
-                                        "server_usd_hour"};
-    double *figures[] = {&terms->increment_s, &terms->minimum_s, &terms->spot_notice_s, &terms->startup_s,
-                         &terms->server_usd_hour};
+    static const char *const names[] = {"increment_s", "minimum_s", "startup_s", "server_usd_hour"};
+    double *figures[] = {&terms->increment_s, &terms->minimum_s, &terms->startup_s, &terms->server_usd_hour};
     for (size_t i = 0; i < TC_COUNT_OF(names); i++) {
-        TC_TRY(tc_csv_number(figures[i], csv, row, tc_csv_column(csv, names[i]), err));
+        TC_TRY(read_figure(figures[i], csv, row, names[i], err));
     }
     terms->cloud = named_cell(csv, row, "cloud");
-    terms->increment_s = terms->increment_s > 0 ? terms->increment_s : 1;
+    terms->increment_s = fmax(terms->increment_s, 1);
     terms->minimum_s = fmax(terms->minimum_s, 0);
     terms->startup_s = fmax(terms->startup_s, 0);
     return TC_OK;
@@ -27,8 +39,9 @@ static tc_status load(tc_terms_table *table, tc_error *err) {
     tc_csv *csv = &table->billing;
     TC_TRY(tc_csv_read_data(csv, "prices/billing.csv", (const char *const[]){"cloud", "increment_s", NULL},
                             err));
-    if (csv->row_count == 0) {
-        return tc_bad_input(err, "prices/billing.csv has no rows; add one, or unset TRAINCAST_DATA");
+    if (csv->row_count == 0 || csv->row_count > MOST_CLOUDS) {
+        return tc_bad_input(err, "%s must have from 1 to %d rows; change it, or unset TRAINCAST_DATA",
+                            csv->name, MOST_CLOUDS);
     }
     if (!(table->rows = tc_arena_alloc(&csv->arena, csv->row_count, sizeof *table->rows))) {
         return tc_no_memory(err);
@@ -119,7 +132,7 @@ tc_status tc_egress_usd_gb(double *out, tc_terms_table *table, const char *cloud
     for (size_t i = 0; i < TC_COUNT_OF(routes); i++) {
         size_t row = find_route(&table->egress, cloud, routes[i][0], routes[i][1]);
         if (row < table->egress.row_count) {
-            return tc_csv_number(out, &table->egress, row, tc_csv_column(&table->egress, "usd_gb"), err);
+            return read_figure(out, &table->egress, row, "usd_gb", err);
         }
     }
     return TC_OK;

@@ -7,7 +7,6 @@
 typedef struct tc_terms {
     const char *cloud;
     double increment_s, minimum_s;
-    double spot_notice_s;   /* NaN if there is no spot market, or the notice is not known */
     double startup_s;       /* from the request until the machine can work; billed */
     double server_usd_hour; /* a machine without accelerators, on demand */
 } tc_terms;

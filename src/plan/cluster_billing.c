@@ -76,36 +76,40 @@ static double price_to_compare(const tc_cluster_quote *bill) {
     return isnan(bill->cost_usd) ? bill->usd_hour : bill->cost_usd;
 }
 
-static const char *stated_hub(const cluster *rented) {
-    const char *hub =
-        rented->job->parameter_server_region ? rented->job->parameter_server_region : rented->job->region;
-    for (size_t i = 0; !hub && i < rented->group_count; i++) {
-        hub = rented->groups[i].region;
+/* Every cloud and region that can serve the cluster has an offer for its first group. */
+static tc_status find_cheapest(tc_cluster_quote *best, const cluster *rented, const char *hub,
+                               tc_error *err) {
+    const tc_rented_group *first = rented->groups;
+    tc_job limits = {.market = rented->job->market,
+                     .cloud = rented->job->cloud,
+                     .region = first->region ? first->region : hub};
+    json_t *tried = json_object();
+    tc_status status = TC_OK;
+    size_t count;
+    *best = unpriced;
+    for (const tc_offer *offer = tc_offers_for(&count, &rented->prices->offers, first->device);
+         count > 0 && status == TC_OK; count--, offer++) {
+        const char *region = hub ? hub : offer->region;
+        tc_cluster_quote bill;
+        if (tc_offer_admitted(offer, &limits) && tc_first_at_place(tried, offer->cloud, region) &&
+            (status = bill_at(&bill, rented, offer->cloud, region, NULL, err)) == TC_OK &&
+            !isnan(bill.usd_hour) && !(price_to_compare(&bill) >= price_to_compare(best))) {
+            *best = bill;
+        }
     }
-    return hub;
+    json_decref(tried);
+    return status;
 }
 
 tc_status tc_quote_cluster(tc_cluster_quote *out, tc_prices *prices, const tc_job *job,
-                           tc_rented_group *groups, size_t group_count, double servers, double total_s,
-                           json_t *notes, tc_error *err) {
+                           tc_rented_group *groups, size_t group_count, const char *hub, double servers,
+                           double total_s, json_t *notes, tc_error *err) {
     const cluster rented = {prices, job, groups, group_count, servers, total_s};
-    const char *hub = stated_hub(&rented);
     if (tc_job_has_own_price(job) || group_count == 0) {
         return bill_at(out, &rented, job->cloud, hub, notes, err);
     }
-    /* Every cloud and region that can serve the cluster has an offer for its first group. */
-    tc_job limits = {
-        .market = job->market, .cloud = job->cloud, .region = groups->region ? groups->region : hub};
-    tc_cluster_quote best = unpriced, bill;
-    size_t count;
-    for (const tc_offer *offer = tc_offers_for(&count, &prices->offers, groups->device); count > 0;
-         count--, offer++) {
-        if (tc_offer_admitted(offer, &limits)) {
-            TC_TRY(bill_at(&bill, &rented, offer->cloud, hub ? hub : offer->region, NULL, err));
-            best =
-                !isnan(bill.usd_hour) && !(price_to_compare(&bill) >= price_to_compare(&best)) ? bill : best;
-        }
-    }
+    tc_cluster_quote best;
+    TC_TRY(find_cheapest(&best, &rented, hub, err));
     if (!isnan(best.usd_hour)) {
         return bill_at(out, &rented, best.cloud, best.hub_region, notes, err);
     }

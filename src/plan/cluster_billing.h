@@ -16,7 +16,7 @@ typedef struct tc_rented_group {
 
 typedef struct tc_cluster_quote {
     const char *cloud;
-    const char *hub_region; /* the servers', else the job's, else the first group's */
+    const char *hub_region;
     double workers_usd, servers_usd, traffic_usd, cost_usd;
     double usd_hour; /* workers and servers, without traffic */
     double servers_usd_hour;
@@ -24,9 +24,10 @@ typedef struct tc_cluster_quote {
 } tc_cluster_quote;
 
 /* The cheapest way to rent every group from one cloud, within the job's market, cloud and region. Workers
- * that name no region share the hub's. Servers are on demand. Figures are NaN if any group has no price. */
+ * that name no region share the hub's, which NULL leaves open. Servers are on demand. Figures are NaN if any
+ * group has no price. */
 tc_status tc_quote_cluster(tc_cluster_quote *out, tc_prices *prices, const tc_job *job,
-                           tc_rented_group *groups, size_t group_count, double servers, double total_s,
-                           json_t *notes, tc_error *err);
+                           tc_rented_group *groups, size_t group_count, const char *hub, double servers,
+                           double total_s, json_t *notes, tc_error *err);
 
 #endif

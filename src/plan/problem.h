@@ -49,8 +49,10 @@ typedef struct tc_problem {
     double deadline_s, budget_usd; /* infinite if there is none */
     tc_objective objective;
     size_t top;
-    bool roomy_only; /* leave out plans whose memory is tight */
-    bool exhaustive; /* forecast every arrangement, without bounds or short cuts */
+    bool roomy_only;   /* leave out plans whose memory is tight */
+    bool safe_only;    /* list only plans that are safe, as ranking.h has it */
+    bool for_skypilot; /* join machines only in clouds where SkyPilot can */
+    bool exhaustive;   /* forecast every arrangement, without bounds or short cuts */
 
     /* Applies the user's records to a resolved scenario. Needed only for a base with a correction. */
     tc_status (*correct)(tc_scenario *scenario, void *user, tc_error *err);

@@ -1,6 +1,7 @@
 #include "plan/ranking.h"
 
 #include "base/units.h"
+#include "forecast/interval.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,9 +12,13 @@ tc_status tc_ranking_open(tc_ranking *out, const tc_problem *problem, tc_error *
                         .lists = {[TC_BEST] = {problem->objective, .most = problem->top},
                                   [TC_CHEAPEST] = {TC_LEAST_COST, .most = 1},
                                   [TC_FASTEST] = {TC_LEAST_TIME, .most = 1},
+                                  [TC_BEST_MEASURED] = {problem->objective, .most = 1},
                                   [TC_BEST_SAFE] = {problem->objective, .most = 1}},
                         .priced = problem->prices ||
                                   (problem->base_count > 0 && tc_job_has_own_price(&problem->bases->job))};
+    for (size_t i = 0; i < problem->base_count; i++) {
+        out->has_measured_device |= !tc_is_unmeasured(problem->bases[i].device);
+    }
     for (size_t i = 0; i < TC_SHORTLIST_COUNT; i++) {
         if (!(out->lists[i].plans = calloc(out->lists[i].most + 1, sizeof(tc_plan)))) {
             tc_ranking_close(out);
@@ -56,6 +61,34 @@ double tc_plan_deadline_chance(const tc_plan *plan, double deadline_s) {
     return spot->median_s > 0 ? fmin(unrevoked, chance_within(deadline_s, spot->median_s,
                                                               hypot(plan->time.spread, spot->spread)))
                               : unrevoked;
+}
+
+double tc_plan_budget_chance(const tc_plan *plan, double budget_usd) {
+    double startup_usd = plan->quote.usd_hour * plan->quote.startup_s / TC_HOUR_S;
+    return isinf(budget_usd) || isnan(plan->quote.cost_usd)
+               ? NAN
+               : chance_within(budget_usd - startup_usd, fmax(0, plan->quote.cost_usd - startup_usd),
+                               plan->time.spread);
+}
+
+bool tc_plan_is_unmeasured(const tc_plan *plan) {
+    return plan->estimate ? tc_json_get_switch(plan->estimate, "device_is_unmeasured")
+                          : tc_is_unmeasured(plan->fleet.base->device);
+}
+
+static bool has_margins(const tc_plan *plan, const tc_problem *problem) {
+    return !plan->memory.tight && !(tc_plan_deadline_chance(plan, problem->deadline_s) < TC_SAFE_CHANCE) &&
+           !(tc_plan_budget_chance(plan, problem->budget_usd) < TC_SAFE_CHANCE);
+}
+
+static bool wants_safe(const tc_ranking *ranking, size_t list) {
+    return list == TC_BEST_SAFE || ranking->problem->safe_only;
+}
+
+/* Whether the list could take a plan on such a device. */
+static bool takes_device(const tc_ranking *ranking, size_t list, bool unmeasured) {
+    return !unmeasured ||
+           (list != TC_BEST_MEASURED && !(wants_safe(ranking, list) && ranking->has_measured_device));
 }
 
 /* Ties go to the faster plan, the cheaper, the one with room to spare, and the smaller. */
@@ -131,9 +164,8 @@ tc_status tc_ranking_add(tc_ranking *ranking, const tc_plan *plan, tc_error *err
     }
     ranking->unpriced += isnan(expense(ranking, plan));
     for (size_t i = 0; i < TC_SHORTLIST_COUNT && tc_plan_within_limits(plan, ranking->problem); i++) {
-        if (i != TC_BEST_SAFE ||
-            (!plan->memory.tight &&
-             !(tc_plan_deadline_chance(plan, ranking->problem->deadline_s) < TC_SAFE_CHANCE))) {
+        if (takes_device(ranking, i, tc_plan_is_unmeasured(plan)) &&
+            (!wants_safe(ranking, i) || has_margins(plan, ranking->problem))) {
             add_to_list(&ranking->lists[i], plan);
         }
     }
@@ -188,9 +220,13 @@ tc_cutoff tc_ranking_cutoff(const tc_ranking *ranking, const tc_fleet *fleet) {
     for (const tc_plan *plan = ranking->front; plan && plan < ranking->front + ranking->front_count; plan++) {
         any_s = fmin(any_s, fmax(plan->elapsed_s, seconds_until(fleet, weighed, expense(ranking, plan))));
     }
-    for (size_t i = 0; i < TC_BEST_SAFE; i++) {
-        any_s = fmax(any_s, list_cutoff(&ranking->lists[i], ranking->problem, fleet));
+    tc_cutoff cutoff = {any_s, any_s};
+    for (size_t i = 0; i < TC_SHORTLIST_COUNT; i++) {
+        if (takes_device(ranking, i, tc_is_unmeasured(fleet->base->device))) {
+            double list_s = list_cutoff(&ranking->lists[i], ranking->problem, fleet);
+            cutoff.any_s = wants_safe(ranking, i) ? cutoff.any_s : fmax(cutoff.any_s, list_s);
+            cutoff.roomy_s = fmax(cutoff.roomy_s, list_s);
+        }
     }
-    return (tc_cutoff){any_s,
-                       fmax(any_s, list_cutoff(&ranking->lists[TC_BEST_SAFE], ranking->problem, fleet))};
+    return cutoff;
 }

@@ -11,10 +11,18 @@ typedef struct tc_shortlist {
     size_t count, most;
 } tc_shortlist;
 
-/* A plan is safe if its memory is not tight, and it is at least this likely to meet the deadline. */
+/* A plan is safe if its memory is not tight, it is at least this likely to keep each limit, and measurements
+ * back its device, where they back any of the problem's. */
 #define TC_SAFE_CHANCE 0.9
 
-typedef enum { TC_BEST, TC_CHEAPEST, TC_FASTEST, TC_BEST_SAFE, TC_SHORTLIST_COUNT } tc_shortlist_kind;
+typedef enum {
+    TC_BEST,
+    TC_CHEAPEST,
+    TC_FASTEST,
+    TC_BEST_MEASURED,
+    TC_BEST_SAFE,
+    TC_SHORTLIST_COUNT
+} tc_shortlist_kind;
 
 typedef struct tc_ranking {
     const tc_problem *problem;
@@ -22,6 +30,7 @@ typedef struct tc_ranking {
     tc_plan *front; /* whatever the limits, fastest first: nothing is both faster and cheaper than these */
     size_t front_count, front_capacity;
     bool priced; /* otherwise the front weighs GPU-hours */
+    bool has_measured_device;
 
     double considered;      /* arrangements whose memory was forecast */
     tc_plan nearest_to_fit; /* of those that did not; its fleet is zeroed if there were none */
@@ -53,5 +62,10 @@ bool tc_plan_within_limits(const tc_plan *plan, const tc_problem *problem);
 
 /* From the forecast's spread and, on spot, that of revocations. NaN without a deadline. */
 double tc_plan_deadline_chance(const tc_plan *plan, double deadline_s);
+
+/* From the forecast's spread alone. NaN without a budget or a price. */
+double tc_plan_budget_chance(const tc_plan *plan, double budget_usd);
+
+bool tc_plan_is_unmeasured(const tc_plan *plan);
 
 #endif

@@ -29,26 +29,37 @@ static bool same_region(const char *a, const char *b) {
     return region_length(a) == region_length(b) && strncasecmp(a, b, region_length(a)) == 0;
 }
 
-/* In radians. */
-static double coordinate(const tc_csv *regions, const char *name, const char *column) {
-    double degrees;
-    int name_column = tc_csv_column(regions, "region");
-    for (size_t row = 0; row < regions->row_count; row++) {
-        if (same_region(tc_csv_cell(regions, row, name_column), name) &&
-            tc_csv_number(&degrees, regions, row, tc_csv_column(regions, column), NULL) == TC_OK) {
-            return degrees * M_PI / 180;
-        }
+static tc_status read_angle(double *out, const tc_csv *regions, size_t row, const char *name, double most,
+                            tc_error *err) {
+    int column;
+    TC_TRY(tc_csv_require(&column, regions, name, err));
+    TC_TRY(tc_csv_number(out, regions, row, column, err));
+    if (fabs(*out) > most) {
+        return tc_bad_input(err, "%s:%zu: %s must be from %g to %g degrees", regions->name,
+                            regions->lines[row], name, -most, most);
     }
-    return NAN;
+    *out *= M_PI / 180;
+    return TC_OK;
 }
 
-double tc_regions_round_trip_s(const tc_csv *regions, const char *from, const char *to) {
-    if (!from || !to || same_region(from, to)) {
+tc_status tc_region_find(tc_region *out, const tc_csv *regions, const char *name, tc_error *err) {
+    *out = (tc_region){name, NAN, NAN};
+    int column = tc_csv_column(regions, "region");
+    for (size_t row = 0; name && row < regions->row_count; row++) {
+        if (same_region(tc_csv_cell(regions, row, column), name)) {
+            TC_TRY(read_angle(&out->latitude, regions, row, "latitude", 90, err));
+            return read_angle(&out->longitude, regions, row, "longitude", 180, err);
+        }
+    }
+    return TC_OK;
+}
+
+double tc_round_trip_s(const tc_region *from, const tc_region *to) {
+    if (!from->name || !to->name || same_region(from->name, to->name)) {
         return 0;
     }
-    double a = coordinate(regions, from, "latitude"), b = coordinate(regions, to, "latitude");
-    double apart = coordinate(regions, from, "longitude") - coordinate(regions, to, "longitude");
-    double cosine = sin(a) * sin(b) + cos(a) * cos(b) * cos(apart);
-    double distance_m = EARTH_RADIUS_M * acos(cosine > 1 ? 1 : cosine);
+    double a = from->latitude, b = to->latitude;
+    double cosine = sin(a) * sin(b) + cos(a) * cos(b) * cos(from->longitude - to->longitude);
+    double distance_m = EARTH_RADIUS_M * acos(fabs(cosine) > 1 ? copysign(1, cosine) : cosine);
     return ROUTERS_S + 2 * DETOUR * distance_m / LIGHT_IN_FIBRE_M_PER_S;
 }

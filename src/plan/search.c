@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "plan/arrange.h"
+#include "plan/fleets.h"
 
 #include <math.h>
 #include <stdlib.h>

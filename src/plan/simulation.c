@@ -7,6 +7,16 @@
 
 enum { BIN_COUNT = 40 };
 
+/* In events of the simplest policy. A run gets well under a second, and all of them about a minute. */
+#define MOST_EFFORT_A_RUN 5e6
+#define MOST_EFFORT 1e9
+
+static double effort_of_event(const tc_simulation *simulation) {
+    return simulation->elastic                       ? 1 + simulation->job.machines / 16
+           : simulation->policy == TC_POLICY_OPTIMAL ? 50
+                                                     : 1;
+}
+
 static tc_supply start_supply(const tc_simulation *simulation, size_t index, tc_random random) {
     if (!simulation->traces) {
         const tc_spot_zones *zones = simulation->zones;
@@ -26,6 +36,7 @@ tc_status tc_simulation_run(tc_outcome *out, const tc_simulation *simulation, si
     tc_spot_job job = simulation->job;
     job.work_s *= exp(simulation->work_spread * tc_random_normal(&random));
     tc_supply supply = start_supply(simulation, index, random);
+    supply.most_events = (size_t)fmin(TC_MOST_SPOT_EVENTS, MOST_EFFORT_A_RUN / effort_of_event(simulation));
     if (simulation->elastic) {
         TC_TRY(tc_spot_run_elastic(out, &job, simulation->elastic, &supply, err));
     } else if (simulation->policy == TC_POLICY_OPTIMAL) {
@@ -33,15 +44,32 @@ tc_status tc_simulation_run(tc_outcome *out, const tc_simulation *simulation, si
     } else {
         *out = tc_spot_run(&job, simulation->policy, simulation->deadline_s, &supply);
     }
-    if (supply.windows_seen >= TC_MOST_SPOT_EVENTS) {
-        return tc_bad_input(
-            err,
-            "a run was still unfinished after %s revocations: the machines seldom last through a "
-            "restart (%s) and a checkpoint, or the run is too long; try fewer machines, a shorter "
-            "checkpoint interval or on-demand machines",
-            tc_format_count(TC_MOST_SPOT_EVENTS).text, tc_format_duration(job.restart_s).text);
+    out->effort = (double)supply.events * effort_of_event(simulation);
+    if (supply.events >= supply.most_events) {
+        return tc_bad_input(err,
+                            "a run was still unfinished at the limit of %s revocations and returns: the "
+                            "machines seldom last through a "
+                            "restart (%s) and a checkpoint, or the run or its deadline is too long; try "
+                            "fewer machines, a shorter "
+                            "checkpoint interval or on-demand machines",
+                            tc_format_integer((double)supply.most_events).text,
+                            tc_format_duration(job.restart_s).text);
     }
     return TC_OK;
+}
+
+tc_status tc_simulation_check_effort(const tc_simulation *simulation, double effort, size_t done,
+                                     tc_error *err) {
+    double most_runs = MOST_EFFORT / effort * (double)done;
+    if (effort < MOST_EFFORT_A_RUN / 2 || (double)simulation->runs <= most_runs) {
+        return TC_OK;
+    }
+    return tc_bad_input(
+        err,
+        "each run meets about %s revocations and returns, so %s runs are over the limit of about %s; "
+        "give fewer --runs",
+        tc_format_number(effort / effort_of_event(simulation) / (double)done).text,
+        tc_format_integer((double)simulation->runs).text, tc_format_number(most_runs).text);
 }
 
 /* Paid time for each second of work that is kept, over every window of the traces. */

@@ -26,6 +26,10 @@ typedef struct tc_simulation {
 /* A run meets the same supply under every policy. */
 tc_status tc_simulation_run(tc_outcome *out, const tc_simulation *simulation, size_t index, tc_error *err);
 
+/* Refuses runs that would take too long in all, judging by the `effort` of the first `done`. */
+tc_status tc_simulation_check_effort(const tc_simulation *simulation, double effort, size_t done,
+                                     tc_error *err);
+
 /* The checkpoint interval that costs least on this supply. */
 double tc_simulation_best_interval(const tc_simulation *simulation);
 

@@ -1,8 +1,13 @@
 #include "plan/space.h"
 
-#include <math.h>
+#include "base/units.h"
+#include "plan/fleets.h"
+
 #include <stdlib.h>
 #include <string.h>
+
+#define MOST_SPLITS 1e8
+#define MOST_SPLITS_WITHOUT_BOUNDS 1e6
 
 enum {
     MOST_TENSOR = 16,
@@ -36,11 +41,22 @@ tc_scenario tc_arranged(const tc_fleet *fleet, const tc_arrangement *arrangement
     return scenario;
 }
 
-static bool add_choice(tc_choices *choices, int64_t value) {
-    size_t at = choices->count;
-    while (at > 0 && choices->values[at - 1] > value) {
-        at--;
+/* How many of the choices are `value` or less. */
+static size_t count_up_to(const tc_choices *choices, int64_t value) {
+    size_t low = 0;
+    for (size_t high = choices->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (choices->values[middle] <= value) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
     }
+    return low;
+}
+
+static bool add_choice(tc_choices *choices, int64_t value) {
+    size_t at = count_up_to(choices, value);
     if (at > 0 && choices->values[at - 1] == value) {
         return true;
     }
@@ -108,7 +124,10 @@ static bool list_degrees(tc_space *space, const tc_problem *problem) {
         job->context_parallel
             ? add_choice(&space->context, job->context_parallel)
             : add_powers_of_two(&space->context, splits ? base->graph->tokens / SHORTEST_CONTEXT_SHARE : 1);
+    /* A pipeline's stages keep their gradients whole. */
+    bool shards_gradients = (job->zero >= 2 || job->shard_group) && job->pipeline_interleave <= 1;
     listed &= job->pipeline_parallel ? add_choice(&space->pipeline, job->pipeline_parallel)
+              : shards_gradients     ? add_choice(&space->pipeline, 1)
               : job->devices         ? add_divisors(&space->pipeline, job->devices, layers)
                                      : add_divisors(&space->pipeline, layers, layers) &&
                                    add_powers_of_two(&space->pipeline, layers);
@@ -146,127 +165,6 @@ static bool list_device_counts(tc_space *space, const tc_problem *problem) {
                        multiply_choices(counts, &space->pipeline, most);
 }
 
-/* Time and GPU-hours need no price, so a machine that is listed with none at all still counts. */
-static bool usable(const tc_offer *offer, const tc_job *job, const tc_problem *problem) {
-    return tc_offer_admitted(offer, job) ||
-           (problem->objective != TC_LEAST_COST && offer->count >= 1 && isnan(offer->usd_hour) &&
-            isnan(offer->spot_usd_hour) && tc_offer_within(offer, job));
-}
-
-/* The rate that a plan across such machines is forecast at; 0 if they cannot be joined as the job asks. */
-static double network_for(const tc_offer *offer, const tc_job *job, const tc_problem *problem) {
-    if (offer->cloud && strcmp(offer->cloud, "vast") == 0) {
-        return 0; /* each offer is one machine */
-    }
-    if (job->network_gbps > 0) {
-        return tc_offer_has_network(offer, &problem->prices->offers, job->network_gbps, true)
-                   ? job->network_gbps
-                   : 0;
-    }
-    return isnan(offer->network_gbps) ? TC_SLOW_NETWORK_GBPS : offer->network_gbps;
-}
-
-bool tc_fleet_takes(const tc_fleet *fleet, const tc_offer *offer, const tc_problem *problem) {
-    const tc_job *job = &fleet->base->job;
-    bool shaped = fleet->machine_size > 0 ? offer->count == fleet->machine_size &&
-                                                network_for(offer, job, problem) == fleet->network_gbps
-                                          : offer->count >= (double)fleet->devices;
-    return shaped && usable(offer, job, problem);
-}
-
-static bool add_fleet(tc_space *space, const tc_fleet *fleet) {
-    if (!tc_reserve(&space->fleets, &space->fleet_capacity, space->fleet_count + 1, sizeof *fleet)) {
-        return false;
-    }
-    space->fleets[space->fleet_count++] = *fleet;
-    return true;
-}
-
-/* False if no offer serves the fleet. */
-static bool find_least_price(double *usd_hour, const tc_fleet *fleet, const tc_offer *offers, size_t count,
-                             const tc_problem *problem) {
-    bool served = false;
-    *usd_hour = NAN;
-    for (const tc_offer *offer = offers; offer < offers + count; offer++) {
-        if (tc_fleet_takes(fleet, offer, problem)) {
-            served = true;
-            *usd_hour =
-                fmin(*usd_hour, fleet->base->job.market == TC_SPOT ? offer->spot_usd_hour : offer->usd_hour);
-        }
-    }
-    return served;
-}
-
-/* Machines are filled, unless the job's own figures or an odd size such as 5 leave devices idle. */
-static int64_t devices_to_use(const tc_job *job, int64_t devices, int64_t size) {
-    if (job->devices_per_node) {
-        return job->devices_per_node <= size && devices % job->devices_per_node == 0 ? job->devices_per_node
-                                                                                     : 0;
-    }
-    int64_t used = size < devices ? size : devices;
-    while (devices % used != 0 && (job->devices || (used & (used - 1)) != 0)) {
-        used--;
-    }
-    return devices % used == 0 ? used : 0;
-}
-
-static bool add_clusters(tc_space *space, tc_fleet fleet, double machine_usd_hour) {
-    for (size_t i = 0; i < space->device_counts.count; i++) {
-        fleet.devices = space->device_counts.values[i];
-        fleet.per_node = devices_to_use(&fleet.base->job, fleet.devices, (int64_t)fleet.machine_size);
-        if (fleet.per_node > 0 && fleet.per_node < fleet.devices) {
-            fleet.least_usd_hour = machine_usd_hour * (double)fleet.devices / (double)fleet.per_node;
-            if (!add_fleet(space, &fleet)) {
-                return false;
-            }
-        }
-    }
-    return true;
-}
-
-static bool add_rented_fleets(tc_space *space, const tc_scenario *base, const tc_problem *problem) {
-    size_t count;
-    const tc_offer *offers = tc_offers_for(&count, &problem->prices->offers, base->device);
-    int64_t fixed = base->job.devices_per_node;
-    for (size_t i = 0; i < space->device_counts.count; i++) {
-        int64_t devices = space->device_counts.values[i];
-        tc_fleet one = {base, devices, fixed ? fixed : devices};
-        if ((fixed && (base->job.devices ? devices > fixed : devices != fixed)) ||
-            !find_least_price(&one.least_usd_hour, &one, offers, count, problem)) {
-            continue;
-        }
-        if (!add_fleet(space, &one)) {
-            return false;
-        }
-    }
-    for (size_t i = 0; i < count; i++) {
-        tc_fleet kind = {base, .network_gbps = network_for(&offers[i], &base->job, problem),
-                         .machine_size = offers[i].count};
-        double usd_hour;
-        bool first_of_kind = kind.network_gbps > 0 && usable(&offers[i], &base->job, problem) &&
-                             !find_least_price(&usd_hour, &kind, offers, i, problem);
-        if (first_of_kind && find_least_price(&usd_hour, &kind, offers + i, count - i, problem) &&
-            !add_clusters(space, kind, usd_hour)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool add_own_fleets(tc_space *space, const tc_scenario *base) {
-    const tc_job *job = &base->job;
-    for (size_t i = 0; i < space->device_counts.count; i++) {
-        int64_t devices = space->device_counts.values[i];
-        tc_fleet fleet = {base, devices,
-                          .least_usd_hour =
-                              tc_job_has_own_price(job) ? job->usd_device_hour * (double)devices : NAN};
-        if (!add_fleet(space, &fleet)) {
-            return false;
-        }
-    }
-    return true;
-}
-
 /* The forward pass's products are a bound on a step's work, even where attention skips half of its own. */
 static void measure_run(tc_space *space, const tc_problem *problem) {
     for (size_t i = 0; i < problem->base_count && space->steps == 0; i++) {
@@ -281,19 +179,76 @@ static void measure_run(tc_space *space, const tc_problem *problem) {
     }
 }
 
-tc_status tc_space_open(tc_space *out, const tc_problem *problem, tc_error *err) {
-    *out = (tc_space){0};
-    measure_run(out, problem);
-    bool listed = list_degrees(out, problem) && list_device_counts(out, problem);
-    for (const tc_scenario *base = problem->bases; listed && base < problem->bases + problem->base_count;
-         base++) {
-        listed = problem->prices ? add_rented_fleets(out, base, problem) : add_own_fleets(out, base);
+tc_status tc_space_refuse(double limit, const char *what, tc_error *err) {
+    return tc_bad_input(
+        err,
+        "the search is over the limit of %s %s; narrow it with --max-devices, --device, --cloud or "
+        "the parallel degrees, or take a --global-batch with fewer divisors",
+        tc_format_integer(limit).text, what);
+}
+
+static double count_divisors(const tc_choices *candidates, int64_t number) {
+    double count = 0;
+    for (size_t i = 0; i < candidates->count && candidates->values[i] <= number / candidates->values[i];
+         i++) {
+        int64_t divisor = candidates->values[i];
+        count += number % divisor != 0 ? 0 : divisor * divisor == number ? 1 : 2;
     }
-    if (!listed) {
-        tc_space_close(out);
+    return count;
+}
+
+/* The ways to split the model and the global batch over so many devices. */
+static double count_splits(const tc_space *space, int64_t devices, int64_t global_batch) {
+    double count = 0;
+    for (size_t p = 0; p < space->pipeline.count; p++) {
+        int64_t in_stage = devices / space->pipeline.values[p];
+        for (size_t c = 0; c < space->context.count && devices % space->pipeline.values[p] == 0; c++) {
+            int64_t rest = in_stage / space->context.values[c];
+            for (size_t t = 0; t < space->tensor.count && in_stage % space->context.values[c] == 0; t++) {
+                int64_t tensor = space->tensor.values[t];
+                if (rest % tensor == 0 && global_batch % (rest / tensor) == 0) {
+                    count += count_divisors(&space->batch_sizes, global_batch / (rest / tensor));
+                }
+            }
+        }
+    }
+    return count * (double)space->expert.count;
+}
+
+static tc_status check_size(const tc_space *space, const tc_problem *problem, tc_error *err) {
+    double *splits = calloc(space->device_counts.count + 1, sizeof *splits), total = 0;
+    double most = problem->exhaustive ? MOST_SPLITS_WITHOUT_BOUNDS : MOST_SPLITS;
+    if (!splits) {
         return tc_no_memory(err);
     }
-    return TC_OK;
+    for (size_t i = 0; i < space->fleet_count && total <= most; i++) {
+        int64_t devices = space->fleets[i].devices;
+        double *known = &splits[count_up_to(&space->device_counts, devices)];
+        total += *known = *known > 0 ? *known : count_splits(space, devices, problem->global_batch);
+    }
+    free(splits);
+    return total > most ? tc_space_refuse(most, "ways to split the model and the batch over machines", err)
+                        : TC_OK;
+}
+
+static tc_status fill(tc_space *space, const tc_problem *problem, tc_error *err) {
+    measure_run(space, problem);
+    if (!list_degrees(space, problem) || !list_device_counts(space, problem)) {
+        return tc_no_memory(err);
+    }
+    for (size_t i = 0; i < problem->base_count; i++) {
+        TC_TRY(tc_space_add_fleets(space, &problem->bases[i], problem, err));
+    }
+    return check_size(space, problem, err);
+}
+
+tc_status tc_space_open(tc_space *out, const tc_problem *problem, tc_error *err) {
+    *out = (tc_space){0};
+    tc_status status = fill(out, problem, err);
+    if (status != TC_OK) {
+        tc_space_close(out);
+    }
+    return status;
 }
 
 void tc_space_close(tc_space *space) {

@@ -20,11 +20,11 @@ typedef struct tc_space {
     size_t fleet_count, fleet_capacity;
 } tc_space;
 
-/* The problem must have a base. */
+/* The problem must have a base. A space that would take too long to search is refused. */
 tc_status tc_space_open(tc_space *out, const tc_problem *problem, tc_error *err);
 void tc_space_close(tc_space *space);
 
-/* Whether the fleet can be rented on this offer, which is one of its device's. */
-bool tc_fleet_takes(const tc_fleet *fleet, const tc_offer *offer, const tc_problem *problem);
+/* The refusal of such a space, which has over `limit` of `what`. */
+tc_status tc_space_refuse(double limit, const char *what, tc_error *err);
 
 #endif

@@ -64,7 +64,7 @@ static void run(tc_outcome *out, fleet *f, const tc_spot_job *job, const tc_elas
     double now_s = 0, left_s = job->work_s, paused_until_s = 0, moved_at_s = 0;
     size_t was_working = 0;
     while (left_s > 0) {
-        if (++supply->windows_seen >= TC_MOST_SPOT_EVENTS ||
+        if (++supply->events >= supply->most_events ||
             (supply->trace && now_s - moved_at_s > 2 * supply->trace->length_s + job->restart_s)) {
             now_s = INFINITY;
             break;

@@ -30,6 +30,7 @@ typedef struct tc_outcome {
     double part_s[TC_SPENT_PART_COUNT];
     double spot_s, on_demand_s; /* billed, counted in all the job's machines */
     double revocations;
+    double effort; /* of simulating it, in events of the simplest policy; set by tc_simulation_run */
 } tc_outcome;
 
 /* Follows any policy but the optimum. Without an interval, the job saves in checkpoint_s when it is warned of

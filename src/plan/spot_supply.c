@@ -8,7 +8,8 @@ static tc_spot_window trace_window(const tc_supply *supply) {
 }
 
 tc_supply tc_supply_from_trace(const tc_spot_trace *trace, double start_s) {
-    tc_supply supply = {.window = never, .trace = trace, .lap_s = -start_s};
+    tc_supply supply = {
+        .window = never, .most_events = TC_MOST_SPOT_EVENTS, .trace = trace, .lap_s = -start_s};
     if (trace->window_count == 0) {
         return supply;
     }
@@ -29,14 +30,17 @@ tc_supply tc_supply_from_trace(const tc_spot_trace *trace, double start_s) {
 }
 
 tc_supply tc_supply_from_zone(const tc_spot_zone *zone, double machines, tc_random random) {
-    tc_supply supply = {.zone = zone, .life = tc_spot_group_life(zone, machines), .random = random};
+    tc_supply supply = {.most_events = TC_MOST_SPOT_EVENTS,
+                        .zone = zone,
+                        .life = tc_spot_group_life(zone, machines),
+                        .random = random};
     supply.window.end_s = tc_mixture_draw(&supply.life, &supply.random);
     return supply;
 }
 
 tc_spot_window tc_supply_window(tc_supply *supply, double time_s) {
     while (supply->window.end_s <= time_s && isfinite(supply->window.end_s)) {
-        if (++supply->windows_seen >= TC_MOST_SPOT_EVENTS) {
+        if (++supply->events >= supply->most_events) {
             supply->window = never;
         } else if (supply->trace) {
             if (++supply->index == supply->trace->window_count) {

@@ -5,10 +5,12 @@
 #include "plan/spot_rates.h"
 #include "plan/spot_trace.h"
 
+enum { TC_MOST_SPOT_EVENTS = 1000000 };
+
 /* Times count from the run's start. */
 typedef struct tc_supply {
     tc_spot_window window;
-    size_t windows_seen;
+    size_t events, most_events; /* a run that made no progress would otherwise never end */
 
     const tc_spot_trace *trace; /* NULL with rates */
     size_t index;
@@ -27,8 +29,5 @@ tc_supply tc_supply_from_zone(const tc_spot_zone *zone, double machines, tc_rand
 /* The first window that ends after `time_s`, which must never go back. It starts at infinity if there is
  * none, or if the supply is spent. */
 tc_spot_window tc_supply_window(tc_supply *supply, double time_s);
-
-/* A run may use only so many events, or one that makes no progress would never end. */
-enum { TC_MOST_SPOT_EVENTS = 1000000 };
 
 #endif

@@ -11,18 +11,27 @@
 
 #define LATEST_S 1e11 /* seconds since 1970 pass; milliseconds since then do not */
 
-static tc_spot_trace *find_or_add(tc_spot_traces *set, const char *name) {
-    for (size_t i = set->count; i-- > 0;) {
-        if (strcmp(set->traces[i].name, name) == 0) {
-            return &set->traces[i];
-        }
+enum { MOST_TRACES = 10000 };
+
+static tc_status find_or_add(tc_spot_trace **out, tc_spot_traces *set, const char *name, tc_error *err) {
+    const json_t *position = json_object_get(set->positions, name);
+    if (position) {
+        *out = &set->traces[json_integer_value(position)];
+        return TC_OK;
+    }
+    if (set->count == MOST_TRACES) {
+        return tc_bad_input(err,
+                            "the file is over the limit of %s traces; is the column named trace their names?",
+                            tc_format_integer(MOST_TRACES).text);
     }
     const char *copy = tc_arena_copy(&set->arena, name);
-    if (!copy || !tc_reserve(&set->traces, &set->capacity, set->count + 1, sizeof *set->traces)) {
-        return NULL;
+    if (!copy || !tc_reserve(&set->traces, &set->capacity, set->count + 1, sizeof *set->traces) ||
+        json_object_set_new_nocheck(set->positions, name, json_integer((json_int_t)set->count)) != 0) {
+        return tc_no_memory(err);
     }
-    set->traces[set->count] = (tc_spot_trace){.name = copy};
-    return &set->traces[set->count++];
+    *out = &set->traces[set->count++];
+    **out = (tc_spot_trace){.name = copy};
+    return TC_OK;
 }
 
 static tc_status add_step(tc_spot_traces *set, const char *name, tc_spot_step step, tc_error *err) {
@@ -32,8 +41,9 @@ static tc_status add_step(tc_spot_traces *set, const char *name, tc_spot_step st
     if (!(step.instances >= 0) || step.instances != floor(step.instances)) {
         return tc_bad_input(err, "the number of instances must be a whole number, 0 or more");
     }
-    tc_spot_trace *trace = find_or_add(set, name);
-    if (!trace || !tc_reserve(&trace->steps, &trace->step_capacity, trace->step_count + 1, sizeof step)) {
+    tc_spot_trace *trace;
+    TC_TRY(find_or_add(&trace, set, name, err));
+    if (!tc_reserve(&trace->steps, &trace->step_capacity, trace->step_count + 1, sizeof step)) {
         return tc_no_memory(err);
     }
     double before_s = trace->step_count > 0 ? trace->steps[trace->step_count - 1].time_s : 0;
@@ -45,6 +55,9 @@ static tc_status add_step(tc_spot_traces *set, const char *name, tc_spot_step st
             before_s, step.time_s);
     }
     trace->step_count -= trace->step_count > 0 && step.time_s == before_s; /* the later row stands */
+    /* A step that changes nothing was kept only as the end so far. */
+    size_t count = trace->step_count;
+    trace->step_count -= count > 1 && trace->steps[count - 1].instances == trace->steps[count - 2].instances;
     trace->steps[trace->step_count++] = step;
     return TC_OK;
 }
@@ -179,7 +192,7 @@ static tc_status prepare(tc_spot_trace *trace, tc_arena *arena, const char *path
 
 tc_status tc_spot_traces_read(tc_spot_traces *out, const char *path, const char *name, double machines,
                               tc_error *err) {
-    *out = (tc_spot_traces){0};
+    *out = (tc_spot_traces){.positions = json_object()};
     tc_text file = {0};
     tc_status status = tc_input_read(&file, path, err);
     if (status == TC_OK) {
@@ -200,6 +213,7 @@ void tc_spot_traces_free(tc_spot_traces *traces) {
         free(traces->traces[i].steps);
     }
     free(traces->traces);
+    json_decref(traces->positions);
     tc_arena_free(&traces->arena);
     *traces = (tc_spot_traces){0};
 }

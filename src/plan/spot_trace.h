@@ -2,8 +2,8 @@
 #ifndef TC_PLAN_SPOT_TRACE_H
 #define TC_PLAN_SPOT_TRACE_H
 
+#include "base/json.h"
 #include "base/memory.h"
-#include "base/text.h"
 
 typedef struct tc_spot_step {
     double time_s; /* from the trace's start; the count holds until the next step */
@@ -27,6 +27,7 @@ typedef struct tc_spot_trace {
 typedef struct tc_spot_traces {
     tc_spot_trace *traces;
     size_t count, capacity;
+    json_t *positions; /* by name, while the file is read */
     tc_arena arena;
 } tc_spot_traces;
 

@@ -1,7 +1,8 @@
 #include "report/emit.h"
 
+#include "base/field.h"
 #include "base/units.h"
-#include "hardware/skypilot_names.h"
+#include "plan/ranking.h"
 #include "report/launch.h"
 #include "report/plan.h"
 
@@ -10,7 +11,6 @@
 #include <string.h>
 
 #define TIME_MARGIN 1.15
-#define FAST_NETWORK_GBPS 400 /* from here on, clouds need their special fabric switched on */
 enum { CPUS_PER_GPU = 4, WARNING_S = 120 };
 
 /* What the user's command must follow, with what a job means by leaving it out. */
@@ -135,7 +135,7 @@ void tc_launch_write_plain(tc_text *out, const tc_launch *launch) {
     tc_write_words(out, launch->words, 0);
 }
 
-static bool needs_torchrun(const tc_launch *launch) {
+bool tc_launch_needs_launcher(const tc_launch *launch) {
     static const char *const launchers[] = {"torchrun", "accelerate", "deepspeed", "mpirun", "tune"};
     const char *slash = strrchr(first_word(launch), '/'), *program = slash ? slash + 1 : first_word(launch);
     for (size_t i = 0; i < TC_COUNT_OF(launchers); i++) {
@@ -150,10 +150,11 @@ static void write_averaging(tc_text *out, const tc_launch *launch) {
     const json_t *job = launch->job;
     tc_text_printf(
         out,
-        " env TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 torchrun --nnodes=1:%.0f --nproc-per-node=%.0f "
+        " env TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 TORCH_ELASTIC_SHUTDOWN_TIMEOUT=%d \\\n  torchrun "
+        "--nnodes=1:%.0f --nproc-per-node=%.0f "
         "--max-restarts=100 \\\n"
         "  --rdzv-backend=c10d --rdzv-endpoint=\"$HEAD:29400\" --rdzv-id=%s \\\n  -m traincast.distributed",
-        launch->nodes, launch->per_node, launch->name);
+        WARNING_S, launch->nodes, launch->per_node, launch->name);
     tc_write_words(out, launch->words, 0);
     tc_text_printf(out,
                    " \\\n  --workers %.0f --batch-size %.0f --grad-accum %.0f --averaging-frequency %.0f "
@@ -169,13 +170,12 @@ static void write_averaging(tc_text *out, const tc_launch *launch) {
     tc_text_puts(out, " \\\n  --checkpoint-dir \"${CHECKPOINT_DIR:-checkpoints}\"");
 }
 
-/* `rank` is shell text for this machine's number; NULL lets the machines settle it among themselves. */
-static void write_command(tc_text *out, const char *before, const tc_launch *launch, const char *rank,
-                          bool torchrun) {
+void tc_launch_write_command(tc_text *out, const char *before, const tc_launch *launch, const char *rank,
+                             bool torchrun) {
     tc_text_puts(out, before);
     if (tc_launch_has(launch, "strategy", "parameter-averaging")) {
         write_averaging(out, launch);
-    } else if (!torchrun || !needs_torchrun(launch)) {
+    } else if (!torchrun || !tc_launch_needs_launcher(launch)) {
         tc_launch_write_plain(out, launch);
     } else {
         tc_text_printf(out, " torchrun --nnodes=%.0f --nproc-per-node=%.0f", launch->nodes, launch->per_node);
@@ -187,20 +187,22 @@ static void write_command(tc_text *out, const char *before, const tc_launch *lau
             tc_text_puts(out,
                          " --rdzv-backend=c10d --rdzv-endpoint=\"$HEAD:29400\" --rdzv-id=\"$SLURM_JOB_ID\"");
         }
-        tc_text_puts(out, tc_ends_with(first_word(launch), ".py") ? " \\\n "
-                          : strchr(first_word(launch), '=')       ? " \\\n  --no-python env"
-                                                                  : " \\\n  --no-python");
+        /* Without the dashes, torchrun refuses a flag of the command's that abbreviates two of its own:
+         * --log. */
+        tc_text_puts(out, tc_ends_with(first_word(launch), ".py") ? " \\\n  --"
+                          : strchr(first_word(launch), '=')       ? " \\\n  --no-python -- env"
+                                                                  : " \\\n  --no-python --");
         tc_write_words(out, launch->words, 0);
     }
     tc_text_puts(out, "\n");
 }
 
-static bool several(const tc_launch *launch) {
+bool tc_launch_has_several(const tc_launch *launch) {
     return launch->nodes * launch->per_node > 1;
 }
 
 static tc_status emit_torchrun(tc_text *out, const tc_launch *launch, tc_error *err) {
-    if (!needs_torchrun(launch)) {
+    if (!tc_launch_needs_launcher(launch)) {
         return tc_bad_input(err, "torchrun starts a PyTorch script, not TensorFlow or another launcher; give "
                                  "the script itself, or --emit sbatch or skypilot");
     }
@@ -215,7 +217,7 @@ static tc_status emit_torchrun(tc_text *out, const tc_launch *launch, tc_error *
     tc_text_puts(out, "set -eu\n");
     tc_text_puts(out, launch->nodes == 1 && averages ? "HEAD=localhost\n" : "");
     tc_launch_write_exports(out, launch);
-    write_command(out, "exec", launch, "$NODE_RANK", true);
+    tc_launch_write_command(out, "exec", launch, "$NODE_RANK", true);
     return TC_OK;
 }
 
@@ -245,66 +247,8 @@ static void emit_sbatch(tc_text *out, const tc_launch *launch) {
     if (launch->nodes > 1 || tc_launch_has(launch, "strategy", "parameter-averaging")) {
         tc_text_puts(out, "HEAD=$(scontrol show hostnames \"$SLURM_JOB_NODELIST\" | head -n 1)\n");
     }
-    write_command(out, "srun --cpus-per-task=\"$SLURM_CPUS_PER_TASK\"", launch, NULL, several(launch));
-}
-
-tc_status tc_launch_write_task(tc_text *out, const tc_launch *launch, const char *name,
-                               const json_t *machines, double nodes, const char *run, tc_error *err) {
-    const json_t *offer = json_object_get(machines, "offer");
-    const char *device = tc_json_get_string(machines, "device");
-    tc_text accelerator = {0};
-    tc_sky_task task = {.name = name,
-                        .cloud = tc_json_get_string(offer, "cloud"),
-                        .region = tc_json_get_string(offer, "region"),
-                        .instance = tc_json_get_string(offer, "instance"),
-                        .accelerators = fmax(launch->per_node, tc_json_get_number(offer, "count")),
-                        .nodes = nodes,
-                        .spot = tc_launch_has(launch, "market", "spot"),
-                        .workdir = true,
-                        .envs = launch->envs,
-                        .run = run,
-                        .fast_network =
-                            nodes > 1 && tc_json_get_number(offer, "network_gbps") >= FAST_NETWORK_GBPS};
-    tc_status status =
-        device ? tc_skypilot_accelerator(&accelerator, device, task.cloud, task.instance, err) : TC_OK;
-    task.accelerator = accelerator.data;
-    tc_write_sky_task(out, &task);
-    tc_text_free(&accelerator);
-    return status;
-}
-
-static tc_status emit_skypilot(tc_text *out, const tc_launch *launch, tc_error *err) {
-    const json_t *workers = json_object_get(launch->plan, "workers");
-    size_t groups = json_array_size(workers);
-    tc_launch_write_summary(out, launch);
-    tc_write_comment(out, "Add a `setup` that installs what the command needs, then: sky %slaunch THIS.yaml",
-                     groups > 1 || tc_launch_has(launch, "market", "spot") ? "jobs " : "");
-    tc_text run = {0};
-    if (groups > 1) {
-        tc_write_comment(
-            out,
-            "Outside Kubernetes, SkyPilot does not make HEAD's name resolve: add it to your private DNS.");
-        tc_text_printf(out, "name: \"%s\"\nexecution: parallel\n", launch->name);
-        tc_text_printf(&run, "HEAD=workers-0-0.%s\n", launch->name);
-    } else if (launch->nodes > 1 || groups == 1) {
-        tc_text_puts(&run, "HEAD=$(echo \"$SKYPILOT_NODE_IPS\" | head -n 1)\n");
-    }
-    write_command(&run, "exec", launch, "$SKYPILOT_NODE_RANK", several(launch));
-    tc_status status = groups > 1 ? TC_OK
-                                  : tc_launch_write_task(out, launch, launch->name, launch->plan,
-                                                         launch->nodes, tc_text_string(&run), err);
-    for (size_t i = 0; groups > 1 && i < groups && status == TC_OK; i++) {
-        const json_t *group = json_array_get(workers, i);
-        tc_text name = {0};
-        tc_text_printf(&name, "workers-%zu", i);
-        tc_text_puts(out, "---\n");
-        status = tc_launch_write_task(out, launch, tc_text_string(&name), group,
-                                      tc_json_get_number(group, "count"), tc_text_string(&run), err);
-        tc_text_free(&name);
-    }
-    out->failed |= run.failed;
-    tc_text_free(&run);
-    return status;
+    tc_launch_write_command(out, "srun --cpus-per-task=\"$SLURM_CPUS_PER_TASK\"", launch, NULL,
+                            tc_launch_has_several(launch));
 }
 
 static tc_status emit_for(tc_text *out, const char *tool, const tc_launch *launch, bool has_program,
@@ -317,6 +261,13 @@ static tc_status emit_for(tc_text *out, const char *tool, const tc_launch *launc
         return tc_bad_input(err, "parameter averaging runs traincast's trainer under torchrun, sbatch or "
                                  "skypilot; after --, give it your task as FILE.py:FUNCTION");
     }
+    const char *precision = tc_json_get_string(launch->job, "precision");
+    if (averages && precision &&
+        tc_choice_index((const char *const[]){"fp16", "bf16", "fp8", "fp64", NULL}, precision) >= 0) {
+        return tc_bad_input(
+            err, "traincast's trainer does not run %s; give --precision amp-bf16, amp-fp16, tf32 or fp32",
+            precision);
+    }
     if (strcmp(tool, "deepspeed") == 0) {
         return tc_emit_deepspeed(out, launch, has_program, err);
     }
@@ -324,7 +275,33 @@ static tc_status emit_for(tc_text *out, const char *tool, const tc_launch *launc
         emit_sbatch(out, launch);
         return TC_OK;
     }
-    return (strcmp(tool, "torchrun") == 0 ? emit_torchrun : emit_skypilot)(out, launch, err);
+    return (strcmp(tool, "torchrun") == 0 ? emit_torchrun : tc_emit_skypilot)(out, launch, err);
+}
+
+/* The file is all that the user sees of the plan. */
+static void warn_of_risks(json_t *warnings, const json_t *plan) {
+    static const char *const limits[][2] = {{"deadline_chance", "deadline"}, {"budget_chance", "budget"}};
+    if (tc_json_get_switch(plan, "tight")) {
+        tc_note(warnings, "this plan's memory is tight, so it may not fit; --no-tight takes one with room");
+    }
+    if (tc_json_get_switch(plan, "device_is_unmeasured")) {
+        tc_note(warnings,
+                "no measurement backs a forecast for this plan's device; --safe keeps to measured ones");
+    }
+    for (size_t i = 0; i < TC_COUNT_OF(limits); i++) {
+        double chance = tc_json_get_number(plan, limits[i][0]);
+        if (chance < TC_SAFE_CHANCE) {
+            tc_note(warnings, "this plan is only %s likely to keep the %s; --safe takes a surer one",
+                    tc_format_chance(chance).text, limits[i][1]);
+        }
+    }
+    if (fmax(tc_json_get_number(plan, "job.tensor_parallel"),
+             fmax(tc_json_get_number(plan, "job.pipeline_parallel"),
+                  tc_json_get_number(plan, "job.context_parallel"))) > 1 ||
+        strstr(tc_json_get_string(plan, "layout"), "megatron")) {
+        tc_note(warnings, "this plan splits the model, which the command must do itself; --tensor-parallel 1 "
+                          "--pipeline-parallel 1 --context-parallel 1 keeps it whole");
+    }
 }
 
 tc_status tc_emit(tc_text *out, const char *tool, const json_t *result, const json_t *program,
@@ -336,6 +313,7 @@ tc_status tc_emit(tc_text *out, const char *tool, const json_t *result, const js
                         plan,
                         json_object_get(plan, "job"),
                         .envs = json_object(),
+                        .warnings = warnings,
                         .name = tc_text_string(&name),
                         .nodes = tc_json_get_number(plan, "nodes")};
     launch.per_node = ceil(tc_json_get_number(plan, "devices") / launch.nodes);
@@ -348,10 +326,7 @@ tc_status tc_emit(tc_text *out, const char *tool, const json_t *result, const js
     if (!has_program && strcmp(tool, "deepspeed") != 0) {
         tc_note(warnings, "no command follows --, so %s stands in for yours", stand_in);
     }
-    if (strstr(tc_json_get_string(plan, "layout"), "megatron")) {
-        tc_note(warnings, "this plan splits the model, which the command must do itself; --tensor-parallel 1 "
-                          "--pipeline-parallel 1 --context-parallel 1 keeps it whole");
-    }
+    warn_of_risks(warnings, plan);
     tc_status status =
         json_array_size(words) > 0 ? emit_for(out, tool, &launch, has_program, err) : tc_no_memory(err);
     json_decref(command);

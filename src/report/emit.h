@@ -17,6 +17,7 @@ typedef struct tc_launch {
     const json_t
         *words;   /* the user's command, with the plan's values in place of {batch_size} and the like */
     json_t *envs; /* the same values, as TRAINCAST_BATCH_SIZE and the like */
+    json_t *warnings;
     const char *name;
     double nodes, per_node;
 } tc_launch;
@@ -26,6 +27,16 @@ void tc_launch_write_summary(tc_text *out, const tc_launch *launch);
 void tc_launch_write_exports(tc_text *out, const tc_launch *launch);
 void tc_launch_write_sbatch(tc_text *out, const tc_launch *launch, double nodes);
 
+bool tc_launch_has_several(const tc_launch *launch); /* devices */
+
+/* False for TensorFlow, and for a command that is a launcher itself. */
+bool tc_launch_needs_launcher(const tc_launch *launch);
+
+/* The whole line, after `before`, and under torchrun if that is asked for and needed. `rank` is shell text
+ * for this machine's number; NULL lets the machines settle it among themselves. */
+void tc_launch_write_command(tc_text *out, const char *before, const tc_launch *launch, const char *rank,
+                             bool torchrun);
+
 /* The user's command, without a launcher. It starts with a space. */
 void tc_launch_write_plain(tc_text *out, const tc_launch *launch);
 
@@ -33,6 +44,7 @@ void tc_launch_write_plain(tc_text *out, const tc_launch *launch);
 tc_status tc_launch_write_task(tc_text *out, const tc_launch *launch, const char *name,
                                const json_t *machines, double nodes, const char *run, tc_error *err);
 
+tc_status tc_emit_skypilot(tc_text *out, const tc_launch *launch, tc_error *err);
 tc_status tc_emit_deepspeed(tc_text *out, const tc_launch *launch, bool has_program, tc_error *err);
 tc_status tc_emit_parameter_servers(tc_text *out, const char *tool, const tc_launch *launch, tc_error *err);
 

@@ -59,6 +59,10 @@ tc_status tc_emit_deepspeed(tc_text *out, const tc_launch *launch, bool has_prog
         write_config(out, launch);
         return TC_OK;
     }
+    if (!tc_launch_needs_launcher(launch)) {
+        return tc_bad_input(
+            err, "the script starts deepspeed itself; after --, give your own script without a launcher");
+    }
     tc_text_puts(out, "#!/bin/bash\n");
     tc_launch_write_summary(out, launch);
     tc_write_comment(
@@ -71,9 +75,10 @@ tc_status tc_emit_deepspeed(tc_text *out, const tc_launch *launch, bool has_prog
     write_config(out, launch);
     tc_text_printf(out, "CONFIG\nexec deepspeed%s --num_nodes=%.0f --num_gpus=%.0f \\\n ",
                    launch->nodes > 1 ? " --hostfile=\"$HOSTFILE\"" : "", launch->nodes, launch->per_node);
-    tc_text_puts(out, tc_ends_with(tc_json_get_string(launch->words, "0"), ".py")
-                          ? ""
-                          : " --no_python --no_local_rank");
+    const char *program = tc_json_get_string(launch->words, "0");
+    tc_text_puts(out, tc_ends_with(program, ".py") ? ""
+                      : strchr(program, '=')       ? " --no_python --no_local_rank env"
+                                                   : " --no_python --no_local_rank");
     tc_write_words(out, launch->words, 0);
     tc_text_puts(out, names_config(launch->words) ? "\n" : " --deepspeed " TC_DEEPSPEED_CONFIG "\n");
     return TC_OK;

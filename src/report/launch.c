@@ -1,6 +1,7 @@
 #include "report/launch.h"
 
 #include "base/utf8.h"
+#include "hardware/skypilot_names.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -148,12 +149,15 @@ static void write_resources(tc_text *out, const tc_sky_task *task) {
     write_key(out, "  region",
               task->cloud && task->region && !tc_same_name(task->region, "any") ? task->region : NULL);
     /* SkyPilot knows RunPod's machines by other names than RunPod does; their accelerator is enough. */
-    if (task->cloud && task->instance && !tc_starts_with(task->instance, "secure-") &&
-        !tc_starts_with(task->instance, "tpu-")) {
+    bool has_instance = task->cloud && task->instance && !tc_starts_with(task->instance, "secure-") &&
+                        !tc_starts_with(task->instance, "tpu-");
+    const tc_sky_cloud *cloud = tc_skypilot_cloud(task->cloud);
+    if (has_instance) {
         tc_text_append(&value, task->instance, strcspn(task->instance, "+")); /* n1-standard-8+1xT4 */
         write_key(out, "  instance_type", tc_text_string(&value));
     }
-    if (task->accelerator) {
+    /* SkyPilot works the accelerator out from the instance, and refuses any name for it but its catalog's. */
+    if (task->accelerator && !(has_instance && cloud && !cloud->names_known)) {
         tc_text_clear(&value);
         tc_text_printf(&value, "%s:%.0f", task->accelerator,
                        tc_starts_with(task->accelerator, "tpu-") ? 1 : fmax(1, task->accelerators));
@@ -163,7 +167,7 @@ static void write_resources(tc_text *out, const tc_sky_task *task) {
         tc_text_printf(out, "  cpus: %.0f+\n", ceil(task->cpus));
     }
     tc_text_printf(out, "  use_spot: %s\n%s", task->spot ? "true" : "false",
-                   task->fast_network ? "  network_tier: best\n" : "");
+                   task->fast_network && cloud && cloud->network_tier ? "  network_tier: best\n" : "");
     out->failed |= value.failed;
     tc_text_free(&value);
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdint.h>
+#include <stdio.h>
 
 static double number(const json_t *plan, const char *key) {
     return tc_json_get_number(plan, key);
@@ -37,24 +38,51 @@ tc_label tc_format_chance(double chance) {
                            : tc_format_percent(round(chance * 100) / 100);
 }
 
+const char *tc_plan_marks(const json_t *plan) {
+    static const char *const marks[2][2] = {{"", " (unmeasured)"}, {" (tight)", " (tight, unmeasured)"}};
+    return marks[tc_json_get_switch(plan, "tight")][tc_json_get_switch(plan, "device_is_unmeasured")];
+}
+
 static tc_label format_interval(const json_t *plan) {
     return tc_format_duration_range(number(plan, "elapsed_s_low"), number(plan, "elapsed_s"),
                                     number(plan, "elapsed_s_high"));
 }
 
-static void show_alternative(tc_page *page, const char *lead, const json_t *plan, const json_t *best) {
-    if (!json_is_object(plan) || json_equal(plan, best)) {
-        return;
-    }
-    tc_text text = {0};
-    tc_text_puts(&text, tc_format_duration(number(plan, "elapsed_s")).text);
-    append_known(&text, " for ",
+static void write_alternative(tc_text *out, const json_t *plan) {
+    tc_text_puts(out, tc_format_duration(number(plan, "elapsed_s")).text);
+    append_known(out, " for ",
                  isnan(number(plan, "cost_usd")) ? NULL : tc_format_usd(number(plan, "cost_usd")).text);
-    tc_text_puts(&text, ": ");
-    tc_write_machines(&text, plan);
-    tc_page_line(page, lead, "%s; %s%s", tc_text_string(&text), tc_json_get_string(plan, "layout"),
-                 tc_json_get_switch(plan, "tight") ? " (tight)" : "");
-    tc_text_free(&text);
+    tc_text_puts(out, ": ");
+    tc_write_machines(out, plan);
+    tc_text_printf(out, "; %s%s", tc_json_get_string(plan, "layout"), tc_plan_marks(plan));
+}
+
+void tc_each_alternative(const json_t *result, void (*show)(void *out, const char *name, const char *text),
+                         void *out) {
+    const json_t *best = tc_json_at(result, "plans.0");
+    bool has_safe = json_is_object(json_object_get(result, "best_safe"));
+    const char *const kinds[][2] = {
+        {has_safe ? "best_safe" : "best_measured", has_safe ? "Safer" : "Measured"},
+        {"cheapest", "Cheapest"},
+        {"fastest", "Fastest"}};
+    if (!has_safe) {
+        show(out, "Safer", "none: each plan is tight, unmeasured, or under 90% likely to keep a limit");
+    }
+    for (size_t i = 0; i < TC_COUNT_OF(kinds); i++) {
+        const json_t *plan = json_object_get(result, kinds[i][0]);
+        if (json_is_object(plan) && !json_equal(plan, best)) {
+            tc_text text = {0};
+            write_alternative(&text, plan);
+            show(out, kinds[i][1], tc_text_string(&text));
+            tc_text_free(&text);
+        }
+    }
+}
+
+static void show_alternative(void *page, const char *name, const char *text) {
+    char lead[16];
+    snprintf(lead, sizeof lead, "%-10s", name);
+    tc_page_line(page, lead, "%s", text);
 }
 
 static void show_best(tc_page *page, const json_t *result, const json_t *best) {
@@ -64,9 +92,7 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
                  tc_text_string(&text),
                  tc_same_name(tc_json_get_string(result, "market"), "spot") ? ", on spot" : "");
     if (tc_json_get_switch(best, "device_is_unmeasured")) {
-        tc_page_line(
-            page, "          ",
-            "No measurement backs a forecast for this device; --device keeps to those that you name.");
+        tc_page_line(page, "          ", "No measurement backs a forecast for this device.");
     }
     tc_page_line(page, "Run       ", "%s", tc_json_get_string(best, "layout"));
     tc_text_clear(&text);
@@ -78,13 +104,20 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
     tc_page_line(page, "Time      ", "%s (80%% within %s)%s",
                  tc_format_duration(number(best, "elapsed_s")).text, format_interval(best).text,
                  tc_text_string(&text));
-    tc_text_free(&text);
-    if (!isnan(number(best, "cost_usd"))) {
-        tc_page_line(
-            page, "Cost      ", "%s (%s to %s) at %s an hour", tc_format_usd(number(best, "cost_usd")).text,
-            tc_format_usd(number(best, "cost_usd_low")).text,
-            tc_format_usd(number(best, "cost_usd_high")).text, tc_format_usd(number(best, "usd_hour")).text);
+    tc_text_clear(&text);
+    if (!isnan(number(best, "budget_chance"))) {
+        tc_text_printf(&text, "; %s likely to keep within %s",
+                       tc_format_chance(number(best, "budget_chance")).text,
+                       tc_format_usd(number(result, "budget_usd")).text);
     }
+    if (!isnan(number(best, "cost_usd"))) {
+        tc_page_line(page, "Cost      ", "%s (%s to %s) at %s an hour%s",
+                     tc_format_usd(number(best, "cost_usd")).text,
+                     tc_format_usd(number(best, "cost_usd_low")).text,
+                     tc_format_usd(number(best, "cost_usd_high")).text,
+                     tc_format_usd(number(best, "usd_hour")).text, tc_text_string(&text));
+    }
+    tc_text_free(&text);
     if (!isnan(number(best, "revocations"))) {
         double interval_s = number(best, "checkpoint_interval_s");
         tc_page_line(page, "Spot      ", "%s revocations expected in %s of work%s%s",
@@ -99,9 +132,7 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
                      tc_format_bytes(number(best, "memory_capacity_bytes")).text,
                      tc_json_get_switch(best, "tight") ? ": tight, so it may not fit" : "");
     }
-    show_alternative(page, "Safer     ", json_object_get(result, "best_safe"), best);
-    show_alternative(page, "Cheapest  ", json_object_get(result, "cheapest"), best);
-    show_alternative(page, "Fastest   ", json_object_get(result, "fastest"), best);
+    tc_each_alternative(result, show_alternative, page);
 }
 
 static void add_row(tc_table *table, const json_t *plan, bool priced, bool timed) {
@@ -117,8 +148,7 @@ static void add_row(tc_table *table, const json_t *plan, bool priced, bool timed
                *where = cloud ? cloud : tc_json_get_string(plan, "offer.instance");
     tc_table_cell(table, "%.0f%s%s%s", number(plan, "nodes"), where ? " at " : "", where ? where : "",
                   tc_json_get_switch(plan, "network_assumed") ? " ?" : "");
-    tc_table_cell(table, "%s%s", tc_json_get_string(plan, "layout"),
-                  tc_json_get_switch(plan, "tight") ? " (tight)" : "");
+    tc_table_cell(table, "%s%s", tc_json_get_string(plan, "layout"), tc_plan_marks(plan));
 }
 
 /* A long list is thinned evenly to `most` rows, keeping both ends. */

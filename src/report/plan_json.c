@@ -1,6 +1,5 @@
 #include "report/plan_json.h"
 
-#include "forecast/interval.h"
 #include "base/units.h"
 
 #include <math.h>
@@ -106,6 +105,8 @@ static void put_outcome(json_t *object, const tc_plan *plan, const tc_problem *p
     tc_json_set_number(object, "usd_hour", plan->quote.usd_hour);
     tc_json_set_number(object, "gpu_hours", plan->gpu_hours);
     tc_json_set_number(object, "deadline_chance", tc_plan_deadline_chance(plan, problem->deadline_s));
+    tc_json_set_number(object, "budget_chance", tc_plan_budget_chance(plan, problem->budget_usd));
+    json_object_set_new(object, "device_is_unmeasured", json_boolean(tc_plan_is_unmeasured(plan)));
     json_object_set_new(object, "within_limits", json_boolean(tc_plan_within_limits(plan, problem)));
     tc_json_set_number(object, "revocations", revocable ? plan->outlook.revocations : NAN);
     tc_json_set_number(object, "checkpoint_interval_s", revocable ? plan->outlook.interval_s : NAN);
@@ -121,8 +122,6 @@ json_t *tc_plan_to_json(const tc_plan *plan, const tc_problem *problem) {
     json_object_set_new(object, "job", job_of(plan, problem));
     json_object_set_new(object, "offer", tc_quote_to_json(&plan->quote));
     tc_json_set_string(object, "device", plan->fleet.base->device->name);
-    json_object_set_new(object, "device_is_unmeasured",
-                        json_boolean(tc_is_unmeasured(plan->fleet.base->device)));
     tc_json_set_number(object, "nodes", plan->quote.nodes);
     put_layout(object, plan, problem);
     put_outcome(object, plan, problem);
@@ -147,6 +146,10 @@ json_t *tc_cluster_plan_to_json(const tc_plan *plan, const tc_problem *problem) 
                         servers > 0 ? json_sprintf("%.0f parameter server%s", servers, servers > 1 ? "s" : "")
                                     : tc_json_string(strategy));
     put_outcome(object, plan, problem);
+    /* The estimate knows which part of the cost is traffic, and so does not stretch with the time. */
+    double revoked = plan->quote.cost_usd / tc_json_get_number(estimate, "cost_usd");
+    tc_json_set_number(object, "cost_usd_low", revoked * tc_json_get_number(estimate, "cost_usd_low"));
+    tc_json_set_number(object, "cost_usd_high", revoked * tc_json_get_number(estimate, "cost_usd_high"));
     json_object_set(object, "workers", workers);
     tc_json_set_number(object, "parameter_servers", servers > 0 ? servers : NAN);
     return object;
@@ -218,6 +221,14 @@ static json_t *blame_memory(const tc_plan *nearest) {
 }
 
 json_t *tc_obstacle_to_json(const tc_ranking *ranking) {
+    for (size_t i = 0; ranking->problem->safe_only && i < ranking->front_count; i++) {
+        if (tc_plan_within_limits(&ranking->front[i], ranking->problem)) {
+            return obstacle(
+                "risk", NAN, NAN,
+                json_string("Risk is in the way: some plans keep the limits, but none is both on measured "
+                            "hardware and 90% likely to. Loosen the limits, or leave out --safe."));
+        }
+    }
     if (ranking->front_count > 0) {
         return blame_limits(ranking);
     }

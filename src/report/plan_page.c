@@ -38,6 +38,7 @@ static void show_best(tc_text *out, const json_t *plan) {
         {"Time", tc_format_duration(elapsed_s),
          tc_format_duration_range(number(plan, "elapsed_s_low"), elapsed_s, number(plan, "elapsed_s_high"))},
         {"Meets the deadline", tc_format_chance(number(plan, "deadline_chance")), {"chance"}},
+        {"Keeps the budget", tc_format_chance(number(plan, "budget_chance")), {"chance"}},
         {"Revocations", tc_format_number(number(plan, "revocations")), {"on average"}},
         {"Memory", tc_format_bytes(number(plan, "memory_needed_bytes"))}};
     tc_label *capacity = &figures[TC_COUNT_OF(figures) - 1].detail;
@@ -45,6 +46,13 @@ static void show_best(tc_text *out, const json_t *plan) {
              tc_format_bytes(number(plan, "memory_capacity_bytes")).text,
              tc_json_get_switch(plan, "tight") ? ": tight, may not fit" : " a device");
     tc_html_figures(out, figures, TC_COUNT_OF(figures));
+    if (tc_json_get_switch(plan, "device_is_unmeasured")) {
+        tc_html_warning(out, "No measurement backs a forecast for this device.");
+    }
+}
+
+static void show_alternative(void *out, const char *name, const char *text) {
+    tc_html_paragraph(out, "%s: %s.", name, text);
 }
 
 /* Plans from `first` on, as time against cost or, without prices, against GPU-hours. */
@@ -111,8 +119,7 @@ static void show_plans(tc_text *out, const char *heading, const json_t *plans) {
                                                         number(plan, "elapsed_s_high")));
         tc_table_label(&table, tc_format_chance(number(plan, "deadline_chance")));
         tc_table_cell(&table, "%s%s%s", cloud ? cloud : "-", region ? " " : "", region ? region : "");
-        tc_table_cell(&table, "%s%s", tc_json_get_switch(plan, "tight") ? "(tight) " : "",
-                      tc_json_get_string(plan, "layout"));
+        tc_table_cell(&table, "%s%s", tc_json_get_string(plan, "layout"), tc_plan_marks(plan));
     }
     tc_html_heading(out, "%s", heading);
     tc_html_table(out, &table);
@@ -128,6 +135,7 @@ void tc_plan_html(tc_text *out, const json_t *result) {
     }
     if (best) {
         show_best(out, best);
+        tc_each_alternative(result, show_alternative, out);
     }
     draw_front(out, result);
     show_plans(out, "The best plans", json_object_get(result, "plans"));

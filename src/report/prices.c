@@ -29,14 +29,16 @@ void tc_offers_text(tc_page *page, const json_t *offers) {
     }
     tc_table table = {.align = "lrrrlllrl"};
     tc_table_heading(&table, "device|count|on demand|spot|cloud|region|instance|Gb/s|date");
-    json_t *caveats = json_array();
+    json_t *caveats = json_array(), *seen = json_object();
     bool stale = false;
     for (size_t i = 0; i < json_array_size(offers); i++) {
         const json_t *offer = json_array_get(offers, i);
         add_offer(&table, offer);
         stale = stale || tc_json_get_switch(offer, "stale");
-        if (tc_json_get_string(offer, "caveat")) {
-            tc_note(caveats, "%s", tc_json_get_string(offer, "caveat"));
+        const char *caveat = tc_json_get_string(offer, "caveat");
+        if (caveat && !json_object_get(seen, caveat)) {
+            json_object_set_new(seen, caveat, json_true());
+            json_array_append_new(caveats, json_string(caveat));
         }
     }
     tc_page_table(page, &table);
@@ -49,6 +51,7 @@ void tc_offers_text(tc_page *page, const json_t *offers) {
     }
     tc_page_list(page, "Caveats", caveats);
     json_decref(caveats);
+    json_decref(seen);
 }
 
 void tc_cheapest_offers_text(tc_page *page, const json_t *offers) {

@@ -78,11 +78,12 @@ TEST(traffic_follows_each_clouds_tariff) {
 
 TEST(a_cluster_pays_for_servers_and_for_traffic_both_ways) {
     const fixture *with = *state;
-    const tc_job job = {.cloud = "gcp", .parameter_server_region = "us-central1"};
+    const tc_job job = {.cloud = "gcp"};
     tc_rented_group groups[] = {{device(with, "T4"), 2, NULL, 9e12, 9e12},
                                 {device(with, "T4"), 1, "europe-west4", 100e9, 50e9}};
     tc_cluster_quote bill;
-    assert_ok(tc_quote_cluster(&bill, with->prices, &job, groups, 2, 3, 3600 - 78, NULL, NULL));
+    assert_ok(
+        tc_quote_cluster(&bill, with->prices, &job, groups, 2, "us-central1", 3, 3600 - 78, NULL, NULL));
     assert_near(bill.traffic_usd, 150 * 0.08, 1e-12);
     assert_near(bill.servers_usd, 3 * 0.19, 1e-12);
     assert_string_equal(groups[0].quote.offer->region, "us-central1");

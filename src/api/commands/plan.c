@@ -29,6 +29,9 @@ static const tc_field options[] = {
      TC_FIELD_LIST},
     {{"no_tight", NULL, "leave out plans whose memory is within the forecast's error of the limit"},
      TC_FIELD_SWITCH},
+    {{"safe", NULL,
+      "only plans with room in memory, on measured hardware, and 90% likely to keep each limit"},
+     TC_FIELD_SWITCH},
     {{"exhaustive", NULL, "forecast every layout, without the bounds that make the search quick"},
      TC_FIELD_SWITCH},
     {{"emit", "TOOL", "write the best plan for this tool, around the command that follows --",
@@ -57,10 +60,6 @@ static tc_status add_script(json_t *result, const tc_call *call, const char *too
         return tc_bad_input(err, "there is no plan to write. %s",
                             tc_json_get_string(result, "obstacle.message"));
     }
-    if (tc_json_get_switch(result, "plans.0.tight")) {
-        tc_session_warn(call->session,
-                        "this plan's memory is tight, so it may not fit; --no-tight takes one with room");
-    }
     tc_text script = {0};
     json_t *warnings = json_array();
     tc_status status = tc_emit(&script, tool, result, call->request->program, warnings, err);
@@ -73,7 +72,6 @@ static tc_status add_script(json_t *result, const tc_call *call, const char *too
     return status;
 }
 
-/* A DeepSpeed config cannot say how to split a model. */
 static void keep_model_whole(json_t *job) {
     json_t *ones = json_pack("{sisisisi}", "tensor_parallel", 1, "pipeline_parallel", 1, "context_parallel",
                              1, "expert_parallel", 1);
@@ -85,8 +83,10 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
                         tc_error *err) {
     (void)view;
     const char *tool = tc_call_text(call, "emit");
-    if (tool && strcmp(tool, "deepspeed") == 0) {
+    if ((tool && strcmp(tool, "deepspeed") == 0) || tc_call_option(call, "from")) {
         keep_model_whole(job);
+        tc_note(notes, "A settings file cannot make a script split its model, so only the parallel degrees "
+                       "that are given are used.");
     }
     tc_planning planning;
     tc_status status = tc_planning_open(&planning, call, job, notes, err);

@@ -249,8 +249,11 @@ static tc_status simulate(json_t *result, const tc_simulation *simulation, tc_se
                           tc_error *err) {
     tc_outcome *outcomes = calloc(simulation->runs, sizeof *outcomes);
     tc_status status = outcomes ? TC_OK : tc_no_memory(err);
+    double effort = 0;
     for (size_t i = 0, percent = 0; i < simulation->runs && status == TC_OK; i++) {
         status = tc_simulation_run(&outcomes[i], simulation, i, err);
+        effort += outcomes[i].effort;
+        status = status == TC_OK ? tc_simulation_check_effort(simulation, effort, i + 1, err) : status;
         if (100 * i / simulation->runs > percent) {
             tc_session_progress(session, "Simulating: %zu%%", percent = 100 * i / simulation->runs);
         }
