@@ -13,7 +13,7 @@ enum { BIN_COUNT = 40 };
 
 static double effort_of_event(const tc_simulation *simulation) {
     return simulation->elastic                       ? 1 + simulation->job.machines / 16
-           : simulation->policy == TC_POLICY_OPTIMAL ? 50
+           : simulation->policy == TC_POLICY_OPTIMAL ? 250
                                                      : 1;
 }
 
