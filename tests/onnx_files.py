@@ -58,6 +58,9 @@ def attribute(name, value):
     """Bytes are a graph, and a string that starts with @ refers to the attribute of a function's call."""
     if isinstance(value, str) and value.startswith("@"):
         return field(1, name) + field(21, value[1:])
+    if isinstance(value, float) or (isinstance(value, list) and isinstance(value[0], float)):
+        number, items = (2, [value]) if isinstance(value, float) else (7, value)
+        return field(1, name) + b"".join(varint(number << 3 | 5) + struct.pack("<f", item) for item in items)
     number = {int: 3, str: 4, bytes: 6, list: 8}[type(value)]
     return field(1, name) + field(number, *(value if number == 8 else [value]))
 

@@ -5,6 +5,8 @@
 #include "external/hub.h"
 #include "forecast/lora.h"
 
+#include <dirent.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char config_file[] = "config.json";
@@ -211,25 +213,52 @@ tc_status tc_model_from_adapter(tc_graph **out, tc_session *session, const char 
     return status;
 }
 
+static int names_a_model(const struct dirent *entry) {
+    return *entry->d_name != '.' &&
+           (tc_ends_with(entry->d_name, ".onnx") || tc_ends_with(entry->d_name, ".keras"));
+}
+
+/* Appends the name of the folder's one ONNX or Keras file. */
+static tc_status append_only_model(tc_text *path, const char *folder, tc_error *err) {
+    struct dirent **found = NULL;
+    int count = scandir(folder, &found, names_a_model, alphasort);
+    tc_status status = TC_OK;
+    if (count == 1) {
+        tc_text_puts(path, found[0]->d_name);
+    } else if (count > 1) {
+        status = tc_bad_input(err, "%s is a folder with several models, such as %s and %s; give one of them",
+                              folder, found[0]->d_name, found[1]->d_name);
+    } else {
+        status = tc_bad_input(
+            err,
+            "%s is a folder with no config.json, " TC_ADAPTER_FILE
+            ", hparams.json, .onnx or .keras file; give the folder that has one, or a model's file",
+            folder);
+    }
+    while (count > 0) {
+        free(found[--count]);
+    }
+    free((void *)found);
+    return status;
+}
+
 tc_status tc_model_from_folder(tc_graph **out, tc_session *session, const char *folder,
                                const tc_model_args *args, tc_error *err) {
-    static const char *const files[] = {TC_ADAPTER_FILE, config_file, "hparams.json"};
+    static const char *const files[] = {TC_ADAPTER_FILE, config_file, "hparams.json", ""};
     tc_text path = {0};
-    size_t found = 0;
-    for (; found < TC_COUNT_OF(files); found++) {
+    const char *const *file = files;
+    for (;; file++) {
         tc_text_clear(&path);
-        tc_text_printf(&path, "%s%s%s", folder, tc_ends_with(folder, "/") ? "" : "/", files[found]);
-        if (tc_file_exists(tc_text_string(&path))) {
+        tc_text_printf(&path, "%s%s%s", folder, tc_ends_with(folder, "/") ? "" : "/", *file);
+        if (!**file || tc_file_exists(tc_text_string(&path))) {
             break;
         }
     }
-    tc_status status = found == TC_COUNT_OF(files)
-                           ? tc_bad_input(err,
-                                          "%s is a folder with no config.json, " TC_ADAPTER_FILE
-                                          " or hparams.json; give the folder that has one, or a model's file",
-                                          folder)
-                       : found == 0 ? tc_model_from_adapter(out, session, tc_text_string(&path), args, err)
-                                    : tc_model_read_path(out, tc_text_string(&path), args, err);
+    tc_status status = **file ? TC_OK : append_only_model(&path, folder, err);
+    if (status == TC_OK) {
+        status = file == files ? tc_model_from_adapter(out, session, tc_text_string(&path), args, err)
+                               : tc_model_read_path(out, tc_text_string(&path), args, err);
+    }
     tc_text_free(&path);
     return status;
 }

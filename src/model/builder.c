@@ -27,20 +27,21 @@ int tc_builder_fail(tc_builder *builder, const char *format, ...) {
     return TC_NO_OP;
 }
 
-static bool allocated(tc_builder *builder, bool ok) {
+bool tc_builder_allocated(tc_builder *builder, bool ok) {
     if (!ok && builder->status == TC_OK) {
         builder->status = tc_no_memory(builder->err);
     }
-    return builder->status == TC_OK;
+    return ok;
 }
 
 static bool has_room(tc_builder *builder, void *items, size_t *capacity, int count, size_t size) {
     if (count >= TC_MAX_OPS) {
-        tc_builder_fail(builder, "the model is over the limit of %d operators, weights or blocks",
+        tc_builder_fail(builder,
+                        "the model is over the limit of %d operators, weights or blocks; check its sizes",
                         TC_MAX_OPS);
     }
     return builder->status == TC_OK &&
-           allocated(builder, tc_reserve(items, capacity, (size_t)count + 1, size));
+           tc_builder_allocated(builder, tc_reserve(items, capacity, (size_t)count + 1, size));
 }
 
 void tc_builder_begin_block(tc_builder *builder, tc_block block) {
@@ -53,7 +54,7 @@ void tc_builder_begin_block(tc_builder *builder, tc_block block) {
     }
     if (builder->status != TC_OK ||
         !has_room(builder, &graph->blocks, &builder->block_capacity, graph->block_count, sizeof block) ||
-        !allocated(builder, (block.name = tc_arena_copy(&graph->arena, block.name)) != NULL)) {
+        !tc_builder_allocated(builder, (block.name = tc_arena_copy(&graph->arena, block.name)) != NULL)) {
         return;
     }
     block.first_op = graph->op_count;
@@ -181,6 +182,19 @@ static void link_op(tc_graph *graph, tc_op *op) {
     op->divided = op->split == TC_SPLIT_NONE ? divided : op->split == TC_SPLIT_COLUMNS;
 }
 
+/* Every answer lists them. */
+static void count_unknown(tc_builder *builder, const char *name) {
+    enum { MOST_KINDS = 200 };
+    builder->unknown = builder->unknown ? builder->unknown : json_object();
+    tc_builder_allocated(builder, json_object_set_new_nocheck(builder->unknown, name, json_null()) == 0);
+    if (json_object_size(builder->unknown) > MOST_KINDS) {
+        tc_builder_fail(builder,
+                        "the model is over the limit of %d kinds of operator that cannot be costed; time it "
+                        "with `traincast pilot`",
+                        MOST_KINDS);
+    }
+}
+
 int tc_builder_add(tc_builder *builder, const tc_op *op) {
     tc_graph *graph = builder->graph;
     tc_op copy = *op;
@@ -192,6 +206,9 @@ int tc_builder_add(tc_builder *builder, const tc_op *op) {
     if (builder->status == TC_OK && !attributes_are_valid(graph, op)) {
         return tc_builder_fail(builder, "%s has sizes that are not positive or do not suit its input", name);
     }
+    if (op->kind == TC_OP_UNKNOWN) {
+        count_unknown(builder, op->detail ? op->detail : name);
+    }
     tc_block *block = current_block(builder);
     if (!block || !has_room(builder, &graph->ops, &builder->op_capacity, graph->op_count, sizeof copy)) {
         return TC_NO_OP;
@@ -199,7 +216,7 @@ int tc_builder_add(tc_builder *builder, const tc_op *op) {
     int *inputs = tc_arena_alloc(&graph->arena, (size_t)op->input_count, sizeof *inputs);
     copy.name = tc_arena_copy(&graph->arena, name);
     copy.detail = op->detail ? tc_arena_copy(&graph->arena, op->detail) : NULL;
-    if (!allocated(builder, inputs && copy.name && (copy.detail || !op->detail))) {
+    if (!tc_builder_allocated(builder, inputs && copy.name && (copy.detail || !op->detail))) {
         return TC_NO_OP;
     }
     for (int i = 0; i < op->input_count; i++) {
@@ -230,6 +247,7 @@ tc_status tc_builder_finish(tc_graph **out, tc_builder *builder) {
     } else {
         tc_graph_free(builder->graph);
     }
+    json_decref(builder->unknown);
     builder->graph = NULL;
     return builder->status;
 }

@@ -10,6 +10,7 @@ typedef struct tc_builder {
     tc_status status;
     tc_error *err;
     bool block_open;
+    json_t *unknown; /* the names of unknown operators, as keys */
     size_t op_capacity, weight_capacity, block_capacity;
 } tc_builder;
 
@@ -20,6 +21,9 @@ tc_status tc_builder_finish(tc_graph **out, tc_builder *builder);
 
 /* Records bad input unless something failed before. Returns TC_NO_OP. */
 int tc_builder_fail(tc_builder *builder, const char *format, ...) TC_PRINTF(2, 3);
+
+/* Records that memory ran out unless `ok`. Returns `ok`. */
+bool tc_builder_allocated(tc_builder *builder, bool ok);
 
 /* Operators and weights between these two belong to the block. Blocks do not nest. */
 void tc_builder_begin_block(tc_builder *builder, tc_block block);

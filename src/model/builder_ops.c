@@ -67,14 +67,9 @@ int tc_add_activation(tc_builder *builder, const char *name, int x, const char *
 
 int tc_add_elementwise(tc_builder *builder, const char *name, int x, int y, bool multiplies) {
     tc_shape a = tc_builder_shape(builder, x), b = tc_builder_shape(builder, y);
-    tc_shape shape = a.rank >= b.rank ? a : b;
-    for (int back = 1; back <= a.rank && back <= b.rank; back++) {
-        int64_t left = a.dim[a.rank - back], right = b.dim[b.rank - back];
-        if (left != right && left != 1 && right != 1) {
-            return tc_builder_fail(builder, "%s joins sizes %lld and %lld, which must be equal", name,
-                                   (long long)left, (long long)right);
-        }
-        shape.dim[shape.rank - back] = left > right ? left : right;
+    tc_shape shape;
+    if (!tc_shape_broadcast(&shape, &a, &b)) {
+        return tc_builder_fail(builder, "%s joins tensors of different sizes; check the model's sizes", name);
     }
     return tc_builder_add(builder, &(tc_op){.kind = TC_OP_ELEMENTWISE,
                                             .name = name,

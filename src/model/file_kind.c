@@ -8,6 +8,8 @@
     ", which traincast never loads; give the model's config.json, FILE.py:FUNCTION for a function that "     \
     "returns the module, or an ONNX export"
 
+#define ONNX_AS_TEXT "this is an ONNX model as text; load it with onnx.load, and save it as a .onnx file"
+
 enum { GLANCE_BYTES = 512 };
 
 static const struct {
@@ -70,6 +72,13 @@ static const char *json_advice(const json_t *json) {
         json_object_get(json, "image_processor_type")) {
         return "this describes a tokenizer or a preprocessor; give the config.json beside it";
     }
+    if (json_object_get(json, "peft_type")) {
+        return "this is a peft adapter's config; name it adapter_config.json, or give its base as MODEL and "
+               "this file with --from";
+    }
+    if (json_object_get(json, "ir_version") || json_object_get(json, "irVersion")) {
+        return ONNX_AS_TEXT;
+    }
     if (json_object_get(json, "cells")) {
         return "this is a notebook; call traincast.estimate(model, ...) inside it";
     }
@@ -93,6 +102,8 @@ static const char *text_advice(const tc_model_file *file) {
                  "the raw file";
     } else if (tc_starts_with(text, "{\"") && strstr(text, "\"model\"") && strstr(text, "}\n{")) {
         advice = "this is a list of jobs, not a model; pass it with --jobs FILE";
+    } else if (strstr(text, "ir_version:")) {
+        advice = ONNX_AS_TEXT;
     } else if (file->size == 0) {
         advice = "the file is empty; copy or download it again";
     }

@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 
-enum { TC_MAX_RANK = 8, TC_MAX_OPS = 1000000, TC_NO_OP = -1 };
+enum { TC_MAX_RANK = 8, TC_MAX_OPS = 500000, TC_NO_OP = -1 };
 
 /* One sample's tensor, without the batch axis. Convolutions, pooling and batch norms take channels first;
  * everything else takes features last. */

@@ -52,13 +52,23 @@ static bool looks_like_json(const tc_bytes *bytes) {
     return first == '{' || first == '[' || first == '/';
 }
 
-static tc_status parse_json(tc_model_file *file, tc_error *err) {
+tc_status tc_model_parse_json(json_t **out, const void *bytes, size_t size, const char *name, tc_error *err) {
+    if (size > TC_MAX_MODEL_JSON_BYTES) {
+        return tc_bad_input(
+            err, "%s: it is over the limit of %zu MiB for a model's JSON; is it the file you meant?", name,
+            TC_MAX_MODEL_JSON_BYTES >> 20);
+    }
     tc_text text = {0};
-    tc_status status = tc_input_clean(&text, file->bytes, file->size, file->name, err);
+    tc_status status = tc_input_clean(&text, bytes, size, name, err);
     if (status == TC_OK) {
-        status = tc_json_parse(&file->json, tc_text_string(&text), file->name, 1, err);
+        status = tc_json_parse(out, tc_text_string(&text), name, 1, err);
     }
     tc_text_free(&text);
+    return status;
+}
+
+static tc_status parse_json(tc_model_file *file, tc_error *err) {
+    tc_status status = tc_model_parse_json(&file->json, file->bytes, file->size, file->name, err);
     return status == TC_BAD_INPUT && tc_file_kind_advice(file) ? refuse_format(file, err) : status;
 }
 

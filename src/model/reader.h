@@ -22,6 +22,9 @@ typedef struct tc_model_file {
     bool mapped;  /* the bytes are a read-only map of the file, so pages can be given back */
 } tc_model_file;
 
+/* The largest config, layer list or trace. Parsing takes ten to twenty times as much memory. */
+#define TC_MAX_MODEL_JSON_BYTES ((size_t)64 << 20)
+
 typedef struct tc_reader {
     const char *format;                       /* for messages: "a Hugging Face config" */
     bool (*sniff)(const tc_model_file *file); /* no two readers claim one file */
@@ -30,6 +33,9 @@ typedef struct tc_reader {
 } tc_reader;
 
 extern const tc_reader *const tc_readers[]; /* ends with NULL */
+
+/* Cleans and parses a model's JSON, within the limit. */
+tc_status tc_model_parse_json(json_t **out, const void *bytes, size_t size, const char *name, tc_error *err);
 
 /* Reads a file with the reader that claims it. */
 tc_status tc_model_read(tc_graph **out, const tc_model_file *file, const tc_model_args *args, tc_error *err);

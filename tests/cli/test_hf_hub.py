@@ -80,6 +80,20 @@ def test_the_cache_comes_first(hub, tmp_path):
     assert hub.requests == []
 
 
+@pytest.mark.parametrize("folder", ["$SCRATCH/cache", "${SCRATCH}/cache", "~/cache"])
+def test_the_cache_is_found_as_huggingface_hub_finds_it(tmp_path, folder):
+    write(tmp_path / "cache/hub/models--org--tiny/snapshots/main/config.json", CONFIG)
+    env = {"HF_HOME": folder, "SCRATCH": tmp_path, "HOME": tmp_path}
+    assert answer("describe", "hf://org/tiny", env=env)["params"] == PARAMS
+
+
+def test_the_newer_switch_decides_whether_to_go_online(hub):
+    hub.pages[PATH] = (200, {}, CONFIG)
+    env = {"TRANSFORMERS_OFFLINE": 1, "HF_ENDPOINT": hub.url + "//"}
+    assert "TRANSFORMERS_OFFLINE" in refusal("describe", "hf:org/tiny", env=env)
+    assert answer("describe", "hf:org/tiny", env=env | {"HF_HUB_OFFLINE": 0})["params"] == PARAMS
+
+
 def test_the_token_stays_with_the_endpoint(hub, start_server):
     other = start_server()
     hub.pages = {
@@ -105,6 +119,9 @@ def test_a_saved_token_and_a_revision(hub, tmp_path):
         ((403, {"X-Error-Code": "GatedRepo"}, ""), "is gated: accept its terms"),
         ((401, {"X-Error-Code": "RepoNotFound"}, ""), "not found"),
         ((401, {}, ""), "gated, private or not there"),
+        ((401, {"X-Error-Message": "Invalid credentials in Authorization header"}, ""), "may have expired"),
+        ((403, {"X-Error-Message": "Access to this resource is disabled."}, ""), "has disabled"),
+        ((429, {}, ""), "limit on downloads"),
         ((404, {}, ""), "not found"),
         ((503, {}, ""), "HTTP 503"),
         ((200, {}, "<html>Sign in</html>"), "web page"),
@@ -128,7 +145,7 @@ def test_a_builtin_is_offered_for_a_model_out_of_reach():
     assert "built-in llama-3.2-1b" in refusal("describe", "hf:meta-llama/Llama-3.2-1B-Instruct")
 
 
-@pytest.mark.parametrize("name", ["", "../up", "a/b/c", "a/b?c", "a b", "a/b@../c"])
+@pytest.mark.parametrize("name", ["", "../up", "a/b/c", "a--b", "a/b?c", "a b", "a/b@../c"])
 def test_bad_names_are_never_sent(hub, name):
     assert "ORG/NAME" in refusal("describe", "hf:" + name)
     assert hub.requests == []

@@ -15,6 +15,42 @@ def test_keras_2_shares_and_freezes_a_nested_model():
     assert found["forward_flops"] == 2 * (16 * (2 * 10 + 2 * 10 + 2 * 5) + 2 * 5 * 10 * 4)
 
 
+@pytest.mark.parametrize(("key", "trainable"), [("batch_shape", 25 + 12), ("batch_input_shape", 12)])
+def test_only_keras_3_trains_a_layer_of_a_frozen_inner_model(key, trainable):
+    inner = [layer("Dense", "a", units=4, trainable=False), layer("Dense", "b", units=5, trainable=True)]
+    model = sequential(
+        layer("InputLayer", "x", **{key: [None, 3]}),
+        layer("Sequential", "base", layers=inner, trainable=False),
+        layer("Dense", "head", units=2),
+    )
+    assert answer("describe", model)["trainable_params"] == trainable
+
+
+def test_a_model_may_have_many_outputs():
+    heads = [layer("Dense", f"y{i}", [["x", 0, 0]], units=1) for i in range(40)]
+    config = {
+        "layers": [layer("InputLayer", "x", batch_input_shape=[None, 3]), *heads],
+        "input_layers": [["x", 0, 0]],
+        "output_layers": [[head["name"], 0, 0] for head in heads],
+    }
+    assert answer("describe", json.dumps(config))["params"] == 40 * 4
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"dtype": {"config": {"mode": "int8", "source_name": "float32"}}}, "quantized"),
+        ({"dtype": "int8_from_float32"}, "quantized"),
+        ({"lora_rank": 2}, "LoRA"),
+        ({"time_major": True}, "time_major"),
+    ],
+)
+def test_a_setting_that_is_not_modelled_is_refused(settings, message):
+    assert message in refusal(
+        "describe", sequential(layer("GRU", "g", units=2, **settings)), "--input", "3,3"
+    )
+
+
 def test_an_open_length_must_be_given():
     assert "give seq_len" in refusal("describe", json.dumps(keras2_functional()))
 

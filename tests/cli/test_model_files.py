@@ -9,7 +9,7 @@ import struct
 import onnx_files
 import pytest
 from keras_files import dot_keras, keras2_functional, keras3_functional, zipped
-from support import ROOT, answers, refusal
+from support import ROOT, answer, answers, refusal
 
 JOB = json.dumps({"model": "resnet50", "device": "T4"})
 
@@ -33,6 +33,9 @@ FILES = [
     ("jobs.jsonl", f"{JOB}\n{JOB}\n".encode(), "--jobs FILE"),
     ("model.safetensors.index.json", b'{"weight_map": {}}', "config.json beside it"),
     ("saved_model.pb", b"\x08\x01\x12\x00", "TensorFlow graph"),
+    ("lora.json", b'{"peft_type": "LORA"}', "--from"),
+    ("model.json", b'{"ir_version": "8", "graph": {}}', "ONNX model as text"),
+    ("model.textproto", b"ir_version: 8\ngraph {}", "ONNX model as text"),
     ("notes.txt", b"three dense layers", "a layer list"),
 ]
 
@@ -49,6 +52,15 @@ def test_a_file_that_is_no_model_is_named(tmp_path, name, data, advice):
 
 def test_a_folder_says_what_it_lacks(tmp_path):
     assert "config.json" in refusal("describe", tmp_path)
+
+
+def test_a_folder_stands_for_its_only_model(tmp_path):
+    (tmp_path / "net.keras").write_bytes(dot_keras(keras3_functional()))
+    assert answer("describe", tmp_path)["params"] == 120
+    (tmp_path / "model.onnx").write_bytes(onnx_files.small_cnn())
+    assert "model.onnx and net.keras" in refusal("describe", tmp_path)
+    (tmp_path / "net.keras").unlink()
+    assert answer("describe", tmp_path, "--input", "3,9,9")["params"] == 145
 
 
 def mutate_bytes(generator, data):

@@ -114,6 +114,49 @@ def test_functions_and_decided_branches_are_followed(saved):
     ) == (24, 48)
 
 
+def test_a_function_is_told_by_its_overload(saved):
+    def function(overload, call):
+        signature = field(1, "F") + field(4, "in", "matrix") + field(5, "out")
+        return signature + field(7, node(call)) + field(10, "ours") + field(13, overload)
+
+    functions = [function("idle", "out = Relu in"), function("busy", "out = MatMul in matrix")]
+    call = node("y = F x w", "ours") + field(8, "busy")
+    assert counts(saved(model(ROWS, [call], [weight("w", 6, 4)], functions=functions))) == (24, 48)
+
+
+# On samples of 2x4x6. The shapes follow from the definitions in onnx.defs.
+SHAPES = [
+    (node("y = Einsum x w", equation="b c h w, w o -> b c h o"), [2, 4, 5]),
+    (node("y = Einsum x w", equation="...w,wo"), [2, 4, 5]),
+    (node("y = Einsum x", equation="bchw->bwc"), [6, 2]),
+    (node("y = Gemm x w"), [2, 4, 5]),
+    (node("y = Resize x _ _ sides", axes=[2, 3], keep_aspect_ratio_policy="not_larger"), [2, 8, 12]),
+    (node("y = Resize x _ _ sides", axes=[2, 3], keep_aspect_ratio_policy="not_smaller"), [2, 12, 18]),
+    (node("y = Upsample x", scales=[1.0, 1.0, 2.0, 1.5]), [2, 8, 9]),
+    (node("y = Pad x", paddings=[0, 0, 1, 0, 0, 0, 1, 3]), [2, 6, 9]),
+    (node("y = GlobalLpPool x"), [2, 1, 1]),
+    (node("z mean = LayerNormalization x", axis=2), [2, 1, 1]),
+    (node("z keys values mean = Attention x x x"), [2, 4, 4]),
+]
+
+
+def test_shapes_are_those_of_the_definitions(tmp_path):
+    for i, (call, _) in enumerate(SHAPES):
+        nodes = [call, "out = Relu " + ("mean" if b"mean" in call else "y")]
+        stored = [weight("w", 6, 5), numbers("sides", [12, 12])]
+        (tmp_path / str(i)).write_bytes(model([info("x", ["N", 2, 4, 6])], nodes, stored, output="out"))
+    found = answers("describe", [{"model": str(tmp_path / str(i))} for i in range(len(SHAPES))])
+    assert [(each["layers"][-1]["shape"], each["unknown_operators"]) for each in found] == [
+        (shape, []) for _, shape in SHAPES
+    ]
+
+
+@pytest.mark.parametrize(("ratio", "count"), [(0.0, 0), (0.1, 1)])
+def test_an_older_dropout_has_its_ratio_in_an_attribute(saved, ratio, count):
+    layers = answer("describe", saved(model(ROWS, [node("y = Dropout x", ratio=ratio)])))["layers"]
+    assert [layer["kind"] for layer in layers].count("dropout") == count
+
+
 BRANCH = graph([], ["b = Relu x"], output="b")
 
 

@@ -57,13 +57,14 @@ static inline void fuzz_model(const uint8_t *data, size_t size, const model_sizi
     }
     json_decref(file.json);
     if (graph) {
-        check_graph(graph);
-        size_t choice = size % (TC_COUNT_OF(settings) + 1);
-        const char *path = fuzz_file("model", data, size);
-        if (choice == TC_COUNT_OF(settings)) {
-            fuzz_run("describe", path, sizing->flag);
+        size_t choice = size % 13; /* a command takes far longer than reading, so most inputs get none */
+        if (choice > TC_COUNT_OF(settings)) {
+            check_graph(graph);
+        } else if (choice == TC_COUNT_OF(settings)) {
+            fuzz_run("describe", fuzz_file("model", data, size), sizing->flag);
         } else {
-            fuzz_run("estimate", path, "--device=T4", settings[choice][0], settings[choice][1], sizing->flag);
+            fuzz_run("estimate", fuzz_file("model", data, size), "--device=T4", settings[choice][0],
+                     settings[choice][1], sizing->flag);
         }
     }
     tc_graph_free(graph);

@@ -1,7 +1,6 @@
 #include "model/hf/spec.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 static void refuse_value(tc_builder *builder, const tc_hf_spec *spec, const char *key, const json_t *value,
@@ -129,17 +128,6 @@ tc_hf_key tc_hf_spec_key(const tc_hf_spec *spec, tc_hf_setting setting) {
     return key;
 }
 
-static int64_t nearest_divisor(int64_t whole, int64_t wanted) {
-    int64_t best = 1;
-    for (int64_t low = 1; low * low <= whole; low++) {
-        int64_t pair[] = {low, whole / low};
-        for (int i = 0; i < 2 && whole % low == 0; i++) {
-            best = llabs(pair[i] - wanted) < llabs(best - wanted) ? pair[i] : best;
-        }
-    }
-    return best;
-}
-
 static void require_divides(tc_builder *builder, const tc_hf_spec *spec, tc_hf_setting part,
                             tc_hf_setting whole) {
     const int64_t *of = spec->of;
@@ -148,7 +136,7 @@ static void require_divides(tc_builder *builder, const tc_hf_spec *spec, tc_hf_s
                         "%s%s is %lld, which does not divide %s, %lld; the nearest that does is %lld",
                         spec->place, tc_hf_spec_key(spec, part).text, (long long)of[part],
                         tc_hf_spec_key(spec, whole).text, (long long)of[whole],
-                        (long long)nearest_divisor(of[whole], of[part]));
+                        (long long)tc_nearest_divisor(of[whole], of[part]));
     }
 }
 

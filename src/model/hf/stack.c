@@ -1,6 +1,7 @@
 #include "model/hf/stack.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static int enter_branch(tc_builder *builder, const tc_hf_spec *spec, const char *norm, int x) {
@@ -74,13 +75,24 @@ static bool has_window(tc_builder *builder, const tc_hf_spec *spec, const json_t
     return sliding && of[WINDOW];
 }
 
-static bool has_experts(const tc_hf_spec *spec, const json_t *dense_layers, int64_t layer) {
-    const int64_t *of = spec->of;
-    bool experts = of[EXPERTS] && layer >= of[DENSE_LAYERS] && (layer + 1) % of[SPARSE_STEP] == 0;
-    for (size_t i = 0; experts && i < json_array_size(dense_layers); i++) {
-        experts = json_integer_value(json_array_get(dense_layers, i)) != layer;
+/* For each layer, whether mlp_only_layers lists it. The caller frees it. */
+static bool *listed_as_dense(tc_builder *builder, const tc_hf_spec *spec) {
+    const json_t *listed = json_object_get(spec->config, "mlp_only_layers");
+    bool *dense = calloc((size_t)spec->of[LAYERS], sizeof *dense);
+    tc_builder_allocated(builder, dense != NULL);
+    for (size_t i = 0; dense && i < json_array_size(listed); i++) {
+        const json_t *item = json_array_get(listed, i);
+        double layer = json_is_number(item) ? json_number_value(item) : -1;
+        if (layer >= 0 && layer < (double)spec->of[LAYERS]) {
+            dense[(size_t)layer] = true;
+        }
     }
-    return experts;
+    return dense;
+}
+
+static bool has_experts(const tc_hf_spec *spec, int64_t layer) {
+    const int64_t *of = spec->of;
+    return of[EXPERTS] && layer >= of[DENSE_LAYERS] && (layer + 1) % of[SPARSE_STEP] == 0;
 }
 
 enum { WITH_WINDOW = 1, WITH_EXPERTS = 2, LAYER_KINDS = 4 };
@@ -90,12 +102,13 @@ static int add_layers(tc_builder *builder, const tc_hf_spec *spec, const char *n
     static const char *const labels[LAYER_KINDS] = {"", " (sliding window)", " (experts)",
                                                     " (sliding window, experts)"};
     const json_t *types = layer_types(builder, spec);
-    const json_t *dense_layers = json_object_get(spec->config, "mlp_only_layers");
+    bool *dense = listed_as_dense(builder, spec);
     int64_t counts[LAYER_KINDS] = {0};
-    for (int64_t layer = 0; layer < spec->of[LAYERS]; layer++) {
+    for (int64_t layer = 0; dense && layer < spec->of[LAYERS]; layer++) {
         counts[(has_window(builder, spec, types, layer) ? WITH_WINDOW : 0) |
-               (has_experts(spec, dense_layers, layer) ? WITH_EXPERTS : 0)]++;
+               (has_experts(spec, layer) && !dense[layer] ? WITH_EXPERTS : 0)]++;
     }
+    free(dense);
     for (int kind = 0; kind < LAYER_KINDS; kind++) {
         if (counts[kind] > 0) {
             char label[96];

@@ -1,7 +1,5 @@
 #include "model/keras/archive.h"
 
-#include "base/input.h"
-
 #include <dlfcn.h>
 #include <zip.h>
 
@@ -29,7 +27,7 @@ static bool load(libzip *zip) {
            FIND(zip, zip_fread) && FIND(zip, zip_fclose);
 }
 
-static tc_status read_member(tc_text *out, const libzip *zip, zip_t *archive, const char *member,
+static tc_status read_member(tc_text *out, const libzip *zip, zip_t *archive, const char *member, size_t most,
                              tc_error *err) {
     zip_file_t *file = zip->zip_fopen(archive, member, 0);
     if (!file) {
@@ -39,17 +37,18 @@ static tc_status read_member(tc_text *out, const libzip *zip, zip_t *archive, co
     }
     char chunk[1 << 14];
     zip_int64_t got = 0;
-    while (out->length <= TC_MAX_TEXT_BYTES && (got = zip->zip_fread(file, chunk, sizeof chunk)) > 0) {
+    while (out->length <= most && (got = zip->zip_fread(file, chunk, sizeof chunk)) > 0) {
         tc_text_append(out, chunk, (size_t)got);
     }
     zip->zip_fclose(file);
-    if (got != 0) {
+    if (got < 0) {
         return tc_bad_input(err, "its %s is damaged; copy or save the file again", member);
     }
     return out->failed ? tc_no_memory(err) : TC_OK;
 }
 
-tc_status tc_archive_read(tc_text *out, const void *bytes, size_t size, const char *member, tc_error *err) {
+tc_status tc_archive_read(tc_text *out, const void *bytes, size_t size, const char *member, size_t most,
+                          tc_error *err) {
     libzip zip = {0};
     if (!load(&zip)) {
         return tc_bad_input(err,
@@ -63,7 +62,7 @@ tc_status tc_archive_read(tc_text *out, const void *bytes, size_t size, const ch
         zip.zip_source_free(source);
         return tc_bad_input(err, "this zip file is cut off or damaged; copy or save it again");
     }
-    tc_status status = read_member(out, &zip, archive, member, err);
+    tc_status status = read_member(out, &zip, archive, member, most, err);
     zip.zip_discard(archive);
     return status;
 }

@@ -4,7 +4,8 @@
 
 #include "base/text.h"
 
-/* Appends one member of a zip file. The others are never read. */
-tc_status tc_archive_read(tc_text *out, const void *bytes, size_t size, const char *member, tc_error *err);
+/* Appends one member of a zip file, and stops once that is over `most` bytes. The others are never read. */
+tc_status tc_archive_read(tc_text *out, const void *bytes, size_t size, const char *member, size_t most,
+                          tc_error *err);
 
 #endif

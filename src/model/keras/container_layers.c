@@ -3,61 +3,69 @@
 
 #include <string.h>
 
+/* What the layers of a list have made so far. The list's own input is at position 0. */
 typedef struct {
-    const char *name;
-    tc_tensor output;
-} named_tensor;
+    tc_tensor *outputs;
+    json_t *positions; /* by name */
+} earlier_layers;
 
-static tc_tensor find_named(const tc_layer *layer, const named_tensor *earlier, size_t count,
+static tc_tensor find_named(const tc_layer *list, const earlier_layers *earlier, int reader,
                             const char *name) {
-    tc_nearest nearest = {.wanted = name ? name : ""};
-    for (size_t i = count; i-- > 0;) {
-        if (name && earlier[i].name && strcmp(earlier[i].name, name) == 0) {
-            return earlier[i].output;
+    const json_t *position = json_object_get(earlier->positions, name);
+    if (!position && strcmp(name, "input") != 0) {
+        tc_nearest nearest = {.wanted = name};
+        tc_nearest_offer(&nearest, "input");
+        const char *known;
+        json_t *value;
+        json_object_foreach(earlier->positions, known, value) {
+            tc_nearest_offer(&nearest, known);
         }
+        tc_layer_fail(list,
+                      "inputs of layer %d has \"%.80s\", which names no earlier layer; the nearest is \"%s\"",
+                      reader, name, nearest.best);
     }
-    for (size_t i = 0; i < count; i++) {
-        tc_nearest_offer(&nearest, earlier[i].name ? earlier[i].name : "input");
-    }
-    tc_layer_fail(layer,
-                  "inputs of layer %zu has \"%.80s\", which names no earlier layer; the nearest is \"%s\"",
-                  count, nearest.wanted, nearest.best);
-    return earlier[0].output;
+    return earlier->outputs[json_integer_value(position)];
 }
 
 /* A layer reads those that its `inputs` names, or else the one before it. */
-static void connect(tc_layer *child, const tc_layer *list, const named_tensor *earlier, const json_t *names) {
+static void connect(tc_layer *child, const tc_layer *list, const earlier_layers *earlier,
+                    const json_t *names) {
     size_t count = json_is_array(names) ? json_array_size(names) : 1;
     tc_tensor *inputs = tc_layer_alloc(list, count, sizeof *inputs);
     for (size_t i = 0; inputs && tc_layer_ok(list) && i < count; i++) {
         const char *name = json_string_value(json_is_array(names) ? json_array_get(names, i) : names);
-        size_t known = (size_t)child->position;
-        inputs[i] = names ? find_named(list, earlier, known, name) : earlier[known - 1].output;
+        inputs[i] = names ? find_named(list, earlier, child->position, name ? name : "")
+                          : earlier->outputs[child->position - 1];
     }
     child->inputs = inputs;
     child->input_count = inputs ? (int)count : 0;
 }
 
-static void check_name(const tc_layer *list, const named_tensor *earlier, size_t count, const char *name) {
-    for (size_t i = 1; name && !list->identity && i < count; i++) {
-        if (earlier[i].name && strcmp(earlier[i].name, name) == 0) {
-            tc_layer_fail(list, "layer %zu is named \"%.80s\", as an earlier layer is; rename one", count,
-                          name);
-        }
+static void add_name(const tc_layer *list, earlier_layers *earlier, int position, const char *name) {
+    if (!list->identity && json_object_get(earlier->positions, name)) {
+        tc_layer_fail(list, "layer %d is named \"%.80s\", as an earlier layer is; rename one", position,
+                      name);
     }
+    tc_builder_allocated(list->network->builder,
+                         json_object_set_new_nocheck(earlier->positions, name, json_integer(position)) == 0);
 }
 
-static void run_list(tc_layer *list, const json_t *specs, named_tensor *earlier) {
-    earlier[0] = (named_tensor){"input", list->outputs[0]};
+static void run_list(tc_layer *list, const json_t *specs, tc_tensor *outputs) {
+    earlier_layers earlier = {outputs, json_object()};
+    outputs[0] = list->outputs[0];
     for (size_t i = 0; tc_layer_ok(list) && i < json_array_size(specs); i++) {
         json_t *spec = json_array_get(specs, i);
+        const char *name = tc_json_get_string(spec, "name");
         tc_layer child = {.position = (int)i + 1};
-        connect(&child, list, earlier, json_object_get(spec, "inputs"));
-        check_name(list, earlier, i + 1, tc_json_get_string(spec, "name"));
+        connect(&child, list, &earlier, json_object_get(spec, "inputs"));
+        if (name) {
+            add_name(list, &earlier, child.position, name);
+        }
         tc_layer_run(&child, list, spec);
         tc_layer_take_outputs(list, &child);
-        earlier[i + 1] = (named_tensor){tc_json_get_string(spec, "name"), child.outputs[0]};
+        outputs[i + 1] = child.outputs[0];
     }
+    json_decref(earlier.positions);
 }
 
 static tc_tensor add_input(tc_layer *model, json_t *first) {
@@ -70,7 +78,7 @@ static tc_tensor add_input(tc_layer *model, json_t *first) {
 
 static void sequential(tc_layer *layer) {
     const json_t *specs = json_is_array(layer->config) ? layer->config : tc_setting(layer, "layers");
-    named_tensor *earlier = tc_layer_alloc(layer, json_array_size(specs) + 1, sizeof *earlier);
+    tc_tensor *outputs = tc_layer_alloc(layer, json_array_size(specs) + 1, sizeof *outputs);
     int64_t repeat = tc_setting_size(layer, "repeat", 1);
     if (json_array_size(specs) == 0) {
         tc_layer_fail(
@@ -82,14 +90,14 @@ static void sequential(tc_layer *layer) {
     /* Each pass through a list inside the model is a unit of recomputation, sharding and pipelining. */
     bool unit = layer->depth == 2 && !layer->identity;
     const char *name = layer->name;
-    for (int64_t i = 0; earlier && tc_layer_ok(layer) && i < repeat; i++) {
+    for (int64_t i = 0; outputs && tc_layer_ok(layer) && i < repeat; i++) {
         layer->name =
             repeat > 1 ? tc_layer_text(layer, "%s%s%lld", name, *name ? "." : "", (long long)i) : name;
         if (unit) {
             tc_builder_begin_block(layer->network->builder,
                                    (tc_block){.name = layer->name, .repeat = 1, .layer = true});
         }
-        run_list(layer, specs, earlier);
+        run_list(layer, specs, outputs);
         if (unit) {
             tc_builder_end_block(layer->network->builder);
         }

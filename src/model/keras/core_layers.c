@@ -13,8 +13,9 @@ static void dense(tc_layer *layer) {
 static void mark_ids(tc_graph *graph, int op) {
     for (tc_op *ids = &graph->ops[op];; ids = &graph->ops[ids->inputs[0]]) {
         bool moves = ids->kind == TC_OP_VIEW || ids->kind == TC_OP_SLICE || ids->kind == TC_OP_COPY;
-        ids->integer = ids->integer || moves || ids->kind == TC_OP_INPUT;
-        if (!moves) {
+        bool marked = ids->integer;
+        ids->integer = marked || moves || ids->kind == TC_OP_INPUT;
+        if (marked || !moves) {
             return;
         }
     }
@@ -74,7 +75,8 @@ static void norm(tc_layer *layer) {
         tc_layer_weight(layer, &op, TC_SHAPE(width));
     }
     bool called_before = op.weight_count > 0 && op.weights[0] < weights_before;
-    layer->network->statistics += op.norm == TC_NORM_BATCH && !called_before ? 2.0 * width : 0;
+    double vectors = tc_setting_switch(layer, "renorm", false) ? 5 : 2;
+    layer->network->statistics += op.norm == TC_NORM_BATCH && !called_before ? vectors * width : 0;
     x = tc_layer_arrange(layer, x, by_channel && axes ? __builtin_ctz(axes) : 0);
     layer->outputs[0] = tc_layer_emit(layer, op, x, x.shape);
 }
@@ -162,8 +164,9 @@ const tc_layer_type tc_core_layers[] = {
     {"Dense", dense, TC_KEYS("units", "activation", "use_bias", "input_dim")},
     {"EinsumDense", tc_build_einsum_dense, TC_KEYS("equation", "output_shape", "activation", "bias_axes")},
     {"Embedding", embedding, TC_KEYS("input_dim", "output_dim", "mask_zero", "input_length")},
-    {"BatchNormalization", norm, TC_KEYS(AFFINE, "momentum", "synchronized"), .variant = TC_NORM_BATCH,
-     .alias = "SyncBatchNormalization"},
+    {"BatchNormalization", norm,
+     TC_KEYS(AFFINE, "momentum", "synchronized", "renorm", "renorm_clipping", "renorm_momentum"),
+     .variant = TC_NORM_BATCH, .alias = "SyncBatchNormalization"},
     {"LayerNormalization", norm, TC_KEYS(AFFINE, "rms_scaling"), .variant = TC_NORM_LAYER},
     {"GroupNormalization", norm, TC_KEYS(AFFINE, "groups"), .variant = TC_NORM_GROUP},
     {"RMSNormalization", norm, TC_KEYS("axis", "epsilon"), .variant = TC_NORM_RMS},
@@ -193,7 +196,7 @@ const tc_layer_type tc_core_layers[] = {
     {"RandomBrightness", augment, TC_KEYS("factor", "value_range")},
     {"RandomHue", augment, TC_KEYS("factor", "value_range", "data_format")},
     {"RandomSaturation", augment, TC_KEYS("factor", "value_range", "data_format")},
-    {"InputLayer", identity, TC_KEYS("shape", "batch_shape"), .alias = "Input"},
+    {"InputLayer", identity, TC_KEYS("shape", "batch_shape", "batch_size", "optional"), .alias = "Input"},
     {"Identity", identity},
     {"Masking", identity, TC_KEYS("mask_value")},
     {"ActivityRegularization", identity, TC_KEYS("l1", "l2")},

@@ -109,8 +109,13 @@ static node *find_node(const model *self, const char *name) {
 static call *find_call(const model *self, const reference *wanted) {
     node *found = find_node(self, wanted->layer);
     int64_t first = found && found->counts_from_one && !wanted->shape && wanted->call > 0;
-    if (!found || wanted->call < first || wanted->call - first >= found->call_count || wanted->output < 0 ||
-        wanted->output >= TC_MOST_LAYER_OUTPUTS) {
+    if (wanted->output >= TC_MOST_LAYER_OUTPUTS) {
+        tc_layer_fail(self->layer,
+                      "\"%.80s\" is over the limit of %d outputs of one layer; export the model to ONNX",
+                      wanted->layer, TC_MOST_LAYER_OUTPUTS);
+        return NULL;
+    }
+    if (!found || wanted->call < first || wanted->call - first >= found->call_count || wanted->output < 0) {
         tc_layer_fail(self->layer,
                       "the model reads an output of \"%.80s\" that it does not define; save it again",
                       wanted->layer);
@@ -232,9 +237,8 @@ static void run_model(model *self, const json_t *specs) {
     tc_layer *layer = self->layer;
     references inputs = references_in(layer, tc_setting(layer, "input_layers"));
     references outputs = references_in(layer, tc_setting(layer, "output_layers"));
-    if (inputs.count == 0 || outputs.count == 0 || outputs.count > TC_MOST_LAYER_OUTPUTS) {
-        tc_layer_fail(layer, "a functional model needs input_layers, and 1 to %d output_layers",
-                      TC_MOST_LAYER_OUTPUTS);
+    if (inputs.count == 0 || outputs.count == 0) {
+        tc_layer_fail(layer, "a functional model needs input_layers and output_layers; save it again");
     }
     index_nodes(self, specs);
     learn_from(self, &outputs);
@@ -248,9 +252,13 @@ static void run_model(model *self, const json_t *specs) {
     /* Keras's main output is its first, and the graph's is its last. */
     for (int i = outputs.count - 1; stack && tc_layer_ok(layer) && i >= 0; i--) {
         evaluate(self, stack, find_call(self, &outputs.items[i]));
-        layer->outputs[i] = tensor_of(self, &outputs.items[i]);
+        tc_tensor output = tensor_of(self, &outputs.items[i]);
+        if (i < TC_MOST_LAYER_OUTPUTS) { /* those beyond are run, but no outer model can read them */
+            layer->outputs[i] = output;
+        }
     }
-    layer->output_count = tc_layer_ok(layer) ? outputs.count : 1;
+    int kept = outputs.count < TC_MOST_LAYER_OUTPUTS ? outputs.count : TC_MOST_LAYER_OUTPUTS;
+    layer->output_count = tc_layer_ok(layer) ? kept : 1;
 }
 
 void tc_build_functional(tc_layer *layer) {

@@ -19,9 +19,10 @@ static bool sniff(const tc_model_file *file) {
 
 static tc_status unpack(json_t **out, const tc_model_file *file, tc_error *err) {
     tc_text text = {0};
-    tc_status status = tc_archive_read(&text, file->bytes, file->size, "config.json", err);
+    tc_status status =
+        tc_archive_read(&text, file->bytes, file->size, "config.json", TC_MAX_MODEL_JSON_BYTES, err);
     if (status == TC_OK) {
-        status = tc_json_parse(out, tc_text_string(&text), "config.json", 1, err);
+        status = tc_model_parse_json(out, tc_text_string(&text), text.length, "config.json", err);
     }
     tc_text_free(&text);
     return status;

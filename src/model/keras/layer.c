@@ -11,11 +11,8 @@ bool tc_layer_ok(const tc_layer *layer) {
 }
 
 void *tc_layer_alloc(const tc_layer *layer, size_t count, size_t size) {
-    tc_builder *builder = layer->network->builder;
     void *memory = tc_arena_alloc(&layer->network->arena, count, size);
-    if (!memory && builder->status == TC_OK) {
-        builder->status = tc_no_memory(builder->err);
-    }
+    tc_builder_allocated(layer->network->builder, memory != NULL);
     return memory;
 }
 
@@ -176,8 +173,21 @@ static void name_layer(tc_layer *layer, const tc_layer *parent, const json_t *sp
     }
 }
 
+static void refuse_unmodelled(const tc_layer *layer) {
+    const char *policy = tc_json_get_string(layer->config, "dtype");
+    if (tc_setting(layer, "lora_rank")) {
+        tc_layer_fail(layer, "it has LoRA turned on; give the model without it, and the job a lora_rank");
+    } else if (tc_json_at(tc_setting(layer, "dtype"), "config.source_name") ||
+               (policy && strstr(policy, "_from_"))) {
+        tc_layer_fail(layer, "it is quantized; give the model as it was before, and for a quantized base "
+                             "under LoRA, give the job weight_bits");
+    } else if (json_is_true(tc_setting(layer, "time_major"))) {
+        tc_layer_fail(layer, "time_major is not modelled; build it with the batch first");
+    }
+}
+
 void tc_layer_run(tc_layer *child, const tc_layer *parent, json_t *spec) {
-    enum { MOST_DEPTH = 24, MOST_CALLS = 200000 };
+    enum { MOST_DEPTH = 24, MOST_CALLS = 100000 };
     child->network = parent->network;
     child->depth = parent->depth + 1;
     child->type = tc_layer_type_find(spec);
@@ -186,9 +196,10 @@ void tc_layer_run(tc_layer *child, const tc_layer *parent, json_t *spec) {
     child->outputs[0] = child->input_count > 0 ? child->inputs[0] : (tc_tensor){.op = TC_NO_OP};
     child->output_count = 1;
     name_layer(child, parent, spec);
-    if (child->depth > MOST_DEPTH || ++child->network->calls > MOST_CALLS) {
-        tc_layer_fail(child, "the model is over the limit of %d layers, nested %d deep", MOST_CALLS,
-                      MOST_DEPTH);
+    if (child->depth > MOST_DEPTH) {
+        tc_layer_fail(child, "it is nested over the limit of %d deep; flatten the model", MOST_DEPTH);
+    } else if (++child->network->calls > MOST_CALLS) {
+        tc_layer_fail(child, "the model is over the limit of %d layers; check its repeats", MOST_CALLS);
     } else if (!child->type) {
         refuse_type(child, spec);
     } else if (child->input_count == 0 && child->depth > 1) {
@@ -196,10 +207,10 @@ void tc_layer_run(tc_layer *child, const tc_layer *parent, json_t *spec) {
     } else if (!is_saved_by_keras(spec)) {
         check_keys(child);
     }
-    child->frozen = !tc_setting_switch(child, "trainable", true) || parent->frozen;
-    if (tc_setting(child, "lora_rank")) {
-        tc_layer_fail(child, "it has LoRA turned on; give the model without it, and the job a lora_rank");
-    }
+    child->frozen = !tc_setting_switch(child, "trainable", true) || parent->freezes_within;
+    child->freezes_within =
+        parent->freezes_within || (child->frozen && (child->depth == 1 || !child->network->freezes_alone));
+    refuse_unmodelled(child);
     if (child->type && tc_layer_ok(child)) {
         child->type->build(child);
     }

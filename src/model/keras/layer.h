@@ -13,6 +13,13 @@ typedef struct tc_tensor {
     int front;      /* the axis of `shape` that comes first in the operator's own shape */
 } tc_tensor;
 
+/* How the job's order of axes turns into Keras's: the job's axis `from` moves to the end. */
+typedef struct tc_input_order {
+    bool decided, image;
+    int from;
+    bool sought;
+} tc_input_order;
+
 /* What the layers of one model share while it is read. */
 typedef struct tc_network {
     tc_builder *builder;
@@ -22,7 +29,9 @@ typedef struct tc_network {
     json_t *weights;    /* by layer, for one that is called again */
     double statistics;  /* moving means and variances */
     bool vocabulary_used;
-    int calls;
+    bool freezes_alone; /* as in Keras 3, where a frozen inner model or wrapper may hold layers that train */
+    tc_input_order orders[TC_MAX_RANK + 1]; /* by the input's rank, once they are known */
+    int calls, unrecorded_shapes;
     tc_arena arena;
 } tc_network;
 
@@ -53,15 +62,15 @@ struct tc_layer {
     int position;         /* from 1, of a layer that the user's list gave no name; else 0 */
     const char *identity; /* calls with the same one share weights; NULL in a layer list */
     json_t *spec, *config;
-    json_t *call; /* a functional model's record of this call, or NULL */
-    const json_t *saved_input, *const
-                                   *saved_outputs; /* the shapes that Keras 3 saved with the call, or NULL */
+    json_t *call;              /* a functional model's record of this call, or NULL */
+    const json_t *saved_input; /* the shapes that Keras 3 saved with the call, or NULL */
+    const json_t *const *saved_outputs;
     const tc_tensor *inputs;
     int input_count;
     tc_tensor outputs[TC_MOST_LAYER_OUTPUTS]; /* the first starts as the first input */
     int output_count;
     int weights_used, depth;
-    bool frozen;
+    bool frozen, freezes_within;
 };
 
 /* ---- layer.c: from a description, {"type": ...} or {"class_name": ..., "config": ...}, to a call ---- */
@@ -88,6 +97,10 @@ const char *tc_layer_shape_text(const tc_layer *layer, const tc_shape *shape);
 enum { TC_REQUIRED = -1 };
 
 json_t *tc_setting(const tc_layer *layer, const char *key);
+
+/* A setting, or else a keyword of the call, wherever Keras 2 or 3 saves those. */
+json_t *tc_layer_argument(const tc_layer *layer, const char *key);
+
 int64_t tc_setting_whole(const tc_layer *layer, const char *key, const json_t *value, int64_t least);
 int64_t tc_setting_size(const tc_layer *layer, const char *key, int64_t fallback);
 bool tc_setting_switch(const tc_layer *layer, const char *key, bool fallback);

@@ -3,21 +3,15 @@
 
 #include <string.h>
 
-/* How the job's order of axes turns into Keras's: the job's axis `from` moves to the end. */
-typedef struct {
-    bool decided, image;
-    int from;
-} input_order;
-
 /* The first layer that slides over all but one of the axes from `first` on tells what the input is. */
-static input_order find_order(json_t *spec, int rank, int first) {
+static tc_input_order find_order(json_t *spec, int rank, int first) {
     const tc_layer_type *type = tc_layer_type_find(spec);
     json_t *config = tc_layer_config(spec);
     const char *format = tc_json_get_string(config, "data_format");
-    input_order order = {.from = rank - 1};
+    tc_input_order order = {.from = rank - 1};
     if (type && type->axes > 0 && first + type->axes + 1 == rank) {
         bool channels_first = format && tc_same_name(format, "channels_first"), image = type->axes > 1;
-        return (input_order){true, image, image != channels_first ? first : rank - 1};
+        return (tc_input_order){true, image, image != channels_first ? first : rank - 1};
     }
     order.decided =
         tc_is_among(TC_KEYS("Permute", "Transpose", "Reshape", "Embedding"), tc_layer_type_name(spec));
@@ -29,6 +23,15 @@ static input_order find_order(json_t *spec, int rank, int first) {
         order = find_order(json_array_get(layers, i), rank, first);
     }
     return order;
+}
+
+/* A model may have thousands of inputs. */
+static tc_input_order order_for(tc_network *network, int rank) {
+    if (!network->orders[rank].sought) {
+        network->orders[rank] = find_order(network->model, rank, 0);
+        network->orders[rank].sought = true;
+    }
+    return network->orders[rank];
 }
 
 static tc_shape move_axis(tc_shape shape, int from, int to) {
@@ -78,7 +81,7 @@ static tc_shape read_declared(const tc_layer *model, const json_t *declared) {
 }
 
 static void check_given(const tc_layer *model, const tc_shape *given, const tc_shape *own,
-                        input_order order) {
+                        tc_input_order order) {
     json_t *notes = model->network->builder->graph->notes;
     const char *text = tc_layer_shape_text(model, given), *own_text = tc_layer_shape_text(model, own);
     int channels = order.image ? order.from : own->rank - 1;
@@ -122,10 +125,10 @@ tc_tensor tc_network_input(tc_layer *model, const char *name, const json_t *decl
                       "(an image) or 50,16 (steps, features), or seq_len for token ids");
     }
     own = known ? own : given ? args->input : TC_SHAPE(0);
-    input_order order = find_order(model->network->model, own.rank, 0);
+    tc_input_order order = order_for(model->network, own.rank);
     if (known && !listed) {
         if (!order.decided && own.rank == 3 && own.dim[2] <= MOST_COLOURS) {
-            order = (input_order){true, true, 0};
+            order = (tc_input_order){true, true, 0};
         }
         own = move_axis(own, own.rank - 1, order.from);
     }
@@ -196,12 +199,17 @@ static void finish(const tc_network *network) {
     }
 }
 
+/* The version is not saved with every config, but only Keras 3 has these keys. */
+static bool is_from_keras_3(const json_t *model) {
+    return tc_json_at(model, "config.layers.0.config.batch_shape") ||
+           tc_json_at(model, "config.dtype.class_name");
+}
+
 void tc_network_read(tc_builder *builder, json_t *model, const tc_model_args *args) {
     tc_network network = {builder, args, model, find_head(model), json_object()};
     tc_layer outside = {.network = &network, .name = ""}, whole = {0};
-    if (!network.weights) {
-        builder->status = tc_no_memory(builder->err);
-    }
+    tc_builder_allocated(builder, network.weights != NULL);
+    network.freezes_alone = is_from_keras_3(model);
     tc_layer_run(&whole, &outside, model);
     if (builder->status == TC_OK) {
         finish(&network);

@@ -4,16 +4,6 @@
 
 #include <string.h>
 
-/* Keras 3 keeps an argument in the config, and Keras 2 in the call's keywords. */
-static json_t *argument(const tc_layer *layer, const char *key) {
-    json_t *value = tc_setting(layer, key);
-    for (const char *const *place = TC_KEYS("kwargs", "3", "0.3"); !value && *place; place++) {
-        value = json_object_get(tc_json_at(layer->call, *place), key);
-    }
-    json_t *tuple = json_object_get(value, "class_name") ? tc_json_at(value, "config.value") : NULL;
-    return tuple ? tuple : json_is_null(value) ? NULL : value;
-}
-
 static void give(tc_layer *layer, tc_op op, tc_shape shape) {
     layer->outputs[0] = tc_layer_emit(layer, op, layer->inputs[0], shape);
 }
@@ -47,6 +37,18 @@ static bool saved_shape(tc_shape *out, const tc_layer *layer, int output) {
     return true;
 }
 
+static void note_unrecorded_shape(const tc_layer *layer) {
+    enum { MOST_NAMED = 10 };
+    json_t *notes = layer->network->builder->graph->notes;
+    if (++layer->network->unrecorded_shapes <= MOST_NAMED) {
+        tc_note(notes,
+                "The model does not record the shape that \"%.80s\" gives; it is taken to be its input's.",
+                layer->name);
+    } else {
+        tc_note(notes, "So it is with further layers whose shapes are not recorded.");
+    }
+}
+
 static void by_saved_shapes(tc_layer *layer, tc_op op) {
     int *inputs = tc_layer_alloc(layer, (size_t)layer->input_count, sizeof *inputs);
     for (int i = 0; inputs && i < layer->input_count; i++) {
@@ -62,11 +64,9 @@ static void by_saved_shapes(tc_layer *layer, tc_op op) {
             found = true;
         }
     }
-    if (!found && !read_saved(&shape, argument(layer, "output_shape"), 0, &layer->inputs[0].shape)) {
+    if (!found && !read_saved(&shape, tc_layer_argument(layer, "output_shape"), 0, &layer->inputs[0].shape)) {
         shape = layer->inputs[0].shape;
-        tc_note(layer->network->builder->graph->notes,
-                "The model does not record the shape that \"%.80s\" gives; it is taken to be its input's.",
-                layer->name);
+        note_unrecorded_shape(layer);
     }
     layer->outputs[0] = found ? layer->outputs[0] : tc_layer_emit(layer, op, layer->inputs[0], shape);
 }
@@ -106,18 +106,19 @@ static tc_shape without_axes(tc_shape shape, unsigned axes, bool keep) {
 
 static void reduce(tc_layer *layer, const char *name) {
     tc_shape shape = layer->inputs[0].shape;
-    const json_t *axis = argument(layer, "axis");
+    const json_t *axis = tc_layer_argument(layer, "axis");
     unsigned axes = axis ? tc_setting_axes(layer, "axis", axis, shape.rank) : ~0U;
     tc_op op = {.kind = strcmp(name, "squeeze") == 0 ? TC_OP_VIEW : TC_OP_REDUCE, .detail = name};
     for (int i = 0; op.kind == TC_OP_VIEW && i < shape.rank; i++) {
         axes &= shape.dim[i] == 1 ? ~0U : ~(1U << i);
     }
-    give(layer, op, without_axes(shape, axes, json_is_true(argument(layer, "keepdims"))));
+    give(layer, op, without_axes(shape, axes, json_is_true(tc_layer_argument(layer, "keepdims"))));
 }
 
 /* For expand_dims, and stack. */
 static void add_axis(tc_layer *layer, const char *name) {
-    int axis = tc_setting_axis(layer, "axis", argument(layer, "axis"), layer->inputs[0].shape.rank + 1);
+    int axis =
+        tc_setting_axis(layer, "axis", tc_layer_argument(layer, "axis"), layer->inputs[0].shape.rank + 1);
     tc_tensor *parts = tc_layer_alloc(layer, (size_t)layer->input_count, sizeof *parts);
     for (int i = 0; parts && i < layer->input_count; i++) {
         tc_shape shape = layer->inputs[i].shape;
@@ -135,20 +136,20 @@ static void add_axis(tc_layer *layer, const char *name) {
 
 static void concatenate(tc_layer *layer, const char *name) {
     (void)name;
-    int axis = tc_setting_axis(layer, "axis", argument(layer, "axis"), layer->inputs[0].shape.rank);
+    int axis = tc_setting_axis(layer, "axis", tc_layer_argument(layer, "axis"), layer->inputs[0].shape.rank);
     layer->outputs[0] = tc_layer_concatenate(layer, layer->inputs, layer->input_count, axis);
 }
 
 static void split(tc_layer *layer, const char *name) {
-    const json_t *parts = argument(layer, "indices_or_sections");
-    parts = parts ? parts : argument(layer, "num_or_size_splits");
+    const json_t *parts = tc_layer_argument(layer, "indices_or_sections");
+    parts = parts ? parts : tc_layer_argument(layer, "num_or_size_splits");
     json_int_t count = json_integer_value(parts);
     if (count < 1 || count > TC_MOST_LAYER_OUTPUTS) {
         by_saved_shapes(layer, (tc_op){.kind = TC_OP_SLICE, .detail = name});
         return;
     }
     tc_shape shape = layer->inputs[0].shape;
-    shape.dim[tc_setting_axis(layer, "axis", argument(layer, "axis"), shape.rank)] /= count;
+    shape.dim[tc_setting_axis(layer, "axis", tc_layer_argument(layer, "axis"), shape.rank)] /= count;
     for (layer->output_count = 0; layer->output_count < count; layer->output_count++) {
         tc_op op = {.kind = TC_OP_VIEW, .detail = name};
         layer->outputs[layer->output_count] = tc_layer_emit(layer, op, layer->inputs[0], shape);
@@ -157,14 +158,14 @@ static void split(tc_layer *layer, const char *name) {
 
 static void reshape(tc_layer *layer, const char *name) {
     (void)name;
-    const json_t *sizes = argument(layer, "newshape");
-    sizes = sizes ? sizes : argument(layer, "shape");
+    const json_t *sizes = tc_layer_argument(layer, "newshape");
+    sizes = sizes ? sizes : tc_layer_argument(layer, "shape");
     tc_layer_reshape_to(layer, "its shape, after the batch,", sizes, 1);
 }
 
 static void transpose(tc_layer *layer, const char *name) {
-    const json_t *order = argument(layer, "axes");
-    order = order ? order : argument(layer, "perm");
+    const json_t *order = tc_layer_argument(layer, "axes");
+    order = order ? order : tc_layer_argument(layer, "perm");
     tc_tensor x = layer->inputs[0];
     tc_shape shape = x.shape;
     for (int i = 0; i < shape.rank; i++) {
@@ -195,7 +196,7 @@ static bool is_ellipsis(const json_t *item) {
 }
 
 static void get_item(tc_layer *layer, const char *name) {
-    const json_t *items = argument(layer, "slice_spec");
+    const json_t *items = tc_layer_argument(layer, "slice_spec");
     items = items ? items : tc_json_at(layer->call, "args.1");
     items = json_is_array(items) ? items : tc_json_at(items, "config.value");
     const tc_shape *input = &layer->inputs[0].shape;
@@ -227,7 +228,7 @@ static void get_item(tc_layer *layer, const char *name) {
 
 static tc_shape operand(const tc_layer *layer, int index, const char *transposed) {
     tc_shape shape = layer->inputs[index].shape;
-    if (shape.rank >= 2 && json_is_true(argument(layer, transposed))) {
+    if (shape.rank >= 2 && json_is_true(tc_layer_argument(layer, transposed))) {
         int64_t rows = shape.dim[shape.rank - 2];
         tc_shape_remove(&shape, shape.rank - 2);
         tc_shape_insert(&shape, shape.rank, rows);

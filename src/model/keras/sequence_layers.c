@@ -146,7 +146,7 @@ static tc_tensor attend(tc_layer *layer, const tc_tensor three[3], tc_op op) {
     attention->window = tc_setting_size(layer, "sliding_window", 0);
     attention->dropout = tc_setting_rate(layer, "dropout", 0) > 0;
     attention->causal = tc_setting_switch(layer, "use_causal_mask", false) ||
-                        tc_json_get_switch(layer->call, "kwargs.use_causal_mask");
+                        json_is_true(tc_layer_argument(layer, "use_causal_mask"));
     shape.dim[shape.rank - 1] = tc_size_product(attention->heads, attention->value_width);
     op.kind = TC_OP_ATTENTION;
     op.inputs = (int[]){three[0].op, three[2].op, three[1].op};
@@ -255,7 +255,7 @@ const tc_layer_type tc_sequence_layers[] = {
     {"SimpleRNNCell", cell, TC_KEYS(CELL), .variant = TC_CELL_SIMPLE},
     {"GRUCell", cell, TC_KEYS(GRU), .variant = TC_CELL_GRU},
     {"LSTMCell", cell, TC_KEYS(LSTM), .variant = TC_CELL_LSTM},
-    {"RNN", cells, TC_KEYS("cell", LOOP)},
+    {"RNN", cells, TC_KEYS("cell", "zero_output_for_mask", LOOP)},
     {"Bidirectional", bidirectional, TC_KEYS("layer", "merge_mode", "backward_layer")},
     {"MultiHeadAttention", projected_attention,
      TC_KEYS("num_heads", "key_dim", "value_dim", "output_shape", "attention_axes", HEADS),

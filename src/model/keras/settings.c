@@ -7,6 +7,15 @@ json_t *tc_setting(const tc_layer *layer, const char *key) {
     return json_is_null(value) ? NULL : value;
 }
 
+json_t *tc_layer_argument(const tc_layer *layer, const char *key) {
+    json_t *value = tc_setting(layer, key);
+    for (const char *const *place = TC_KEYS("kwargs", "3", "0.3"); !value && *place; place++) {
+        value = json_object_get(tc_json_at(layer->call, *place), key);
+    }
+    json_t *tuple = json_object_get(value, "class_name") ? tc_json_at(value, "config.value") : NULL;
+    return tuple ? tuple : json_is_null(value) ? NULL : value;
+}
+
 /* The checks and messages of a job's keys. Returns a new reference, or NULL. */
 static json_t *normalize(const tc_layer *layer, tc_field field, const json_t *value) {
     json_t *normal = NULL;

@@ -146,7 +146,8 @@ static void concat(tc_onnx *model, tc_onnx_node *node) {
 
 static void pad(tc_onnx *model, tc_onnx_node *node) {
     tc_shape *shape = &node->outputs->shape;
-    tc_onnx_list pads = tc_onnx_ints(model, node, "pads", 1), axes = tc_onnx_ints(model, node, "axes", 3);
+    const char *key = tc_onnx_attribute_body(node, "paddings").at ? "paddings" : "pads"; /* in opset 1 */
+    tc_onnx_list pads = tc_onnx_ints(model, node, key, 1), axes = tc_onnx_ints(model, node, "axes", 3);
     for (int i = 0; i < pads.count / 2; i++) {
         int axis = tc_onnx_axis(model, node, i < axes.count ? axes.item[i] : i, shape->rank);
         shape->dim[axis] += pads.item[i] + pads.item[i + pads.count / 2];
@@ -166,18 +167,55 @@ static void tile(tc_onnx *model, tc_onnx_node *node) {
     }
 }
 
+/* `wanted` has a size for each of the axes. */
+static void keep_aspect_ratio(tc_onnx_node *node, const int *axes, int count, const double *wanted,
+                              bool within) {
+    tc_shape *shape = &node->outputs->shape;
+    double scale = NAN;
+    for (int i = 0; i < count; i++) {
+        scale = (within ? fmin : fmax)(scale, wanted[i] / (double)shape->dim[axes[i]]);
+    }
+    for (int i = 0; i < count; i++) {
+        shape->dim[axes[i]] = tc_onnx_whole(round(scale * (double)shape->dim[axes[i]]));
+    }
+}
+
 static void resize(tc_onnx *model, tc_onnx_node *node) {
     tc_shape *shape = &node->outputs->shape;
-    tc_onnx_list axes = tc_onnx_ints(model, node, "axes", -1);
-    int last = node->input_count - 1;
+    tc_onnx_list listed = tc_onnx_ints(model, node, "axes", -1);
+    int last = node->input_count - 1, axes[TC_ONNX_MOST_KNOWN];
     while (last > 1 && (!node->inputs[last] || tc_shape_elements(&node->inputs[last]->shape) == 0)) {
         last--;
     }
     const double *numbers = tc_onnx_known(model, node, last > 0 ? last : 1);
-    for (int i = 0; numbers && i < tc_shape_elements(&node->inputs[last]->shape); i++) {
-        int64_t *size =
-            &shape->dim[tc_onnx_axis(model, node, i < axes.count ? axes.item[i] : i, shape->rank)];
-        *size = tc_onnx_whole(node->inputs[last]->integer ? numbers[i] : floor((double)*size * numbers[i]));
+    int count = numbers ? (int)tc_shape_elements(&node->inputs[last]->shape) : 0;
+    for (int i = 0; i < count; i++) {
+        axes[i] = tc_onnx_axis(model, node, i < listed.count ? listed.item[i] : i, shape->rank);
+    }
+    bool sizes = numbers && node->inputs[last]->integer;
+    bool within = tc_onnx_string_is(node, "keep_aspect_ratio_policy", "not_larger");
+    if (sizes && (within || tc_onnx_string_is(node, "keep_aspect_ratio_policy", "not_smaller"))) {
+        keep_aspect_ratio(node, axes, count, numbers, within);
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        int64_t *size = &shape->dim[axes[i]];
+        *size = tc_onnx_whole(sizes ? numbers[i] : floor((double)*size * numbers[i]));
+    }
+}
+
+/* Before opset 9, the scales were an attribute. */
+static void upsample(tc_onnx *model, tc_onnx_node *node) {
+    tc_shape *shape = &node->outputs->shape;
+    int64_t bits[TC_MAX_RANK];
+    size_t count = tc_wire_numbers(bits, TC_MAX_RANK, tc_onnx_attribute_body(node, "scales"),
+                                   ATTRIBUTE_FLOATS, TC_WIRE_FIXED32);
+    if (count != (size_t)shape->rank) {
+        resize(model, node);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        shape->dim[i] = tc_onnx_whole(floor((double)shape->dim[i] * tc_onnx_float(bits[i])));
     }
 }
 
@@ -210,6 +248,7 @@ const tc_onnx_operator tc_onnx_indexing[] = {
     {"Gather", gather, TC_OP_COPY, 2, 2, .detail = "gather"},
     {"GatherElements", gather_elements, TC_OP_COPY, 2, 2, .detail = "gather"},
     {"GatherND", gather_nd, TC_OP_COPY, 2, 2, .detail = "gather"},
+    {"Scatter", NULL, TC_OP_COPY, 3, 3, .detail = "scatter"},
     {"ScatterElements", NULL, TC_OP_COPY, 3, 3, .detail = "scatter"},
     {"ScatterND", NULL, TC_OP_COPY, 3, 3, .detail = "scatter"},
     {"Slice", slice, TC_OP_SLICE, 1, 1, .detail = "slice"},
@@ -218,7 +257,7 @@ const tc_onnx_operator tc_onnx_indexing[] = {
     {"Pad", pad, TC_OP_COPY, 1, 1, .detail = "pad"},
     {"Tile", tile, TC_OP_COPY, 2, 1, .detail = "repeat"},
     {"Resize", resize, TC_OP_COPY, 1, 1, .detail = "resize"},
-    {"Upsample", resize, TC_OP_COPY, 2, 1, .detail = "resize"},
+    {"Upsample", upsample, TC_OP_COPY, 1, 1, .detail = "resize"},
     {"ReverseSequence", NULL, TC_OP_COPY, 1, 1, .detail = "reverse"},
     {"TopK", top_k, TC_OP_REDUCE, 1, 1, .detail = "top_k"},
     {"OneHot", one_hot, TC_OP_COPY, 3, 1, .detail = "one_hot"},

@@ -46,9 +46,7 @@ bool tc_onnx_apply_info(const tc_onnx *model, tc_onnx_value *value, tc_wire info
 
 enum { DATA, WEIGHT, MATRIX_WEIGHT, STEPS_FIRST };
 
-static int use_of(const char *type, int position, tc_wire node) {
-    const tc_onnx_operator *row = tc_onnx_find_operator(type);
-    tc_op_kind kind = row ? row->kind : TC_OP_UNKNOWN;
+static int use_of(tc_op_kind kind, int position, tc_wire node) {
     if (kind == TC_OP_RECURRENT && position == 0) {
         for (tc_wire attribute; tc_wire_next_of(&node, NODE_ATTRIBUTE, &attribute);) {
             if (tc_wire_is(tc_wire_find(attribute, ATTRIBUTE_NAME).bytes, "layout")) {
@@ -76,11 +74,12 @@ static json_t *find_uses(tc_onnx *model, const tc_wire *infos, size_t count, con
     }
     for (size_t i = 0; i < node_count; i++) {
         tc_wire rest = nodes[i], name;
+        const tc_onnx_operator *row =
+            tc_onnx_find_operator(tc_onnx_text(model, tc_wire_find(rest, NODE_TYPE).bytes));
         for (int position = 0; tc_wire_next_of(&rest, NODE_INPUT, &name); position++) {
             json_t *use = name.size > 0 ? json_object_getn(uses, (const char *)name.at, name.size) : NULL;
             if (use && json_integer_value(use) == DATA) {
-                json_integer_set(use, use_of(tc_onnx_text(model, tc_wire_find(nodes[i], NODE_TYPE).bytes),
-                                             position, nodes[i]));
+                json_integer_set(use, use_of(row ? row->kind : TC_OP_UNKNOWN, position, nodes[i]));
             }
         }
     }

@@ -32,26 +32,37 @@ static void matmul(tc_onnx *model, tc_onnx_node *node) {
     multiply(model, node, node->inputs[0]->shape, node->inputs[1]->shape);
 }
 
-static tc_shape gemm_operand(const tc_onnx_node *node, int index, const char *transposed) {
-    const tc_shape *shape = &node->inputs[index]->shape;
-    int64_t rows = shape->dim[0], columns = tc_onnx_size(shape, 1, shape->rank);
-    return tc_onnx_int(node, transposed, 0) ? TC_SHAPE(columns, rows) : TC_SHAPE(rows, columns);
+static tc_shape gemm_operand(const tc_onnx_node *node, tc_shape shape, const char *transposed) {
+    if (shape.rank > 1 && tc_onnx_int(node, transposed, 0)) {
+        int64_t rows = shape.dim[shape.rank - 2];
+        tc_shape_remove(&shape, shape.rank - 2);
+        tc_shape_insert(&shape, shape.rank, rows);
+    }
+    return shape;
 }
 
+static tc_shape as_matrix(const tc_shape *shape) {
+    return shape->rank > 2 ? TC_SHAPE(shape->dim[0], tc_onnx_size(shape, 1, shape->rank)) : *shape;
+}
+
+/* Since opset 29 the first operand may have any rank. Caffe2's exports count on its being flattened. */
 static void gemm(tc_onnx *model, tc_onnx_node *node) {
-    multiply(model, node, gemm_operand(node, 0, "transA"), gemm_operand(node, 1, "transB"));
+    tc_shape a = gemm_operand(node, node->inputs[0]->shape, "transA");
+    tc_shape b = gemm_operand(node, as_matrix(&node->inputs[1]->shape), "transB");
+    multiply(model, node, tc_shape_last(&a) == b.dim[0] ? a : as_matrix(&a), b);
 }
 
 /* Notes the size of each letter, and spells "..." as digits. False if the term does not suit the shape. */
 static bool read_term(int64_t sizes[128], char *term, const tc_shape *shape, int *unnamed) {
     char *dots = strstr(term, "...");
     if (dots) {
-        *unnamed = shape ? shape->rank - ((int)strlen(term) - 3) : *unnamed;
-        if (*unnamed < 0) {
+        int own = shape ? shape->rank - ((int)strlen(term) - 3) : *unnamed;
+        if (own < 0) {
             return false;
         }
-        memmove(dots + *unnamed, dots + 3, strlen(dots + 3) + 1);
-        memcpy(dots, &"76543210"[TC_MAX_RANK - *unnamed], (size_t)*unnamed);
+        *unnamed = own > *unnamed ? own : *unnamed;
+        memmove(dots + own, dots + 3, strlen(dots + 3) + 1);
+        memcpy(dots, &"76543210"[TC_MAX_RANK - own], (size_t)own);
     }
     for (int i = 0; shape && i < shape->rank && term[i]; i++) {
         int64_t *size = &sizes[(unsigned char)term[i]];
@@ -60,27 +71,67 @@ static bool read_term(int64_t sizes[128], char *term, const tc_shape *shape, int
     return shape ? strlen(term) == (size_t)shape->rank : strlen(term) <= TC_MAX_RANK;
 }
 
+enum { TERM_BYTES = 32, LONGEST_TERM = 16, OUTPUT = 2 };
+
+/* Without an arrow, the output is "..." and the letters that stand once, in the order of their codes. */
+static void imply_output(char terms[3][TERM_BYTES]) {
+    char both[2 * TERM_BYTES];
+    snprintf(both, sizeof both, "%.*s%.*s", LONGEST_TERM, terms[0], LONGEST_TERM, terms[1]);
+    size_t length = (size_t)snprintf(terms[OUTPUT], TERM_BYTES, "%s", strchr(both, '.') ? "..." : "");
+    for (int letter = 'A'; letter <= 'z' && length < LONGEST_TERM; letter++) {
+        if (strchr(both, letter) && strchr(both, letter) == strrchr(both, letter)) {
+            terms[OUTPUT][length++] = (char)letter;
+        }
+    }
+}
+
+/* Returns the number of operands, or 0 unless it is one or two. `terms` starts zeroed. */
+static int split_equation(char terms[3][TERM_BYTES], const char *text) {
+    int term = 0, operands = 1;
+    for (; *text; text++) {
+        size_t length = strlen(terms[term]);
+        if (*text == ',' && term == 0) {
+            operands = ++term + 1;
+        } else if (tc_starts_with(text, "->") && term < OUTPUT) {
+            term = OUTPUT;
+            text++;
+        } else if (strchr(".abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", *text) &&
+                   length < LONGEST_TERM) {
+            terms[term][length] = *text;
+        } else if (*text != ' ') {
+            return 0;
+        }
+    }
+    if (term < OUTPUT) {
+        imply_output(terms);
+    }
+    return operands;
+}
+
 static void einsum(tc_onnx *model, tc_onnx_node *node) {
-    char terms[3][32] = {""};
+    char terms[3][TERM_BYTES] = {""};
     int64_t sizes[128] = {0};
-    int unnamed = 0;
-    const char *text =
-        tc_onnx_text(model, tc_wire_find(tc_onnx_attribute_body(node, "equation"), ATTRIBUTE_STRING).bytes);
-    if (node->input_count != 2 || !node->inputs[1] ||
-        sscanf(text, " %16[a-zA-Z.] , %16[a-zA-Z.] -> %16[a-zA-Z.]", terms[0], terms[1], terms[2]) != 3 ||
-        !read_term(sizes, terms[0], &node->inputs[0]->shape, &unnamed) ||
-        !read_term(sizes, terms[1], &node->inputs[1]->shape, &unnamed) ||
-        !read_term(sizes, terms[2], NULL, &unnamed)) {
+    tc_wire equation = tc_wire_find(tc_onnx_attribute_body(node, "equation"), ATTRIBUTE_STRING).bytes;
+    int unnamed = 0, operands = split_equation(terms, tc_onnx_text(model, equation));
+    bool understood = operands == node->input_count;
+    for (int i = 0; understood && i < operands; i++) {
+        understood = node->inputs[i] && read_term(sizes, terms[i], &node->inputs[i]->shape, &unnamed);
+    }
+    if (!understood || !read_term(sizes, terms[OUTPUT], NULL, &unnamed)) {
         node->op = (tc_op){.kind = TC_OP_UNKNOWN, .detail = "Einsum"};
         return;
     }
     tc_shape *shape = &node->outputs->shape;
-    for (shape->rank = 0; terms[2][shape->rank]; shape->rank++) {
-        shape->dim[shape->rank] = sizes[(unsigned char)terms[2][shape->rank]];
+    for (shape->rank = 0; terms[OUTPUT][shape->rank]; shape->rank++) {
+        shape->dim[shape->rank] = sizes[(unsigned char)terms[OUTPUT][shape->rank]];
+    }
+    if (operands == 1) {
+        node->op.kind = shape->rank == node->inputs[0]->shape.rank ? TC_OP_VIEW : TC_OP_REDUCE;
+        return;
     }
     node->op.matmul_depth = 1;
     for (const char *letter = terms[0]; *letter; letter++) {
-        bool summed = strchr(terms[1], *letter) && !strchr(terms[2], *letter);
+        bool summed = strchr(terms[1], *letter) && !strchr(terms[OUTPUT], *letter);
         node->op.matmul_depth =
             tc_size_product(node->op.matmul_depth, summed ? sizes[(unsigned char)*letter] : 1);
     }
@@ -167,8 +218,19 @@ static void pool(tc_onnx *model, tc_onnx_node *node) {
 }
 
 static void norm(tc_onnx *model, tc_onnx_node *node) {
-    (void)model;
     node->op.norm = (tc_norm_kind)node->type->variant;
+    /* Further outputs are statistics: a batch norm's by channel, and a layer norm's by row. */
+    for (int i = 1; i < node->output_count; i++) {
+        tc_shape *shape = &node->outputs[i].shape;
+        if (node->op.norm == TC_NORM_BATCH) {
+            *shape = TC_SHAPE(shape->rank > 1 ? shape->dim[1] : 1);
+            continue;
+        }
+        for (int axis = tc_onnx_axis(model, node, tc_onnx_int(node, "axis", -1), shape->rank);
+             axis < shape->rank; axis++) {
+            shape->dim[axis] = 1;
+        }
+    }
 }
 
 static void recurrent(tc_onnx *model, tc_onnx_node *node) {
@@ -203,7 +265,8 @@ static void attention(tc_onnx *model, tc_onnx_node *node) {
         refuse_shapes(model, node);
         return;
     }
-    const tc_onnx_value *mask = tc_onnx_input(node, 3);
+    const tc_onnx_value *mask = tc_onnx_input(node, 3), *past = tc_onnx_input(node, 4);
+    int64_t left = tc_onnx_int(node, "left_window_size", -1);
     node->op.attention =
         (tc_attention){q->dim[0] / model->batch,
                        heads,
@@ -211,10 +274,18 @@ static void attention(tc_onnx *model, tc_onnx_node *node) {
                        tc_shape_last(q) / (apart ? 1 : heads),
                        tc_shape_last(v) / (apart ? 1 : kv_heads),
                        q->dim[q->rank - 2],
-                       k->dim[k->rank - 2],
+                       k->dim[k->rank - 2] + (past && past->shape.rank == 4 ? past->shape.dim[2] : 0),
+                       left >= 0 && left < TC_MAX_COUNT ? left + 1 : 0,
                        .causal = tc_onnx_int(node, "is_causal", 0) || (mask && mask->triangular)};
     node->outputs->shape.dim[q->rank - 1] =
         tc_size_product(node->op.attention.value_width, apart ? 1 : heads);
+    const tc_attention *sizes = &node->op.attention;
+    const tc_shape others[] = {TC_SHAPE(q->dim[0], kv_heads, sizes->keys, sizes->key_width),
+                               TC_SHAPE(q->dim[0], kv_heads, sizes->keys, sizes->value_width),
+                               TC_SHAPE(q->dim[0], heads, sizes->queries, sizes->keys)};
+    for (int i = 1; i < node->output_count && i <= (int)TC_COUNT_OF(others); i++) {
+        node->outputs[i].shape = others[i - 1];
+    }
     node->input_count = mask && mask->signal ? 4 : 3;
 }
 
@@ -234,6 +305,7 @@ const tc_onnx_operator tc_onnx_layers[] = {
     {"LpPool", pool, TC_OP_POOL, 1, 1, MEAN, "norm"},
     {"GlobalMaxPool", pool, TC_OP_POOL, 1, 1, MAXIMUM, "max"},
     {"GlobalAveragePool", pool, TC_OP_POOL, 1, 1, MEAN, "mean"},
+    {"GlobalLpPool", pool, TC_OP_POOL, 1, 1, MEAN, "norm"},
     {"BatchNormalization", norm, TC_OP_NORM, 3, 3, TC_NORM_BATCH},
     {"InstanceNormalization", norm, TC_OP_NORM, 3, 3, TC_NORM_GROUP},
     {"GroupNormalization", norm, TC_OP_NORM, 3, 3, TC_NORM_GROUP},
@@ -241,6 +313,7 @@ const tc_onnx_operator tc_onnx_layers[] = {
     {"RMSNormalization", norm, TC_OP_NORM, 1, 2, TC_NORM_RMS},
     {"SimplifiedLayerNormalization", norm, TC_OP_NORM, 1, 2, TC_NORM_RMS},
     {"LpNormalization", norm, TC_OP_NORM, 1, 1, TC_NORM_RMS},
+    {"MeanVarianceNormalization", norm, TC_OP_NORM, 1, 1, TC_NORM_BATCH},
     {"LRN", norm, TC_OP_NORM, 1, 1, TC_NORM_GROUP, "local"},
     {"RNN", recurrent, TC_OP_RECURRENT, 3, TC_ONNX_ALL, TC_CELL_SIMPLE, "rnn"},
     {"GRU", recurrent, TC_OP_RECURRENT, 3, TC_ONNX_ALL, TC_CELL_GRU, "gru"},
@@ -248,6 +321,7 @@ const tc_onnx_operator tc_onnx_layers[] = {
     {"Attention", attention, TC_OP_ATTENTION, 3, 4},
     {"RotaryEmbedding", NULL, TC_OP_ROTARY, 1, 1},
     {"DequantizeLinear", quantized},
+    {"DequantizePacked", quantized},
     {"DynamicQuantizeLinear", quantized},
     {"QuantizeLinear", quantized},
     {"MatMulInteger", quantized},

@@ -27,10 +27,18 @@ void tc_onnx_fail(tc_onnx *model, const tc_onnx_node *node, const char *format, 
 }
 
 void *tc_onnx_alloc(tc_onnx *model, size_t count, size_t size) {
-    void *memory = tc_arena_alloc(&model->arena, count, size);
-    if (!memory && model->builder->status == TC_OK) {
-        model->builder->status = tc_no_memory(model->builder->err);
+    enum { MOST_MIB = 256 };
+    /* Functions that call functions make much of a small file. */
+    if ((model->allocated += count * size) > (size_t)MOST_MIB << 20) {
+        tc_onnx_fail(model, NULL,
+                     "the model's nodes, without its weights, are over the limit of %d MiB; export it "
+                     "without unrolled loops",
+                     MOST_MIB);
+        model->over_limit = true;
+        return NULL;
     }
+    void *memory = tc_arena_alloc(&model->arena, count, size);
+    tc_builder_allocated(model->builder, memory != NULL);
     return memory;
 }
 

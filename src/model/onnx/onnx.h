@@ -6,8 +6,8 @@
 #ifndef TC_MODEL_ONNX_ONNX_H
 #define TC_MODEL_ONNX_ONNX_H
 
-#include "model/onnx/schema.h"
 #include "base/protobuf.h"
+#include "model/onnx/schema.h"
 #include "model/reader.h"
 
 enum { TC_ONNX_MOST_KNOWN = 64, TC_ONNX_MOST_STORES = 4 };
@@ -73,14 +73,18 @@ struct tc_onnx {
     const tc_model_args *args;
     tc_wire bytes;
     bool damaged;
+    bool over_limit; /* so another batch size would fail too */
     bool from_pytorch;
     int64_t batch;       /* the batch size that shapes are worked out with */
     bool batch_is_open;  /* so `batch` is our own choice */
     int64_t open_length; /* the size given to the first input's only open axis; else 0 */
     json_t *symbols;     /* sizes by name */
+    tc_wire *functions;
+    json_t *function_positions; /* by domain, name and overload */
     tc_onnx_node **nodes;
     tc_onnx_value **values, **inputs, **outputs;
     size_t node_count, node_capacity, value_count, value_capacity, input_count, output_count;
+    size_t allocated;
     int store_count, steps;
     tc_arena arena;
 };
@@ -143,6 +147,13 @@ void tc_onnx_read_inputs(tc_onnx *model, const tc_wire *infos, size_t count, con
 
 /* Gives the value the shape and type that a ValueInfo declares. False if a size is not known. */
 bool tc_onnx_apply_info(const tc_onnx *model, tc_onnx_value *value, tc_wire info);
+
+/* ---- functions.c ---- */
+
+void tc_onnx_index_functions(tc_onnx *model);
+
+/* The model's own function that a node calls. Its `at` is NULL if there is none. */
+tc_wire tc_onnx_function_of(tc_onnx *model, tc_wire node);
 
 /* ---- pytorch.c ---- */
 

@@ -19,6 +19,7 @@ static bool sniff(const tc_model_file *file) {
 
 static void forget(tc_onnx *model) {
     json_decref(model->symbols);
+    json_decref(model->function_positions);
     free(model->nodes);
     free(model->values);
     tc_arena_free(&model->arena);
@@ -42,7 +43,7 @@ static void walk_with_batch(tc_onnx *model, tc_builder *builder, const tc_model_
 static void walk(tc_onnx *model, tc_builder *builder, const tc_model_file *file, const tc_model_args *args) {
     enum { TELLTALE_BATCH = 10007 };
     walk_with_batch(model, builder, file, args, TELLTALE_BATCH);
-    if (builder->status == TC_BAD_INPUT && model->batch_is_open) {
+    if (builder->status == TC_BAD_INPUT && model->batch_is_open && !model->over_limit) {
         forget(model);
         builder->status = TC_OK;
         json_array_clear(builder->graph->notes);

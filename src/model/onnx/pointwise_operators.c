@@ -17,6 +17,7 @@ enum {
     MULTIPLY,
     DIVIDE,
     MODULO,
+    REMAINDER,
     POWER,
     MINIMUM,
     MAXIMUM,
@@ -46,10 +47,13 @@ static double apply(int function, double a, double b) {
                               [MULTIPLY] = a * b,
                               [DIVIDE] = a / b,
                               [MODULO] = a - b * floor(a / b),
+                              [REMAINDER] = fmod(a, b),
                               [POWER] = pow(a, b),
                               [MINIMUM] = fmin(a, b),
                               [MAXIMUM] = fmax(a, b),
-                              [LESS] = a<b, [LESS_EQUAL] = a <= b, [GREATER] = a> b,
+                              [LESS] = (a < b),
+                              [LESS_EQUAL] = a <= b,
+                              [GREATER] = (a > b),
                               [GREATER_EQUAL] = a >= b,
                               [EQUAL] = a == b,
                               [AND] = a != 0 && b != 0,
@@ -81,6 +85,7 @@ static void broadcast_inputs(tc_onnx *model, tc_onnx_node *node) {
 static void pointwise(tc_onnx *model, tc_onnx_node *node) {
     tc_onnx_value *out = node->outputs;
     int function = node->type->variant, count = node->type->operands == 1 ? 1 : node->input_count;
+    function = function == MODULO && tc_onnx_int(node, "fmod", 0) ? REMAINDER : function;
     broadcast_inputs(model, node);
     out->integer |= function >= LESS;
     if (!tc_onnx_ok(model) || tc_onnx_int(node, "broadcast", 0)) {
@@ -142,8 +147,11 @@ static void clip(tc_onnx *model, tc_onnx_node *node) {
 
 static void dropout(tc_onnx *model, tc_onnx_node *node) {
     const tc_onnx_value *ratio = tc_onnx_input(node, 1);
+    tc_wire attribute = tc_onnx_attribute_body(node, "ratio"); /* before opset 12 */
+    bool idle = attribute.at ? tc_onnx_float(tc_wire_find(attribute, ATTRIBUTE_FLOAT).value) == 0
+                             : ratio && ratio->data && ratio->data[0] == 0;
     (void)model;
-    node->op.kind = ratio && ratio->data && ratio->data[0] == 0 ? TC_OP_VIEW : TC_OP_DROPOUT;
+    node->op.kind = idle ? TC_OP_VIEW : TC_OP_DROPOUT;
 }
 
 static void triangle(tc_onnx *model, tc_onnx_node *node) {
@@ -213,6 +221,8 @@ const tc_onnx_operator tc_onnx_pointwise[] = {
     JOIN("Xor", "xor", XOR),
     JOIN("BitwiseAnd", "and", UNFOLDED),
     JOIN("BitwiseOr", "or", UNFOLDED),
+    JOIN("BitwiseXor", "xor", UNFOLDED),
+    JOIN("BitShift", "shift", UNFOLDED),
     JOIN_ALL("Sum", "add", ADD),
     JOIN_ALL("Mean", "add", UNFOLDED),
     JOIN_ALL("Min", "minimum", MINIMUM),
@@ -244,6 +254,9 @@ const tc_onnx_operator tc_onnx_pointwise[] = {
     ACTIVATION("Erf", "erf"),
     ACTIVATION("Exp", "exp"),
     ACTIVATION("Log", "log"),
+    ACTIVATION("Expm1", "expm1"),
+    ACTIVATION("Log1p", "log1p"),
+    ACTIVATION("BitwiseNot", "not"),
     ACTIVATION("Sign", "sign"),
     ACTIVATION("Sin", "sin"),
     ACTIVATION("Cos", "cos"),
@@ -269,6 +282,7 @@ const tc_onnx_operator tc_onnx_pointwise[] = {
     {"Dropout", dropout, TC_OP_DROPOUT, 1, 1},
     {"Softmax", NULL, TC_OP_SOFTMAX, 1, 1},
     {"LogSoftmax", NULL, TC_OP_SOFTMAX, 1, 1, .detail = "log_softmax"},
+    {"Hardmax", NULL, TC_OP_SOFTMAX, 1, 1, .detail = "hardmax"},
     {"Trilu", triangle, TC_OP_COPY, 1, 1, .detail = "triangle"},
     {"CumSum", NULL, TC_OP_COPY, 1, 1, .detail = "cumsum"},
     {"RandomNormalLike", NULL, TC_OP_CONSTANT, 1, 0},

@@ -18,6 +18,7 @@ enum {
     NODE_TYPE = 4,
     NODE_ATTRIBUTE = 5,
     NODE_DOMAIN = 7,
+    NODE_OVERLOAD = 8,
     NODE_METADATA = 9
 };
 enum {
@@ -26,7 +27,9 @@ enum {
     FUNCTION_OUTPUT = 5,
     FUNCTION_NODE = 7,
     FUNCTION_DOMAIN = 10,
-    FUNCTION_DEFAULT = 11
+    FUNCTION_DEFAULT = 11,
+    FUNCTION_VALUE_INFO = 12,
+    FUNCTION_OVERLOAD = 13
 };
 enum {
     ATTRIBUTE_NAME = 1,
@@ -63,7 +66,11 @@ enum {
     ONNX_BOOL = 9,
     ONNX_DOUBLE = 11,
     ONNX_UINT32 = 12,
-    ONNX_UINT64 = 13
+    ONNX_UINT64 = 13,
+    ONNX_UINT4 = 21,
+    ONNX_INT4 = 22,
+    ONNX_UINT2 = 25,
+    ONNX_INT2 = 26
 };
 
 #endif

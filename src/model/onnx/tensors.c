@@ -8,7 +8,8 @@
 
 bool tc_onnx_is_integer(int64_t element_type) {
     return (element_type >= ONNX_UINT8 && element_type <= ONNX_BOOL) || element_type == ONNX_UINT32 ||
-           element_type == ONNX_UINT64;
+           element_type == ONNX_UINT64 || element_type == ONNX_UINT4 || element_type == ONNX_INT4 ||
+           element_type == ONNX_UINT2 || element_type == ONNX_INT2;
 }
 
 bool tc_onnx_shape_is_sound(const tc_shape *shape) {

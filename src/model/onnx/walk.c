@@ -20,15 +20,21 @@ typedef struct scope {
     int depth;
 } scope;
 
-static bool reserved(tc_onnx *model, bool ok) {
-    if (!ok && model->builder->status == TC_OK) {
-        model->builder->status = tc_no_memory(model->builder->err);
-    }
-    return ok;
+enum { MOST_NODES = 200000 };
+
+static void refuse_size(tc_onnx *model) {
+    tc_onnx_fail(model, NULL,
+                 "the model is over the limit of %d nodes, with its functions spelt out; export it without "
+                 "unrolled loops",
+                 MOST_NODES);
+    model->over_limit = true;
 }
 
 static void append(tc_onnx *model, wires *list, tc_wire item) {
-    if (reserved(model, tc_reserve(&list->items, &list->capacity, list->count + 1, sizeof item))) {
+    if (list->count == MOST_NODES) {
+        refuse_size(model);
+    } else if (tc_builder_allocated(
+                   model->builder, tc_reserve(&list->items, &list->capacity, list->count + 1, sizeof item))) {
         list->items[list->count++] = item;
     }
 }
@@ -36,7 +42,8 @@ static void append(tc_onnx *model, wires *list, tc_wire item) {
 static void name_position(tc_onnx *model, json_t *names, tc_wire name, size_t position) {
     if (name.size > 0) {
         json_t *number = json_integer((json_int_t)position);
-        reserved(model, json_object_setn_new_nocheck(names, (const char *)name.at, name.size, number) == 0);
+        tc_builder_allocated(model->builder, json_object_setn_new_nocheck(names, (const char *)name.at,
+                                                                          name.size, number) == 0);
     }
 }
 
@@ -46,8 +53,8 @@ static const json_t *position_of(const json_t *names, tc_wire name) {
 
 static void define(tc_onnx *model, scope *here, tc_wire name, tc_onnx_value *value) {
     size_t needed = model->value_count + 1;
-    if (reserved(model,
-                 tc_reserve(&model->values, &model->value_capacity, needed, sizeof(tc_onnx_value *)))) {
+    if (tc_builder_allocated(model->builder, tc_reserve(&model->values, &model->value_capacity, needed,
+                                                        sizeof(tc_onnx_value *)))) {
         name_position(model, here->values, name, model->value_count);
         model->values[model->value_count++] = value;
     }
@@ -84,6 +91,11 @@ static void read_initializer(tc_onnx *model, scope *here, tc_wire tensor) {
     }
 }
 
+static void declare(tc_onnx *model, scope *here, tc_wire info) {
+    name_position(model, here->infos, tc_wire_find(info, INFO_NAME).bytes, here->declared.count);
+    append(model, &here->declared, info);
+}
+
 static void read_graph(tc_onnx *model, scope *here, tc_wire graph) {
     for (tc_wire_field field; tc_onnx_ok(model) && tc_wire_next(&graph, &field);) {
         if (field.number == GRAPH_INITIALIZER) {
@@ -95,11 +107,9 @@ static void read_graph(tc_onnx *model, scope *here, tc_wire graph) {
         } else if (field.number == GRAPH_NODE || field.number == GRAPH_INPUT) {
             append(model, field.number == GRAPH_NODE ? &here->nodes : &here->inputs, field.bytes);
         } else if (field.number == GRAPH_OUTPUT || field.number == GRAPH_VALUE_INFO) {
-            tc_wire name = tc_wire_find(field.bytes, INFO_NAME).bytes;
-            name_position(model, here->infos, name, here->declared.count);
-            append(model, &here->declared, field.bytes);
+            declare(model, here, field.bytes);
             if (field.number == GRAPH_OUTPUT) {
-                append(model, &here->outputs, name);
+                append(model, &here->outputs, tc_wire_find(field.bytes, INFO_NAME).bytes);
             }
         }
     }
@@ -121,7 +131,12 @@ static tc_onnx_node *read_node(tc_onnx *model, const scope *here, tc_wire bytes)
     enum { MOST_FIELDS = 1 << 16 };
     size_t inputs = tc_wire_count(bytes, NODE_INPUT), outputs = tc_wire_count(bytes, NODE_OUTPUT);
     size_t attributes = tc_wire_count(bytes, NODE_ATTRIBUTE);
-    model->damaged |= outputs == 0 || inputs + outputs + attributes > MOST_FIELDS;
+    model->damaged |= outputs == 0;
+    if (inputs + outputs + attributes > MOST_FIELDS) {
+        tc_onnx_fail(model, NULL,
+                     "a node is over the limit of %d inputs, outputs and attributes; export the model again",
+                     MOST_FIELDS);
+    }
     tc_onnx_node *node = tc_onnx_ok(model) ? tc_onnx_alloc(model, 1, sizeof *node) : NULL;
     if (!node || !(node->inputs = tc_onnx_alloc(model, inputs, sizeof(tc_onnx_value *))) ||
         !(node->outputs = tc_onnx_alloc(model, outputs, sizeof *node->outputs)) ||
@@ -148,7 +163,9 @@ static tc_onnx_node *read_node(tc_onnx *model, const scope *here, tc_wire bytes)
 static scope open_scope(tc_onnx *model, int depth) {
     enum { MOST_DEPTH = 32 };
     if (depth > MOST_DEPTH) {
-        tc_onnx_fail(model, NULL, "its functions or branches nest over %d deep", MOST_DEPTH);
+        tc_onnx_fail(model, NULL,
+                     "its functions or branches nest over the limit of %d deep; export it with them inlined",
+                     MOST_DEPTH);
     }
     return (scope){.values = json_object(), .infos = json_object(), .depth = depth};
 }
@@ -194,13 +211,10 @@ static void run_branch(tc_onnx *model, scope *here, const tc_onnx_node *node, tc
 }
 
 static bool run_function(tc_onnx *model, scope *here, const tc_onnx_node *node, tc_wire bytes) {
-    tc_wire rest = model->bytes, function, domain = tc_wire_find(bytes, NODE_DOMAIN).bytes;
-    do {
-        if (domain.size == 0 || !tc_wire_next_of(&rest, MODEL_FUNCTION, &function)) {
-            return false;
-        }
-    } while (!tc_wire_is(tc_wire_find(function, FUNCTION_NAME).bytes, node->type_name) ||
-             !tc_wire_equal(tc_wire_find(function, FUNCTION_DOMAIN).bytes, domain));
+    tc_wire function = tc_onnx_function_of(model, bytes);
+    if (!function.at) {
+        return false;
+    }
     scope inner = open_scope(model, here->depth + 1);
     inner.call = node;
     inner.function = function;
@@ -210,6 +224,8 @@ static bool run_function(tc_onnx *model, scope *here, const tc_onnx_node *node, 
             define(model, &inner, field.bytes, tc_onnx_input(node, position++));
         } else if (field.number == FUNCTION_OUTPUT || field.number == FUNCTION_NODE) {
             append(model, field.number == FUNCTION_NODE ? &inner.nodes : &inner.outputs, field.bytes);
+        } else if (field.number == FUNCTION_VALUE_INFO) {
+            declare(model, &inner, field.bytes);
         }
     }
     run_in_place(model, here, &inner, bytes);
@@ -244,8 +260,8 @@ static void run_node(tc_onnx *model, scope *here, tc_onnx_node *node, tc_wire by
     for (int i = 0; tc_wire_next_of(&bytes, NODE_OUTPUT, &name); i++) {
         define(model, here, name, &node->outputs[i]);
     }
-    if (reserved(model, tc_reserve(&model->nodes, &model->node_capacity, model->node_count + 1,
-                                   sizeof(tc_onnx_node *)))) {
+    if (tc_builder_allocated(model->builder, tc_reserve(&model->nodes, &model->node_capacity,
+                                                        model->node_count + 1, sizeof(tc_onnx_node *)))) {
         model->nodes[model->node_count++] = node;
     }
 }
@@ -254,8 +270,11 @@ static void run_nodes(tc_onnx *model, scope *here) {
     for (size_t i = 0; tc_onnx_ok(model) && i < here->nodes.count; i++) {
         tc_wire bytes = here->nodes.items[i];
         tc_onnx_node *node = read_node(model, here, bytes);
-        if (!node || ++model->steps > TC_MAX_OPS) {
-            tc_onnx_fail(model, NULL, "the model is over the limit of %d nodes", TC_MAX_OPS);
+        if (!node) {
+            return;
+        }
+        if (++model->steps > MOST_NODES) {
+            refuse_size(model);
         } else if (strcmp(node->type_name, "If") == 0 || tc_onnx_attribute_body(node, "body").at) {
             run_branch(model, here, node, bytes);
         } else if (!run_function(model, here, node, bytes)) {
@@ -279,6 +298,7 @@ static void define_inputs(tc_onnx *model, scope *here) {
 
 void tc_onnx_walk(tc_onnx *model, tc_wire graph) {
     scope here = open_scope(model, 0);
+    tc_onnx_index_functions(model);
     read_graph(model, &here, graph);
     define_inputs(model, &here);
     run_nodes(model, &here);

@@ -38,8 +38,12 @@ static int read_int(trace_reader *reader, const char *key, const json_t *value) 
 
 /* The length of a list that may be left out. */
 static size_t read_length(trace_reader *reader, const char *key, const json_t *list, size_t most) {
-    if (list && (!json_is_array(list) || json_array_size(list) > most)) {
-        refuse(reader, key, json_is_array(list) ? "shorter" : "a list");
+    if (list && !json_is_array(list)) {
+        refuse(reader, key, "a list");
+    } else if (json_array_size(list) > most) {
+        tc_builder_fail(reader->builder,
+                        "at \"%s\", %s is over the limit of %zu items; trace the model again", reader->place,
+                        key, most);
         return 0;
     }
     return json_array_size(list);
@@ -114,8 +118,8 @@ static tc_op_kind read_kind(trace_reader *reader, const char *name) {
 static void read_links(trace_reader *reader, tc_op *op, const json_t *object) {
     const json_t *inputs = json_object_get(object, "inputs"), *weights = json_object_get(object, "weights");
     size_t count = read_length(reader, "inputs", inputs, TC_MAX_OPS);
-    if (!tc_reserve(&reader->inputs, &reader->input_capacity, count + 1, sizeof *reader->inputs)) {
-        reader->builder->status = tc_no_memory(reader->builder->err);
+    if (!tc_builder_allocated(reader->builder, tc_reserve(&reader->inputs, &reader->input_capacity, count + 1,
+                                                          sizeof *reader->inputs))) {
         return;
     }
     op->inputs = reader->inputs;
@@ -164,10 +168,10 @@ static void read_weight(trace_reader *reader, const json_t *object) {
     }
 }
 
-static void read_each(trace_reader *reader, const json_t *object, const char *key,
+static void read_each(trace_reader *reader, const json_t *object, const char *key, size_t most,
                       void (*read)(trace_reader *, const json_t *)) {
     const json_t *list = json_object_get(object, key);
-    size_t count = read_length(reader, key, list, TC_MAX_OPS);
+    size_t count = read_length(reader, key, list, most);
     for (size_t i = 0; i < count && reader->builder->status == TC_OK; i++) {
         read(reader, json_array_get(list, i));
     }
@@ -185,8 +189,8 @@ static void read_block(trace_reader *reader, const json_t *object) {
         refuse(reader, "ops", "a list");
     }
     tc_builder_begin_block(reader->builder, block);
-    read_each(reader, object, "weights", read_weight);
-    read_each(reader, object, "ops", read_op);
+    read_each(reader, object, "weights", TC_MAX_OPS, read_weight);
+    read_each(reader, object, "ops", TC_MAX_OPS, read_op);
     tc_builder_end_block(reader->builder);
 }
 
@@ -202,6 +206,7 @@ static json_t *copy_object(const json_t *trace, const char *key) {
 }
 
 static void read_graph(trace_reader *reader, const json_t *trace, const tc_model_args *args) {
+    enum { MOST_NOTES = 1000 };
     tc_graph *graph = reader->builder->graph;
     const json_t *tokens = json_object_get(trace, "tokens");
     graph->input = read_shape(reader, "input", json_object_get(trace, "input"), TC_MAX_RANK);
@@ -211,8 +216,8 @@ static void read_graph(trace_reader *reader, const json_t *trace, const tc_model
     if (json_object_get(trace, "formulas")) {
         reader->names = tc_trace_resize(reader->builder, trace, args);
     }
-    read_each(reader, trace, "notes", read_note);
-    read_each(reader, trace, "blocks", read_block);
+    read_each(reader, trace, "notes", MOST_NOTES, read_note);
+    read_each(reader, trace, "blocks", TC_MAX_OPS, read_block);
 }
 
 static bool sniff(const tc_model_file *file) {

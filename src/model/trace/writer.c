@@ -65,7 +65,8 @@ json_t *tc_trace_from_graph(const tc_graph *graph) {
     for (int i = 0; i < graph->block_count; i++) {
         json_array_append_new(blocks, write_block(graph, &graph->blocks[i]));
     }
-    for (const tc_weight *weight = graph->weights; weight < graph->weights + graph->weight_count; weight++) {
+    for (int i = 0; i < graph->weight_count; i++) {
+        const tc_weight *weight = &graph->weights[i];
         json_t *object = json_pack("{s:[I]}", "shape", (json_int_t)weight->elements);
         set_if(object, "frozen", weight->frozen, json_true());
         set_if(object, "active_share", weight->active_share != 1, json_real(weight->active_share));
