@@ -91,7 +91,7 @@ static bool resembles(const char *heading, const tc_field *column) {
     tc_nearest nearest = {.wanted = heading};
     tc_nearest_offer(&nearest, column->info.name);
     return column->type == TC_FIELD_NUMBER &&
-           (strcasestr(heading, column->info.name) || nearest.distance <= 1);
+           (strcasestr(heading, column->info.name) || nearest.distance <= 1 + strlen(column->info.name) / 8);
 }
 
 /* A sheet may carry columns of the user's own, but one such as "fp16 (TFLOPS)" was meant for us: passing over

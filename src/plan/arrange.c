@@ -30,10 +30,14 @@ typedef struct {
 
 typedef enum { CANNOT_RUN, TOO_BIG, TIGHT, ROOMY } fit;
 
+static double least_total_s(const arranger *self, double least_step_s) {
+    return least_step_s * self->work.steps + self->work.least_fixed_s;
+}
+
 static bool could_matter(const arranger *self, double least_step_s) {
     double allowance = self->corrected ? CORRECTION_ALLOWANCE : 1;
     return !self->prunes ||
-           least_step_s * self->work.steps <= allowance * fmax(self->cutoff.any_s, self->cutoff.roomy_s);
+           least_total_s(self, least_step_s) <= allowance * fmax(self->cutoff.any_s, self->cutoff.roomy_s);
 }
 
 static double bound(arranger *self) {
@@ -84,7 +88,7 @@ static void try_recomputing(arranger *self) {
         fit room = weigh(self, &scenario);
         if (room < TIGHT ||
             (self->prunes && !self->corrected && room == TIGHT &&
-             least_s * self->work.steps > self->cutoff.any_s) ||
+             least_total_s(self, least_s) > self->cutoff.any_s) ||
             (self->status = time_trial(self, &scenario)) != TC_OK) {
             continue;
         }
@@ -251,6 +255,7 @@ static bool measure_work(arranger *self) {
     self->per_node = plain.job.devices_per_node;
     self->work =
         (tc_workload){.steps = self->space->steps,
+                      .least_fixed_s = tc_bound_on_fixed_time(&plain),
                       .least_step_s = self->space->least_step_flops / (peak * (double)fleet->devices),
                       .state_bytes = !adam  ? 0
                                      : pure ? 4

@@ -35,6 +35,16 @@ void tc_bounds_free(tc_bounds *bounds) {
     bounds->cache = NULL;
 }
 
+double tc_bound_on_fixed_time(const tc_scenario *scenario) {
+    const tc_calibration *c = scenario->calibration;
+    const tc_job *job = &scenario->job;
+    bool as_shipped = scenario->device->vendor != TC_VENDOR_CPU && scenario->correction.log_factor == 0 &&
+                      scenario->correction.setup_log_factor == 0;
+    double setup_s =
+        c->setup_s + job->compile * c->setup_compile_s + c->setup_group_s * log2((double)job->devices);
+    return (1 - 1e-9) * (job->overhead_s + (as_shipped ? setup_s : 0));
+}
+
 double tc_bound_by_network(const tc_workload *work, const tc_fleet *fleet,
                            const tc_arrangement *arrangement) {
     double stages = (double)arrangement->pipeline, machines = work->nodes / stages; /* that hold each stage */

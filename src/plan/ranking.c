@@ -16,6 +16,10 @@ tc_status tc_ranking_open(tc_ranking *out, const tc_problem *problem, tc_error *
                                   [TC_BEST_SAFE] = {problem->objective, .most = 1}},
                         .priced = problem->prices ||
                                   (problem->base_count > 0 && tc_job_has_own_price(&problem->bases->job))};
+    for (size_t i = 0; problem->prices && i < problem->prices->terms.billing.row_count; i++) {
+        double startup_s = problem->prices->terms.rows[i].startup_s;
+        out->least_startup_s = i == 0 ? startup_s : fmin(out->least_startup_s, startup_s);
+    }
     for (size_t i = 0; i < problem->base_count; i++) {
         out->has_measured_device |= !tc_is_unmeasured(problem->bases[i].device);
     }
@@ -195,35 +199,41 @@ bool tc_ranking_holds(const tc_ranking *ranking, const json_t *estimate) {
     return held;
 }
 
-/* The longest that the fleet can work before its measure passes `value`. Start-up, billing increments and
- * revocations only add to every measure. */
-static double seconds_until(const tc_fleet *fleet, tc_objective objective, double value) {
+/* The longest that the fleet can work before its measure passes `value`. Billing increments and revocations
+ * only add to every measure. */
+static double seconds_until(const tc_ranking *ranking, const tc_fleet *fleet, tc_objective objective,
+                            double value) {
     if (objective == TC_LEAST_COST && isnan(fleet->least_usd_hour)) {
         return 0;
     }
-    return objective == TC_LEAST_TIME   ? value
-           : objective == TC_LEAST_COST ? value / fleet->least_usd_hour * TC_HOUR_S
+    double startup_s = 0.999 * ranking->least_startup_s; /* so that rounding loses no tie */
+    return objective == TC_LEAST_TIME   ? value - startup_s
+           : objective == TC_LEAST_COST ? value / fleet->least_usd_hour * TC_HOUR_S - startup_s
                                         : value / (double)fleet->devices * TC_HOUR_S;
 }
 
-static double list_cutoff(const tc_shortlist *list, const tc_problem *problem, const tc_fleet *fleet) {
+static double list_cutoff(const tc_ranking *ranking, const tc_shortlist *list, const tc_fleet *fleet) {
+    const tc_problem *problem = ranking->problem;
     double worst =
         list->count < list->most ? INFINITY : tc_plan_measure(&list->plans[list->count - 1], list->objective);
-    double affordable_s =
-        isinf(problem->budget_usd) ? INFINITY : seconds_until(fleet, TC_LEAST_COST, problem->budget_usd);
-    return fmin(seconds_until(fleet, list->objective, worst), fmin(problem->deadline_s, affordable_s));
+    double affordable_s = isinf(problem->budget_usd)
+                              ? INFINITY
+                              : seconds_until(ranking, fleet, TC_LEAST_COST, problem->budget_usd);
+    return fmin(seconds_until(ranking, fleet, list->objective, worst),
+                fmin(seconds_until(ranking, fleet, TC_LEAST_TIME, problem->deadline_s), affordable_s));
 }
 
 tc_cutoff tc_ranking_cutoff(const tc_ranking *ranking, const tc_fleet *fleet) {
     tc_objective weighed = ranking->priced ? TC_LEAST_COST : TC_LEAST_GPU_HOURS;
-    double any_s = seconds_until(fleet, weighed, INFINITY);
+    double any_s = seconds_until(ranking, fleet, weighed, INFINITY);
     for (const tc_plan *plan = ranking->front; plan && plan < ranking->front + ranking->front_count; plan++) {
-        any_s = fmin(any_s, fmax(plan->elapsed_s, seconds_until(fleet, weighed, expense(ranking, plan))));
+        any_s = fmin(any_s, fmax(seconds_until(ranking, fleet, TC_LEAST_TIME, plan->elapsed_s),
+                                 seconds_until(ranking, fleet, weighed, expense(ranking, plan))));
     }
     tc_cutoff cutoff = {any_s, any_s};
     for (size_t i = 0; i < TC_SHORTLIST_COUNT; i++) {
         if (takes_device(ranking, i, tc_is_unmeasured(fleet->base->device))) {
-            double list_s = list_cutoff(&ranking->lists[i], ranking->problem, fleet);
+            double list_s = list_cutoff(ranking, &ranking->lists[i], fleet);
             cutoff.any_s = wants_safe(ranking, i) ? cutoff.any_s : fmax(cutoff.any_s, list_s);
             cutoff.roomy_s = fmax(cutoff.roomy_s, list_s);
         }

@@ -31,6 +31,7 @@ typedef struct tc_ranking {
     size_t front_count, front_capacity;
     bool priced; /* otherwise the front weighs GPU-hours */
     bool has_measured_device;
+    double least_startup_s; /* in any cloud */
 
     double considered;      /* arrangements whose memory was forecast */
     tc_plan nearest_to_fit; /* of those that did not; its fleet is zeroed if there were none */

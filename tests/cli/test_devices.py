@@ -86,3 +86,24 @@ def test_own_devices_from_an_object_json_and_csv(tmp_path):
 )
 def test_bad_figures_are_refused(device, message):
     assert message in refusal("estimate", *JOB, "--device", json.dumps(device))
+
+
+def test_a_printed_device_can_be_edited_and_read_back(tmp_path):
+    (sheet,) = answer("devices", "T4")
+    path = tmp_path / "card.json"
+    path.write_text(json.dumps([sheet | {"device": "Mine", "fp16": 130}]))
+    assert answer("devices", path)[0] == sheet | {"device": "Mine", "fp16": 130, "aliases": []}
+    path.write_text(json.dumps(sheet | {"memory_gib": 32}))
+    assert "remove memory_bytes" in refusal("devices", path)
+
+
+def test_a_table_may_start_from_known_parts_and_carry_other_columns(tmp_path):
+    (tmp_path / "cards.csv").write_text("name,like,memory_gib,owner\nbig,T4,32,me\nplain,T4,,you\n")
+    found = answer("devices", "cards.csv:big", "cards.csv:plain", cwd=tmp_path)
+    assert [(row["memory_gib"], row["memory_gb_s"]) for row in found] == [(32, 320), (16, 320)]
+
+
+@pytest.mark.parametrize(("heading", "meant"), [("FP16 (TFLOPS)", "fp16"), ("link_gbps", "link_gb_s")])
+def test_a_column_that_was_meant_for_us_is_not_passed_over(tmp_path, heading, meant):
+    (tmp_path / "card.csv").write_text(f"device,fp32,memory_gib,memory_gb_s,{heading}\nMine,10,16,500,80\n")
+    assert f"name it {meant}" in refusal("devices", tmp_path / "card.csv")

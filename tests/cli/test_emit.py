@@ -149,4 +149,33 @@ def test_each_role_gets_its_tf_config(execute):
 def test_refusals():
     assert "no plan to write" in refusal("plan", *PLAN, "--deadline", 1, "--emit", "sbatch")
     assert "add --emit" in refusal("plan", *PLAN, "--", "t.py", status=2)
+    assert "without a launcher" in refusal("plan", *PLAN, "--emit", "deepspeed", "--", "torchrun", "t.py")
     assert "PyTorch script" in refusal("plan", *PLAN, "--framework", "tensorflow", "--emit", "torchrun")
+
+
+def test_the_trainer_runs_the_precision_that_was_forecast():
+    words = (*CLUSTER, "--strategy", "parameter-averaging")
+    precision = answer("estimate", *words)["job"]["precision"]
+    assert f"--precision {precision}" in run("plan", *words, "--emit", "torchrun").stdout
+    assert "does not run fp16" in refusal("plan", *words, "--precision", "fp16", "--emit", "torchrun")
+
+
+def test_skypilot_is_asked_only_for_what_it_can_start(tmp_path):
+    rows = [
+        "runpod,8x_H100_SECURE,H100,8,1,3200",
+        "azure,nd,H100,8,2,3200",
+        "aws,p5,H100,8,3,3200",
+        "acme,m,H100,8,4,3200",
+    ]
+    (tmp_path / "prices.csv").write_text(
+        "\n".join(["cloud,instance,device,count,usd_hour,network_gbps", *rows, ""])
+    )
+    words = (*TWO_NODES, "--prices", tmp_path / "prices.csv", "--minimize", "cost")
+    assert answer("plan", *words)["plans"][0]["offer"]["cloud"] == "runpod"
+    azure = run("plan", *words, "--emit", "skypilot")
+    assert 'cloud: "azure"' in azure.stdout and "network_tier" not in azure.stdout
+    aws = run("plan", *words, "--emit", "skypilot", "--cloud", "aws")
+    assert "network_tier: best" in aws.stdout and "use_internal_ips" in aws.stderr
+    assert "no cloud named acme" in run("plan", *words, "--emit", "skypilot", "--cloud", "acme").stderr
+    averaged = (*CLUSTER[:-1], '[{"device": "H100", "count": 2}]', "--strategy", "parameter-averaging")
+    assert "cannot join machines" in refusal("plan", *averaged, "--cloud", "runpod", "--emit", "skypilot")

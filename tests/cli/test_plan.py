@@ -214,3 +214,43 @@ def test_plans_follow_the_users_own_fit(tmp_path):
     assert after["cost_usd"] == pytest.approx(2 * before["cost_usd"], rel=0.25)
     assert after["total_s"] == answers("estimate", [after["job"]])[0]["total_s"]
     assert after == answer("plan", *words, "--exhaustive")["plans"][0]
+
+
+def test_a_plan_on_unmeasured_hardware_names_one_on_measured_hardware(tmp_path):
+    (tmp_path / "prices.csv").write_text("device,usd_hour\nMI300X,0.1\nH100,3\n")
+    words = (*RESNET, "--prices", tmp_path / "prices.csv", "--max-devices", 1)
+    result = answer("plan", *words, "--html", tmp_path / "plan.html")
+    assert (result["plans"][0]["device"], result["plans"][0]["device_is_unmeasured"]) == ("MI300X", True)
+    assert result["best_safe"]["device"] == result["best_measured"]["device"] == "H100-SXM5-80GB"
+    assert "No measurement backs" in (tmp_path / "plan.html").read_text()
+    assert "--safe" in run("plan", *words, "--emit", "sbatch").stderr
+    assert "H100" in run("plan", *words, "--emit", "sbatch", "--safe").stdout
+    assert answer("plan", *words, "--device", "MI300X", "--safe")["plans"][0]["device"] == "MI300X"
+
+    barely = (*words, "--budget", result["best_measured"]["cost_usd"])
+    result = answer("plan", *barely)
+    assert (result["best_safe"], result["best_measured"]["budget_chance"]) == (
+        None,
+        pytest.approx(0.5, abs=0.01),
+    )
+    assert "\nMeasured  " in run("plan", *barely).stdout
+    assert answer("plan", *barely, "--safe")["obstacle"]["limit"] == "risk"
+
+
+@pytest.mark.parametrize(("more", "unmeasured"), [({}, True), ({"step_s": 0.1}, False)])
+def test_a_cluster_says_if_it_rests_on_unmeasured_hardware(more, unmeasured):
+    words = (*SERVED, "--workers", json.dumps([{"device": "T4"}, {"device": "MI300X"} | more]))
+    assert answer("estimate", *words)["device_is_unmeasured"] is unmeasured
+    assert answer("plan", *words)["plans"][0]["device_is_unmeasured"] is unmeasured
+
+
+def test_sharded_gradients_and_settings_files_get_no_pipeline(tmp_path):
+    (tmp_path / "ds.json").write_text('{"zero_optimization": {"stage": 1}, "bf16": {"enabled": true}}')
+
+    def degrees(*words):
+        result = answer("plan", *LLAMA, "--device", "A100", "--cloud", "lambda", *words)
+        return {key for plan in result["plans"] + result["front"] for key in plan["job"] if "parallel" in key}
+
+    assert "pipeline_parallel" in degrees()
+    assert "pipeline_parallel" not in degrees("--zero", 3)
+    assert degrees("--from", tmp_path / "ds.json") == set()

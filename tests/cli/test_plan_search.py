@@ -7,7 +7,7 @@ import random
 import pytest
 from support import answer, run
 
-DEVICES = ["T4", "L4", "RTX-4090", "A100-PCIE-40GB", "A100-SXM4-80GB", "H100-SXM5-80GB"]
+DEVICES = ["T4", "L4", "RTX-4090", "A100-PCIE-40GB", "A100-SXM4-80GB", "H100-SXM5-80GB", "MI300X"]
 
 
 def flags(keys):
@@ -99,7 +99,8 @@ def test_the_best_plan_is_the_best_of_every_estimate(seed, tmp_path):
 
 
 def outcomes(result):
-    plans = [*result["plans"], *result["front"], result["fastest"], result["cheapest"], result["best_safe"]]
+    plans = [*result["plans"], *result["front"], result["fastest"], result["cheapest"]]
+    plans += [result["best_safe"], result["best_measured"]]
     return [plan and (plan["device"], plan["devices"], plan["total_s"], plan["cost_usd"]) for plan in plans]
 
 
@@ -126,7 +127,7 @@ def test_bounds_change_no_answer(seed, tmp_path):
         ]
     )
     keys |= draw.choice([{}, {"minimize": "time"}, {"deadline": "6h"}, {"budget": 40}])
-    words = flags(keys)
+    words = flags(keys | draw.choice([{}, {}, {"overhead_s": 600}, {"safe": "true"}]))
     quick, whole = answer("plan", *words), answer("plan", *words, "--exhaustive")
     assert outcomes(quick) == outcomes(whole)
     assert quick["considered"] <= whole["considered"]

@@ -166,3 +166,48 @@ def test_a_newer_import_is_left_untouched(table, traincast_home):
     for words in (["prices"], ["prices", "reset"], ["prices", "import", table(MACHINES)]):
         assert "newer traincast" in refusal(*words)
     assert path.read_text() == text
+
+
+def test_catalogs_of_other_clouds_and_newer_hosts(table, tmp_path):
+    """The instances are named as SkyPilot 0.14.1 names them."""
+    header = "InstanceType,AcceleratorName,AcceleratorCount,Price,Region\n"
+    for cloud, rows in {
+        "hyperbolic": "1x-A100-24-271,A100,1,1,r\n",
+        "fluidstack": "H100_PCIE_80GB::2,H100,2,5,r\nA100_PCIE_80GB::1,A100-80GB,1,2,r\n",
+        "gcp": ",RTXPRO6000,1,3,r\ng4-standard-48,,,1.5,r\n",
+        "aws": "p5.48xlarge,H100,8,55,r\n",
+    }.items():
+        table(header + rows, f"v8/{cloud}/vms.csv")
+    offers = answer("prices", "--prices", tmp_path / "v8")
+    assert summary(offers) == {
+        ("hyperbolic", "A100-SXM4-40GB", 1, 1, None),
+        ("fluidstack", "H100-PCIE-80GB", 2, 5, None),
+        ("fluidstack", "A100-PCIE-80GB", 1, 2, None),
+        ("gcp", "RTX-PRO-6000-Server", 1, 4.5, None),
+        ("aws", "H100-SXM5-80GB", 8, 55, None),
+    }
+    assert {row["cloud"]: row["network_gbps"] for row in offers if row["network_gbps"]} == {"aws": 3200}
+
+
+TERMS = "cloud,increment_s,minimum_s,startup_s,server_usd_hour\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("prices/billing.csv", TERMS + "any,1,0,1e30,0\n", ":2: startup_s must be from 0"),
+        ("prices/billing.csv", TERMS + "any,1,0,78,-1\n", ":2: server_usd_hour must be from 0"),
+        ("prices/billing.csv", "cloud,increment_s,minimum\nany,1,60\n", "no column minimum_s"),
+        ("prices/egress.csv", "cloud,from,to,usd_gb\ngcp,any,any,-1\n", ":2: usd_gb must be from 0"),
+        ("region-places.csv", "region,latitude,longitude\nus-west1,-121,46\n", ":2: latitude must be"),
+        (
+            "devices.csv",
+            "device,fp32,memory_gib,memory_gb_s\nT4,8,16,320\nT4,9,16,320\n",
+            ":3: T4 is listed twice",
+        ),
+    ],
+)
+def test_bad_replacements_of_our_tables_are_refused(table, tmp_path, name, text, message):
+    table(text, name)
+    workers = '[{"device": "T4", "region": "us-east1"}, {"device": "T4", "region": "us-west1"}]'
+    assert message in refusal("estimate", *JOB, "--workers", workers, env={"TRAINCAST_DATA": tmp_path})

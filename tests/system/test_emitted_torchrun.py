@@ -21,7 +21,7 @@ def test_every_rank_starts_with_the_plans_settings(tmp_path):
     if not shutil.which("ip"):
         subprocess.run([ROOT / "scripts/install-packages", "iproute2"], check=True)
     job = "resnet50 --steps 100 --global-batch 64 --grad-accum 2 --device T4 --devices 4 --devices-per-node 2"
-    command = ["python", "train.py", "--bs={batch_size}", "--nnodes", "it's mine"]
+    command = ["python", "train.py", "--bs={batch_size}", "--nnodes", "it's mine", "--log"]
     (tmp_path / "run.sh").write_text(run("plan", *job.split(), "--emit", "torchrun", "--", *command).stdout)
     (tmp_path / "train.py").write_text(TRAIN)
     env = {**os.environ, "HEAD": "127.0.0.1", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
@@ -33,4 +33,5 @@ def test_every_rank_starts_with_the_plans_settings(tmp_path):
             "--bs=8",
             "--nnodes",
             "it's mine",
+            "--log",
         ]
