@@ -23,9 +23,20 @@ static tc_encoding encoding_of(const tc_call *call) {
 static tc_status save(tc_call *call, const tc_sample_set *set, const tc_fit *fit, tc_error *err) {
     tc_store *store;
     TC_TRY(tc_session_store(&store, call->session, err));
-    json_t *stored = fit ? tc_fit_to_json(fit) : NULL;
-    tc_status status =
-        stored || !fit ? tc_store_save_fit(store, set->subject.text, stored, err) : tc_no_memory(err);
+    if (!fit) {
+        return tc_store_save_fit(store, set->subject.text, NULL, err);
+    }
+    json_t *old;
+    TC_TRY(tc_store_load_fit(&old, store, set->subject.text, err));
+    json_t *stored = tc_fit_to_json(fit);
+    tc_status status = !stored ? tc_no_memory(err)
+                       : tc_json_get_number(old, "version") > tc_json_get_number(stored, "version")
+                           ? tc_bad_input(err,
+                                          "the stored fit for %s is from a newer traincast; upgrade, or drop "
+                                          "it with `traincast fit --forget`",
+                                          set->device)
+                           : tc_store_save_fit(store, set->subject.text, stored, err);
+    json_decref(old);
     json_decref(stored);
     return status;
 }

@@ -6,11 +6,14 @@
 #include "api/scenario.h"
 #include "base/csv.h"
 #include "base/files.h"
+#include "store/record.h"
 
 #include <dirent.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { PROGRESS_RECORDS = 200, MOST_SOURCES = 1000 };
 
 const tc_field tc_refit_options[] = {
     {{"prior_width", "RATIO",
@@ -88,6 +91,10 @@ static tc_status find_source(size_t *index, tc_record_files *files, const char *
             return TC_OK;
         }
     }
+    if (*index == MOST_SOURCES) {
+        return tc_bad_input(
+            err, "the records are over the limit of 1,000 sources; a source names a laboratory, not a run");
+    }
     if (!tc_reserve(&records->sources, &files->source_capacity, *index + 1, sizeof *records->sources)) {
         return tc_no_memory(err);
     }
@@ -100,6 +107,7 @@ static tc_status add_record(tc_record_files *files, tc_call *call, json_t *line,
                             tc_error *err) {
     tc_records *records = &files->records;
     tc_record record = {0};
+    TC_TRY(tc_record_check_version(line, err));
     TC_TRY(tc_record_parse(&record, line, err));
     if (!tc_json_get_string(line, "source")) {
         tc_json_set_string(line, "source", tc_lines_name(lines));
@@ -123,11 +131,14 @@ static tc_status add_record(tc_record_files *files, tc_call *call, json_t *line,
 static tc_status load_file(tc_record_files *files, tc_call *call, const char *path, tc_error *err) {
     tc_lines *lines;
     TC_TRY(tc_lines_open(&lines, path, err));
-    tc_session_progress(call->session, "reading %s", path);
     json_t *line;
     bool more;
     tc_status status;
     while ((status = tc_json_next_line(&line, &more, lines, err)) == TC_OK && line) {
+        if (json_array_size(files->lines) % PROGRESS_RECORDS == 0) {
+            tc_session_progress(call->session, "reading record %zu, in %s", json_array_size(files->lines) + 1,
+                                path);
+        }
         status = json_array_append_new(files->lines, line) == 0 ? add_record(files, call, line, lines, err)
                                                                 : tc_no_memory(err);
         if (status != TC_OK) {

@@ -158,7 +158,7 @@ tc_status tc_request_set(tc_request *request, const char *key, const char *value
 tc_status tc_request_set_json(tc_request *request, const char *object, tc_error *err) {
     locale_t callers = tc_locale_enter();
     json_t *values = NULL;
-    tc_status status = tc_json_parse_job(&values, object, "the request", 1, err);
+    tc_status status = tc_json_parse(&values, object, "the request", 1, err);
     if (status == TC_OK && !json_is_object(values)) {
         status = tc_bad_input(err, "the request must be a JSON object");
     }

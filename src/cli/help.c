@@ -1,5 +1,7 @@
 #include "help.h"
 
+#include "tables.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -25,27 +27,53 @@ static void move_to(int column, int indent) {
     }
 }
 
+/* A long command goes on after a backslash, so that it can still be pasted. */
+static void print_example(const char *line, int columns) {
+    int column = printf(" ");
+    for (bool first = true; *line && *line != '\n'; first = false) {
+        int length = 0;
+        for (bool quoted = false; line[length] && line[length] != '\n' && (quoted || line[length] != ' ');
+             length++) {
+            quoted ^= line[length] == '\'' || line[length] == '"';
+        }
+        if (!first && column + 1 + length + (line[length] == ' ' ? 2 : 0) > columns) {
+            column = printf(" \\\n   ") - 3;
+        }
+        column += printf(" %.*s", length, line);
+        line += length + (line[length] == ' ');
+    }
+    puts("");
+}
+
+static void print_paragraph(const char *text, int columns) {
+    print_words(text, 0, 0, columns);
+    puts("\n");
+}
+
 void help_overview(const char *prefix, int columns) {
-    enum { INDENT = 18 };
-    puts("traincast forecasts the time, memory and cost of training a neural network.\n\n"
-         "Usage: traincast COMMAND [ARGUMENTS] [OPTIONS]\n\nCommands");
+    int indent = columns < 60 ? 6 : 18;
+    print_paragraph("traincast forecasts the time, memory and cost of training a neural network.", columns);
+    print_paragraph("Usage: traincast COMMAND [ARGUMENTS] [OPTIONS]", columns);
+    puts("Commands");
     const tc_command_info *command;
     for (size_t i = 0; (command = tc_command_at(i)); i++) {
         if (strncmp(command->name, prefix, strlen(prefix)) == 0) {
-            move_to(printf("  %s", command->name), INDENT);
-            print_words(command->summary, INDENT, INDENT, columns);
+            move_to(printf("  %s", command->name), indent);
+            print_words(command->summary, indent, indent, columns);
             puts("");
         }
     }
-    puts("\n`traincast COMMAND --help` gives its options and examples. Start with:\n"
-         "  traincast estimate resnet50 --samples 1.28M --epochs 90");
+    puts("");
+    print_paragraph("`traincast --man` prints the man page, and `traincast --completion bash` (or zsh) a "
+                    "script for the Tab key.",
+                    columns);
+    print_words("`traincast COMMAND --help` gives its options and examples. Start with:", 0, 0, columns);
+    puts("");
+    print_example("traincast estimate resnet50 --samples 1.28M --epochs 90", columns);
 }
 
 static void print_option(const tc_option_info *option, int columns) {
-    int indent = columns < 70 ? 8 : 32, column = printf("  --");
-    for (const char *letter = option->name; *letter; letter++, column++) {
-        putchar(*letter == '_' ? '-' : *letter);
-    }
+    int indent = columns < 70 ? 8 : 32, column = printf("  %s", flag_of_key(option->name).text);
     move_to(column + (option->value ? printf(" %s", option->value) : 0), indent);
     column = print_words(option->help, indent, indent, columns);
     for (size_t i = 0; option->choices && option->choices[i]; i++) {
@@ -58,17 +86,19 @@ static void print_option(const tc_option_info *option, int columns) {
 }
 
 void help_command(const tc_command_info *command, int columns) {
-    printf("Usage: traincast %s %s%s[OPTIONS]\n\n", command->name, command->arguments,
-           *command->arguments ? " " : "");
-    print_words(command->summary, 0, 0, columns);
-    puts("\n\nExamples");
+    char usage[256];
+    snprintf(usage, sizeof usage, "Usage: traincast %s %s%s[OPTIONS]", command->name, command->arguments,
+             *command->arguments ? " " : "");
+    print_paragraph(usage, columns);
+    print_paragraph(command->summary, columns);
+    puts("Examples");
     for (const char *line = command->examples; line && *line;) {
         int length = (int)strcspn(line, "\n");
-        printf("  %.*s\n", length, line);
+        print_example(line, columns);
         line += length + (line[length] == '\n');
     }
     puts("\nOptions");
-    print_option(&(tc_option_info){"json", NULL, "print JSON, in seconds, bytes and US dollars"}, columns);
+    print_option(&common_options[0], columns);
     const tc_option_info *option;
     for (size_t i = 0; (option = tc_option_at(command->name, i)); i++) {
         print_option(option, columns);

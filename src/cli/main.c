@@ -1,41 +1,26 @@
 /* The command line: one more client of the public header. */
+#include "completion.h"
 #include "help.h"
-#include "traincast.h"
+#include "manual.h"
+#include "tables.h"
+#include "terminal.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { EXIT_BAD_INPUT = 1, EXIT_BAD_USAGE = 2, WIDEST = 110 };
+enum { EXIT_BAD_INPUT = 1, EXIT_BAD_USAGE = 2 };
 
 typedef struct {
     bool json, help;
     int columns;
     int write_errno;
+    progress_line progress;
 } output;
-
-static int terminal_columns(int descriptor) {
-    struct winsize size;
-    const char *setting = getenv("COLUMNS");
-    long columns = setting ? strtol(setting, NULL, 10) : 0;
-    if (columns <= 0 && ioctl(descriptor, TIOCGWINSZ, &size) == 0) {
-        columns = size.ws_col;
-    }
-    return columns > 0 && columns < WIDEST ? (int)columns : WIDEST;
-}
-
-static void show_message(tc_message_kind kind, const char *text, void *user) {
-    (void)user;
-    const char *terminal = getenv("TERM");
-    if (kind == TC_MESSAGE_WARNING) {
-        fprintf(stderr, "traincast: warning: %s\n", text);
-    } else if (isatty(STDERR_FILENO) && terminal && strcmp(terminal, "dumb") != 0) {
-        fprintf(stderr, "\r%.*s\033[K", terminal_columns(STDERR_FILENO) - 1, text);
-    }
-}
 
 static bool show_result(tc_result *result, void *user) {
     output *out = user;
@@ -44,38 +29,8 @@ static bool show_result(tc_result *result, void *user) {
     if (!text || fputs(text, stdout) < 0 || (out->json && putchar('\n') < 0) || fflush(stdout) != 0) {
         out->write_errno = text ? errno : ENOMEM;
     }
+    count_result(&out->progress);
     return out->write_errno == 0;
-}
-
-static const tc_command_info *find_command(const char *name) {
-    const tc_command_info *command;
-    for (size_t i = 0; (command = tc_command_at(i)); i++) {
-        if (strcmp(command->name, name) == 0) {
-            break;
-        }
-    }
-    return command;
-}
-
-static bool has_subcommands(const char *name) {
-    const tc_command_info *command;
-    size_t length = strlen(name);
-    for (size_t i = 0; (command = tc_command_at(i)); i++) {
-        if (strncmp(command->name, name, length) == 0 && command->name[length] == ' ') {
-            return true;
-        }
-    }
-    return false;
-}
-
-static const tc_option_info *find_option(const char *command, const char *key) {
-    const tc_option_info *option;
-    for (size_t i = 0; (option = tc_option_at(command, i)); i++) {
-        if (strcmp(option->name, key) == 0) {
-            break;
-        }
-    }
-    return option;
 }
 
 static bool is_flag(const char *word) {
@@ -93,11 +48,8 @@ static bool is_truth(const char *word) {
 /* Takes the flag at **words with its value, and leaves *words on the last word used. */
 static tc_status take_flag(tc_request *request, const char *command, char ***words, tc_error *err) {
     const char *flag = **words, *equals = strchr(flag, '='), *value = equals ? equals + 1 : NULL;
-    char key[64] = "";
-    const char *name = flag + strspn(flag, "-");
-    for (size_t i = 0; name[i] && name[i] != '=' && i + 1 < sizeof key; i++) {
-        key[i] = name[i] == '-' ? '_' : name[i];
-    }
+    name_text name = key_of_flag(flag);
+    const char *key = name.text;
     const tc_option_info *option = find_option(command, key);
     const char *next = (*words)[1];
     if (option && !value && (option->value ? next && !is_flag(next) : is_truth(next))) {
@@ -148,14 +100,13 @@ static int run_command(const char *name, char **words, output *out) {
     if (status == TC_OK && out->help) {
         help_command(find_command(name), out->columns);
     } else if (status == TC_OK && (status = tc_session_new(&session, &err)) == TC_OK) {
-        tc_session_on_message(session, show_message, NULL);
+        tc_session_on_message(session, show_message, &out->progress);
         status = tc_run_each(session, request, show_result, out, &err);
     }
     tc_session_free(session);
     tc_request_free(request);
-    if (out->write_errno != 0) {
-        fprintf(stderr, "traincast: cannot write the result: %s\n", strerror(out->write_errno));
-    } else if (status != TC_OK) {
+    show_message(TC_MESSAGE_PROGRESS, "", &out->progress);
+    if (status != TC_OK && out->write_errno == 0) {
         fprintf(stderr, "traincast: %s\n", err.message);
     }
     if (status == TC_BAD_USAGE) {
@@ -164,32 +115,81 @@ static int run_command(const char *name, char **words, output *out) {
     return status == TC_OK ? EXIT_SUCCESS : status == TC_BAD_USAGE ? EXIT_BAD_USAGE : EXIT_BAD_INPUT;
 }
 
-int main(int argc, char **argv) {
-    output out = {.columns = terminal_columns(STDOUT_FILENO)};
-    char **words = argv + (argc > 0);
+/* What shells and installers ask for. Returns -1 for any other words. */
+static int serve_shell(char **words) {
+    if (strcmp(*words, "--man") == 0) {
+        print_manual();
+    } else if (strcmp(*words, "--complete") == 0) {
+        print_completions(words + 1);
+    } else if (strcmp(*words, "--completion") != 0) {
+        return -1;
+    } else if (!words[1] || !print_completion_script(words[1])) {
+        fputs("traincast: --completion needs a shell: bash or zsh\n", stderr);
+        return EXIT_BAD_USAGE;
+    }
+    return EXIT_SUCCESS;
+}
+
+static int run_words(char **words, output *out) {
     for (; *words && (is_help(*words) || strcmp(*words, "help") == 0 || strcmp(*words, "--json") == 0);
          words++) {
-        *(strcmp(*words, "--json") == 0 ? &out.json : &out.help) = true;
+        *(strcmp(*words, "--json") == 0 ? &out->json : &out->help) = true;
     }
     if (!*words) {
-        help_overview("", out.columns);
-        return out.help ? EXIT_SUCCESS : EXIT_BAD_USAGE;
+        help_overview("", out->columns);
+        return out->help ? EXIT_SUCCESS : EXIT_BAD_USAGE;
     }
-    if (strcmp(*words, "--version") == 0) {
-        printf("traincast %s\n", tc_version());
-        return EXIT_SUCCESS;
+    int status = serve_shell(words);
+    if (status >= 0) {
+        return status;
     }
-    char both[128];
-    snprintf(both, sizeof both, "%s %s", words[0], words[1] ? words[1] : "");
-    if (find_command(both)) {
-        return run_command(both, words + 2, &out);
+    const char *name = strcmp(*words, "--version") == 0 ? "version" : *words;
+    bool group = has_subcommands(name) && !find_command(name);
+    if (find_subcommand(name, words[1]) || (group && words[1] && words[1][0] != '-')) {
+        name_text both;
+        snprintf(both.text, sizeof both.text, "%s %s", name, words[1]);
+        return run_command(both.text, words + 2, out);
     }
-    if (find_command(*words) || !has_subcommands(*words)) {
-        return run_command(*words, words + 1, &out);
+    if (!group) {
+        return run_command(name, words + 1, out);
     }
-    if (words[1] && words[1][0] != '-') {
-        return run_command(both, words + 2, &out);
+    help_overview(name, out->columns);
+    return out->help || (words[1] && is_help(words[1])) ? EXIT_SUCCESS : EXIT_BAD_USAGE;
+}
+
+static void carry_on(int signal_number) {
+    (void)signal_number;
+}
+
+/* A closed pipe or a limit on file sizes then fails the write, so that workers are stopped and temporary
+ * files removed. Unlike SIG_IGN, a handler is not passed on to the programs that we start. */
+static void survive_failed_writes(void) {
+    struct sigaction action = {.sa_handler = carry_on, .sa_flags = SA_RESTART};
+    sigaction(SIGPIPE, &action, NULL);
+    sigaction(SIGXFSZ, &action, NULL);
+}
+
+/* Otherwise the first file that we open, which may be the store, would stand in for a closed stream. Opened
+ * the wrong way round, these still fail when they are used. */
+static void occupy_closed_streams(void) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (fcntl(stream, F_GETFD) < 0) {
+            open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+        }
     }
-    help_overview(*words, out.columns);
-    return out.help || (words[1] && is_help(words[1])) ? EXIT_SUCCESS : EXIT_BAD_USAGE;
+}
+
+int main(int argc, char **argv) {
+    survive_failed_writes();
+    occupy_closed_streams();
+    output out = {.columns = terminal_columns(STDOUT_FILENO)};
+    int status = run_words(argv + (argc > 0), &out);
+    if (out.write_errno == 0 && (fflush(stdout) != 0 || ferror(stdout))) {
+        out.write_errno = errno;
+    }
+    /* A reader that has left, as `head` does, wants no message. */
+    if (out.write_errno != 0 && out.write_errno != EPIPE) {
+        fprintf(stderr, "traincast: cannot write the result: %s\n", strerror(out.write_errno));
+    }
+    return out.write_errno != 0 ? EXIT_BAD_INPUT : status;
 }

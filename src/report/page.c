@@ -42,7 +42,8 @@ void tc_page_line(tc_page *page, const char *lead, const char *format, ...) {
 
 void tc_page_list(tc_page *page, const char *heading, const json_t *sentences) {
     if (json_array_size(sentences) > 0) {
-        tc_text_printf(&page->text, "\n%s\n", heading);
+        tc_text_puts(&page->text, "\n");
+        tc_page_line(page, "", "%s", heading);
     }
     for (size_t i = 0; i < json_array_size(sentences); i++) {
         tc_page_line(page, "  - ", "%s", json_string_value(json_array_get(sentences, i)));
@@ -73,34 +74,4 @@ void tc_table_heading(tc_table *table, const char *headings) {
         tc_table_cell(table, "%.*s", (int)length, headings);
         headings += length;
     } while (*headings++);
-}
-
-static void end_row(tc_text *out) {
-    while (out->length > 0 && out->data[out->length - 1] == ' ') {
-        out->length--;
-    }
-    tc_text_puts(out, "\n");
-}
-
-void tc_page_table(tc_page *page, tc_table *table) {
-    enum { MOST_COLUMNS = 64 };
-    size_t widths[MOST_COLUMNS] = {0}, columns = strnlen(table->align, MOST_COLUMNS), index = 0;
-    const char *first = tc_text_string(&table->cells), *end = first + table->cells.length;
-    page->text.failed |= table->cells.failed;
-    for (const char *cell = first; cell < end; cell += strlen(cell) + 1, index++) {
-        size_t width = tc_utf8_width(cell, strlen(cell));
-        widths[index % columns] = width > widths[index % columns] ? width : widths[index % columns];
-    }
-    index = 0;
-    for (const char *cell = first; cell < end; cell += strlen(cell) + 1, index++) {
-        size_t column = index % columns, padding = widths[column] - tc_utf8_width(cell, strlen(cell));
-        bool right = table->align[column] == 'r';
-        tc_text_repeat(&page->text, ' ', 2 + (right ? padding : 0));
-        tc_text_puts(&page->text, cell);
-        tc_text_repeat(&page->text, ' ', right ? 0 : padding);
-        if (column + 1 == columns) {
-            end_row(&page->text);
-        }
-    }
-    tc_text_free(&table->cells);
 }

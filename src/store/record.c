@@ -25,6 +25,15 @@ const char *tc_record_status(const json_t *record) {
     return status ? status : tc_json_get_switch(record, "measured.oom") ? "oom" : "ok";
 }
 
+tc_status tc_record_check_version(const json_t *record, tc_error *err) {
+    double version = json_number_value(json_object_get(record, "version"));
+    return version > TC_RECORD_VERSION
+               ? tc_bad_input(err,
+                              "this record has version %g, and this traincast reads up to %d; upgrade it",
+                              version, TC_RECORD_VERSION)
+               : TC_OK;
+}
+
 double tc_parse_time(const char *text) {
     struct tm parts = {0};
     const char *rest = text ? strptime(text, "%Y-%m-%d", &parts) : NULL;
@@ -118,12 +127,8 @@ static tc_status check_figures(const json_t *measured, tc_error *err) {
 
 static tc_status check(const tc_batch *batch, const json_t *record, tc_error *err) {
     static const char *const texts[] = {"id", "source", "kind", "status", "hardware", "time"};
-    const json_t *version = json_object_get(record, "version"), *job = json_object_get(record, "job"),
-                 *measured = json_object_get(record, "measured");
-    if (json_number_value(version) > TC_RECORD_VERSION) {
-        return tc_bad_input(err, "this record has version %g, and this traincast reads up to %d; upgrade it",
-                            json_number_value(version), TC_RECORD_VERSION);
-    }
+    const json_t *job = json_object_get(record, "job"), *measured = json_object_get(record, "measured");
+    TC_TRY(tc_record_check_version(record, err));
     if (!json_is_object(job) || !json_is_object(measured)) {
         return tc_bad_input(err, "a record is an object with the objects \"job\" and \"measured\", as "
                                  "`traincast db export` writes them");

@@ -19,6 +19,9 @@ enum { TC_RECORD_VERSION = 1 };
 const char *tc_record_kind(const json_t *record);
 const char *tc_record_status(const json_t *record); /* "ok" unless it says otherwise */
 
+/* Refuses a record from a newer release. One that states no version is of the first. */
+tc_status tc_record_check_version(const json_t *record, tc_error *err);
+
 /* Seconds since 1970, from ISO 8601, in UTC if it names no zone. NaN for any other text, or NULL. */
 double tc_parse_time(const char *text);
 tc_label tc_format_time(double seconds);

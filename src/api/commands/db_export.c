@@ -23,7 +23,9 @@ typedef struct {
 static tc_status take(json_t *record, void *user, tc_error *err) {
     export *to = user;
     tc_record_anonymize(record, to->names);
-    to->count++;
+    if (++to->count % 5000 == 0 && !to->call->series) {
+        tc_session_progress(to->call->session, "read %zu records", to->count);
+    }
     if (to->table) {
         return json_array_append(to->table, record) == 0 ? TC_OK : tc_no_memory(err);
     }

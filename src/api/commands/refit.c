@@ -4,6 +4,9 @@
 #include "base/files.h"
 #include "learn/scores.h"
 #include "report/validation.h"
+#include "store/record.h"
+
+#include <time.h>
 
 static const tc_field options[] = {{{"output", "FILE",
                                      "write the coefficients; as calibration.json in the folder "
@@ -11,9 +14,13 @@ static const tc_field options[] = {{{"output", "FILE",
                                     TC_FIELD_TEXT},
                                    {{0}}};
 
-static tc_status save(const json_t *calibration, const char *path, tc_error *err) {
+/* With the day of the fit, which `version` shows. */
+static tc_status save(json_t *calibration, const char *path, tc_error *err) {
+    json_t *file = json_pack("{so}", "date", json_sprintf("%.10s", tc_format_time((double)time(NULL)).text));
+    json_object_update(file, calibration);
     tc_text text = {0};
-    tc_json_write(&text, calibration, 2);
+    tc_json_write(&text, file, 2);
+    json_decref(file);
     tc_text_puts(&text, "\n");
     tc_status status =
         text.failed || !calibration ? tc_no_memory(err) : tc_file_write(path, text.data, text.length, err);

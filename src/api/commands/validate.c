@@ -24,6 +24,9 @@ static tc_status forecast_all(tc_record_files *files, tc_call *call, tc_error *e
         return status;
     }
     for (size_t i = 0; i < records->count; i++) {
+        if (i % 1000 == 0) {
+            tc_session_progress(call->session, "forecasting record %zu of %zu", i + 1, records->count);
+        }
         TC_TRY(tc_record_time(&files->outcomes[i], &records->rows[i], NULL, err));
         TC_TRY(tc_record_memory(&files->outcomes[i], &records->rows[i], NULL, err));
     }
