@@ -1,6 +1,7 @@
 /* One job on several devices. */
 #include "api/catalog.h"
 #include "api/estimate.h"
+#include "base/exhaustion.h"
 #include "base/files.h"
 
 #include <math.h>
@@ -76,7 +77,7 @@ static int better_first(const void *left, const void *right) {
 
 static json_t *sorted(const json_t *estimates) {
     size_t count = json_array_size(estimates);
-    json_t **items = calloc(count, sizeof(json_t *)), *array = items ? json_array() : NULL;
+    json_t **items = tc_calloc(count, sizeof(json_t *)), *array = items ? json_array() : NULL;
     for (size_t i = 0; array && i < count; i++) {
         items[i] = json_array_get(estimates, i);
     }

@@ -3,6 +3,7 @@
 #include "api/machine.h"
 #include "api/scenario.h"
 #include "api/store.h"
+#include "base/exhaustion.h"
 #include "learn/fit.h"
 
 #include <math.h>
@@ -113,7 +114,7 @@ static const tc_fit *find_fit(learned *known, tc_session *session, const tc_scen
     tc_store *store;
     tc_error problem = {"out of memory"};
     json_t *stored = NULL;
-    loaded_fit *fresh = calloc(1, sizeof *fresh);
+    loaded_fit *fresh = tc_calloc(1, sizeof *fresh);
     bool loaded = fresh && tc_session_store(&store, session, &problem) == TC_OK &&
                   tc_store_load_fit(&stored, store, subject.text, &problem) == TC_OK &&
                   tc_fit_from_json(&fresh->fit, stored, scenario->calibration, &problem) == TC_OK;

@@ -1,12 +1,19 @@
 #include "base/exhaustion.h"
 
 #include <jansson.h>
+#include <stdlib.h>
 
 static _Thread_local bool exhausted;
 static json_malloc_t hosts_malloc;
 
 void tc_exhaustion_note(void) {
     exhausted = true;
+}
+
+void *tc_calloc(size_t count, size_t size) {
+    void *memory = calloc(count, size);
+    exhausted |= !memory;
+    return memory;
 }
 
 tc_status tc_exhaustion_check(tc_error *err) {

@@ -9,6 +9,9 @@
 /* Called by tc_no_memory, tc_reserve, the arenas and jansson's allocator. */
 void tc_exhaustion_note(void);
 
+/* calloc that notes a failure, for callers that have no status to return. */
+void *tc_calloc(size_t count, size_t size);
+
 /* TC_NO_MEMORY if an allocation has failed since the last reset. */
 tc_status tc_exhaustion_check(tc_error *err);
 

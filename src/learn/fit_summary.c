@@ -1,5 +1,6 @@
 #include "learn/fit_summary.h"
 
+#include "base/exhaustion.h"
 #include "base/stats.h"
 
 #include <math.h>
@@ -69,7 +70,7 @@ static json_t *describe_progress(const tc_progress *progress) {
 
 json_t *tc_fit_summary(const tc_fit *fit, const tc_sample *samples, size_t count,
                        const tc_progress *progress) {
-    double *errors = calloc(count + 1, sizeof *errors);
+    double *errors = tc_calloc(count + 1, sizeof *errors);
     if (!errors) {
         return NULL;
     }

@@ -2,6 +2,8 @@
  * same jobs under every compiler. */
 #include "learn/generator.h"
 
+#include "base/exhaustion.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -123,7 +125,7 @@ static bool shuffle_grid(tc_generator *generator) {
     generator->cell_count = count_of(generator, "models") * count_of(generator, "optimizers") *
                             count_of(generator, "losses") *
                             count_batch_sizes(generator->bounds[TC_BOUND_BATCH]);
-    generator->cells = calloc(generator->cell_count + 1, sizeof *generator->cells);
+    generator->cells = tc_calloc(generator->cell_count + 1, sizeof *generator->cells);
     for (size_t i = 0; generator->cells && i < generator->cell_count; i++) {
         size_t other = tc_random_bits(&generator->random) % (i + 1);
         generator->cells[i] = generator->cells[other];

@@ -1,5 +1,6 @@
 #include "learn/scores.h"
 
+#include "base/exhaustion.h"
 #include "base/stats.h"
 
 #include <math.h>
@@ -113,7 +114,7 @@ static json_t *score_suite(const scorer *s, suite which) {
 
 json_t *tc_score(const tc_records *records, const tc_outcome *outcomes) {
     static const char *const suites[SUITE_COUNT] = {"all", "single_node", "language_models"};
-    double *room = calloc(3 * records->count + 1, sizeof *room);
+    double *room = tc_calloc(3 * records->count + 1, sizeof *room);
     if (!room) {
         return NULL;
     }

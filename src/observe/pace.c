@@ -1,5 +1,6 @@
 #include "observe/pace.h"
 
+#include "base/exhaustion.h"
 #include "base/memory.h"
 #include "base/stats.h"
 
@@ -60,7 +61,7 @@ static double each_s(tc_lap lap) {
 }
 
 double tc_pace_median(const tc_pace *pace) {
-    double *values = calloc(pace->count + 1, sizeof *values);
+    double *values = tc_calloc(pace->count + 1, sizeof *values);
     size_t count = 0;
     for (size_t i = 0; values && i < pace->count; i++) {
         values[count] = each_s(pace->laps[i]);

@@ -1,5 +1,6 @@
 #include "report/pilot.h"
 
+#include "base/exhaustion.h"
 #include "report/chart.h"
 
 #include <math.h>
@@ -219,7 +220,7 @@ static void draw_pace(tc_text *out, const json_t *result) {
     bool in_epochs = json_array_size(tc_json_at(result, "observed.epoch_s")) > 0;
     const json_t *times = tc_json_at(result, in_epochs ? "observed.epoch_s" : "observed.step_s_each");
     size_t count = json_array_size(times);
-    tc_point *points = calloc(count + 1, sizeof *points);
+    tc_point *points = tc_calloc(count + 1, sizeof *points);
     for (size_t i = 0; points && i < count; i++) {
         const json_t *time = json_array_get(times, i);
         points[i] = (tc_point){(double)i + 1, json_is_number(time) ? json_number_value(time) : NAN};

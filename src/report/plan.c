@@ -169,8 +169,9 @@ static void show_table(tc_page *page, const char *heading, const json_t *result,
         guessed = guessed || tc_json_get_switch(plan, "network_assumed");
     }
     tc_page_table(page, &table);
-    tc_text_puts(&page->text,
-                 guessed ? "  ? The offer states no network rate, so a slow one is assumed.\n" : "");
+    if (guessed) {
+        tc_page_line(page, "  ? ", "The offer states no network rate, so a slow one is assumed.");
+    }
 }
 
 void tc_plan_text(tc_page *page, const json_t *result) {

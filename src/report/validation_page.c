@@ -1,5 +1,6 @@
 #include "report/validation_page.h"
 
+#include "base/exhaustion.h"
 #include "base/memory.h"
 #include "report/scale.h"
 
@@ -128,7 +129,7 @@ static int worst_first(const void *a, const void *b) {
 }
 
 static void show_worst(tc_text *out, const json_t *records) {
-    const json_t **timed = calloc(json_array_size(records) + 1, sizeof(const json_t *));
+    const json_t **timed = tc_calloc(json_array_size(records) + 1, sizeof(const json_t *));
     size_t count = 0;
     for (size_t i = 0; timed && i < json_array_size(records); i++) {
         timed[count] = json_array_get(records, i);

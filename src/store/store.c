@@ -100,8 +100,10 @@ static tc_status read_version(int *out, tc_store *store, tc_error *err) {
                    " FROM pragma_user_version, pragma_application_id",
                    err));
     int step = sqlite3_step(statement);
-    *out = sqlite3_column_int(statement, 0);
-    bool foreign = sqlite3_column_int(statement, 1) != APPLICATION_ID && sqlite3_column_int(statement, 2);
+    /* Asking for a column after a failure would replace the error. */
+    *out = step == SQLITE_ROW ? sqlite3_column_int(statement, 0) : 0;
+    bool foreign = step == SQLITE_ROW && sqlite3_column_int(statement, 1) != APPLICATION_ID &&
+                   sqlite3_column_int(statement, 2);
     TC_TRY(finish(store, statement, step, err));
     if (*out > TC_STORE_VERSION) {
         return tc_fail(err, TC_FAILED,
@@ -320,7 +322,7 @@ tc_status tc_store_count(size_t *out, tc_store *store, const tc_query *query, tc
     sqlite3_stmt *statement;
     TC_TRY(select_records(&statement, store, "count(*)", query, "", err));
     int step = sqlite3_step(statement);
-    *out = (size_t)sqlite3_column_int64(statement, 0);
+    *out = step == SQLITE_ROW ? (size_t)sqlite3_column_int64(statement, 0) : 0;
     return finish(store, statement, step, err);
 }
 

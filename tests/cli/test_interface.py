@@ -1,6 +1,6 @@
 """Names that have been released stay. `python tests/cli/test_interface.py` adds today's to interface.txt.
 
-tests/unit/test_abi.c pins the C types, and tests/frameworks/test_measuring.py what needs a framework.
+tests/unit/test_abi.c pins the C types.
 """
 
 import ast
@@ -35,7 +35,6 @@ ANSWERS = [
     ("pilot", "train.log sacct.txt --epochs=50"),
     ("plan", "gpt2 --device=H100 --steps=10 --global-batch=8 --max-devices=1"),
     ("prices", "T4"),
-    ("refit", "my-runs.jsonl"),
     ("simulate", "gpt2 --device=H100 --steps=10 --runs=2"),
     ("timeline", "statistics.json"),
     ("trace", "resnet32-cifar --output=trace.json"),
@@ -45,8 +44,8 @@ ANSWERS = [
     ("prices import", "prices.csv"),
     ("prices reset", ""),
 ]
-# Their keys are the user's own, or depend on the machine or on the fit.
-OPAQUE = {"job", "coefficients", "gpus", "frameworks", "python"}
+# Their keys are the user's own, or depend on the machine.
+OPAQUE = {"job", "gpus", "frameworks", "python"}
 
 
 def keys_of(value, prefix):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import workspace
 from support import TRAINCAST
 
 SCRIPT = """
@@ -28,3 +29,31 @@ def test_a_full_disk_loses_no_record(tmp_path, traincast_home):
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("disk is full") == 2
     assert [json.loads(line)["id"] for line in done.stdout.splitlines()] == ["small0", "small0", "other0"]
+
+
+WRITERS = [
+    "estimate gpt2 --device T4 --html FILE",
+    "db export --output FILE",
+    "db export --format csv --output FILE",
+    "trace resnet32-cifar --output FILE",
+    "fit --dry-run --export FILE",
+    "pilot train.log --epochs 50 --max-time 20m --script FILE",
+    "bench --report FILE -- true",
+]
+
+
+def test_a_full_disk_leaves_each_old_file_whole(tmp_path):
+    workspace.fill(tmp_path)
+    (tmp_path / "disk").mkdir()
+    script = [
+        "mount -t tmpfs -o size=64k none disk && cp laptop.json disk/old && cp prices.csv disk || exit 9",
+        "cat /dev/zero > disk/filler 2>/dev/null",
+        *(f'"$0" {writer.replace("FILE", "disk/old")} >/dev/null && exit 8' for writer in WRITERS),
+        'TRAINCAST_HOME=disk "$0" prices import prices.csv && exit 7',
+        "cmp disk/old laptop.json && cmp disk/prices.csv prices.csv && ls disk",
+    ]
+    command = ["unshare", "--mount", "--map-root-user", "sh", "-c", "\n".join(script), TRAINCAST]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("No space left on device") == len(WRITERS) + 1
+    assert done.stdout.split() == ["filler", "old", "prices.csv"]

@@ -13,7 +13,7 @@
 #include <jansson.h>
 #include <sqlite3.h>
 
-enum { FRAMES = 8, SLOTS = 1 << 17, USUAL_TRIALS = 10 };
+enum { FRAMES = 11, SLOTS = 1 << 17, USUAL_TRIALS = 10 };
 
 static struct {
     size_t count, fail_at; /* from 1; 0 fails none */

@@ -1,6 +1,7 @@
 #include "api/machine.h"
 #include "api/measuring.h"
 #include "api/store.h"
+#include "base/exhaustion.h"
 #include "base/stats.h"
 #include "report/records_view.h"
 
@@ -121,7 +122,7 @@ static tc_status compare(json_t *record, size_t index, void *user, tc_error *err
 static json_t *sum_up(const recheck *check) {
     size_t count = 0;
     json_int_t drifted = 0;
-    double *drifts = calloc(json_array_size(check->rows) + 1, sizeof *drifts);
+    double *drifts = tc_calloc(json_array_size(check->rows) + 1, sizeof *drifts);
     for (size_t i = 0; drifts && i < json_array_size(check->rows); i++) {
         drifts[count] = tc_json_get_number(json_array_get(check->rows, i), "drift");
         count += !isnan(drifts[count]);

@@ -6,6 +6,7 @@
 #include "plan/search.h"
 #include "report/emit.h"
 #include "report/plan.h"
+#include "base/exhaustion.h"
 #include "report/plan_page.h"
 
 #include <string.h>
@@ -56,6 +57,7 @@ static tc_status search(json_t **result, tc_planning *planning, tc_error *err) {
 }
 
 static tc_status add_script(json_t *result, const tc_call *call, const char *tool, tc_error *err) {
+    TC_TRY(tc_exhaustion_check(err)); /* the writers count on every key */
     if (!tc_json_at(result, "plans.0")) {
         return tc_bad_input(err, "there is no plan to write. %s",
                             tc_json_get_string(result, "obstacle.message"));
