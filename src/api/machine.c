@@ -11,7 +11,7 @@ json_t *tc_default_gpu_fields(void) {
                      "power.limit", "clocks.max.sm");
 }
 
-static json_t *list_gpus(tc_session *session) {
+static json_t *list_gpus(tc_machine *machine, tc_session *session) {
     tc_error problem;
     tc_gpus *gpus = NULL;
     json_t *fields = tc_default_gpu_fields(), *found = NULL;
@@ -20,6 +20,7 @@ static json_t *list_gpus(tc_session *session) {
         tc_session_warn(session, "%s; going on as if there were no GPU", problem.message);
         found = json_array();
     }
+    machine->gpu_in_doubt = tc_gpus_order_in_doubt(gpus);
     tc_gpus_close(gpus);
     json_decref(fields);
     return found;
@@ -39,7 +40,7 @@ static tc_status open_machine(void **out, tc_session *session, tc_error *err) {
     const tc_cpu *cpu = &machine->cpu;
     machine->cpu = tc_cpu_probe("");
     machine->cpu_device = tc_cpu_device(cpu);
-    json_t *gpus = list_gpus(session);
+    json_t *gpus = list_gpus(machine, session);
     machine->gpu_name = tc_json_get_string(gpus, "0.name");
     json_t *parts = json_pack("[ossfs?]", tc_json_string(cpu->model), cpu->architecture, cpu->vectors,
                               cpu->cores, machine->gpu_name);
@@ -82,6 +83,11 @@ tc_status tc_session_local_device(const tc_device **out, tc_session *session, co
                             machine->gpu_name, tc_device_table_nearest(table, machine->gpu_name));
     }
     tc_note(notes, "local is this machine's GPU, %s", machine->gpu_name);
+    if (machine->gpu_in_doubt) {
+        tc_note(notes,
+                "This machine's cards differ, and CUDA may number them otherwise than nvidia-smi does; "
+                "CUDA_DEVICE_ORDER=PCI_BUS_ID makes the two agree");
+    }
     tc_device_caveats(*out, notes);
     return TC_OK;
 }

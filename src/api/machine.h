@@ -10,6 +10,7 @@ typedef struct tc_machine {
     tc_cpu cpu;
     tc_device cpu_device;
     const char *gpu_name; /* of the first visible GPU, as its driver gives it; NULL without one */
+    bool gpu_in_doubt;    /* CUDA may take another card for the first */
     tc_label hardware;    /* the same on machines with the same CPU, usable cores and GPU */
     json_t *description;  /* {hardware, cpu, system, gpus}, naming no user or host; do not change it */
 } tc_machine;

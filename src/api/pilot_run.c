@@ -73,9 +73,7 @@ static tc_status describe_run(tc_observed *observed, const tc_watched *run, tc_s
     /* The mean includes a start that ran on one core, so the training itself used somewhat more. */
     observed->cpus = fmin(machine->cpu.cores, fmax(1, ceil(1.25 * observed->cpu_s / run->wall_s - 0.3)));
     observed->peak_host_bytes = run->peak_memory_bytes;
-    observed->gpus = run->peak_gpu_bytes > 0
-                         ? fmax(1, (double)json_array_size(json_object_get(machine->description, "gpus")))
-                         : 0;
+    observed->gpus = run->gpus_used;
     if (observed->gpus > 0) {
         observed->peak_gpu_bytes = run->peak_gpu_bytes;
         observed->gpu_utilization_percent = 100 * run->gpu_utilization;

@@ -3,13 +3,14 @@
 #include "base/files.h"
 #include "base/stats.h"
 #include "base/units.h"
+#include "observe/scan.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-static const double MIB = 1048576;
+enum { MOST_ITEMS = 1000 };
 
 json_t *tc_bench_result(const char *name, const char *status) {
     static const char *const unknown[] = {"reason",
@@ -132,7 +133,7 @@ static json_t *from_old(json_t *old) {
         }
         tc_json_set_number(result, "wall_s", old_number(seconds));
         tc_json_set_number(result, "peak_memory_bytes",
-                           round(old_number(old_entry(old, "memory", name)) * MIB));
+                           round(old_number(old_entry(old, "memory", name)) * TC_MIB));
         json_object_set_new(result, "quality",
                             old_quality(old_entry(old, "qa", name), old_entry(old, "wordpairs", name)));
         json_array_append_new(results, result);
@@ -155,6 +156,14 @@ static bool is_ours(const json_t *report) {
     return ours;
 }
 
+tc_status tc_bench_check_size(const json_t *trainers, const json_t *parameters, tc_error *err) {
+    bool too_many = json_array_size(trainers) > MOST_ITEMS;
+    return too_many || json_object_size(parameters) > MOST_ITEMS
+               ? tc_bad_input(err, "it is over the limit of 1,000 %s; split it",
+                              too_many ? "trainers" : "parameters")
+               : TC_OK;
+}
+
 tc_status tc_bench_read(json_t **out, const char *path, tc_error *err) {
     json_t *file;
     TC_TRY(tc_json_read(&file, path, err));
@@ -166,7 +175,15 @@ tc_status tc_bench_read(json_t **out, const char *path, tc_error *err) {
     if (newer) {
         return tc_bad_input(err, "%s is a report of a newer version; upgrade traincast to read it", path);
     }
-    return *out ? TC_OK : tc_bad_input(err, "%s is not a report of `traincast bench`", path);
+    if (!*out) {
+        return tc_bad_input(err, "%s is not a report of `traincast bench`", path);
+    }
+    tc_status status = tc_bench_check_size(tc_json_at(*out, "results"), tc_json_at(*out, "parameters"), err);
+    if (status != TC_OK) {
+        tc_error_prefix(err, "%s", path);
+        json_decref(*out);
+    }
+    return status;
 }
 
 static bool is_replaceable(const char *path) {

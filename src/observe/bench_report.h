@@ -14,6 +14,9 @@ json_t *tc_bench_result(const char *name, const char *status);
 tc_status tc_bench_summarize(json_t *result, const tc_watched *runs, size_t count, double usd_hour,
                              tc_error *err);
 
+/* The limits of a suite, and so of its report. */
+tc_status tc_bench_check_size(const json_t *trainers, const json_t *parameters, tc_error *err);
+
 /* Reads one of our reports, or one of manneshiva/benchmark-word2vec-frameworks in our form. */
 tc_status tc_bench_read(json_t **out, const char *path, tc_error *err);
 

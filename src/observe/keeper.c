@@ -2,6 +2,8 @@
 
 #ifdef __linux__
 
+#include "base/clock.h"
+#include "base/environment.h"
 #include "observe/procfs.h"
 
 #include <errno.h>
@@ -17,32 +19,6 @@
 #include <unistd.h>
 
 enum { KILL_ROUNDS = 2000, KILL_PAUSE_MS = 5, SMALL_KIB = 16 << 10 };
-
-static bool is_replaced(const char *setting, const char *const *additions) {
-    size_t length = strcspn(setting, "=") + 1;
-    while (additions && *additions && strncmp(*additions, setting, length) != 0) {
-        additions++;
-    }
-    return additions && *additions;
-}
-
-/* The array is the caller's to free, and the strings are borrowed. */
-static const char **join_environment(const char *const *additions) {
-    size_t ours = 0, added = 0, count = 0;
-    while (environ[ours]) {
-        ours++;
-    }
-    while (additions && additions[added]) {
-        added++;
-    }
-    const char **joined = calloc(ours + added + 1, sizeof *joined);
-    for (size_t i = 0; joined && i < ours + added; i++) {
-        if (i >= ours || !is_replaced(environ[i], additions)) {
-            joined[count++] = i < ours ? environ[i] : additions[i - ours];
-        }
-    }
-    return joined;
-}
 
 typedef struct {
     const tc_watch_options *options;
@@ -85,7 +61,7 @@ static bool reap(tc_keeper_news *news, const launch *plan, pid_t program, double
     pid_t ended;
     while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
         if (ended == program) {
-            news->wall_s = tc_clock_s(CLOCK_MONOTONIC) - start_s;
+            news->wall_s = tc_now_s() - start_s;
             news->wait_status = status;
             tell(plan->socket, news);
         }
@@ -113,7 +89,7 @@ static _Noreturn void keep(const launch *plan) {
     sigaddset(&signals, SIGCHLD);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     struct pollfd events[] = {{plan->socket, POLLIN}, {signalfd(-1, &signals, SFD_CLOEXEC), POLLIN}};
-    double start_s = tc_clock_s(CLOCK_MONOTONIC);
+    double start_s = tc_now_s();
     pid_t program = events[1].fd < 0 ? -1 : fork();
     if (program == 0) {
         become_program(plan);
@@ -141,7 +117,7 @@ tc_status tc_keeper_start(tc_keeper *out, const tc_watch_options *options, int o
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
         return tc_fail(err, TC_FAILED, "cannot start %s (%s)", options->argv[0], strerror(errno));
     }
-    launch plan = {options, join_environment(options->environment), mask, output, ends[1]};
+    launch plan = {options, tc_environment_with(options->environment), mask, output, ends[1]};
     pid_t pid = plan.environment ? fork() : -1;
     if (pid == 0) {
         close(ends[0]);

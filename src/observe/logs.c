@@ -4,22 +4,26 @@
 #include "base/memory.h"
 #include "observe/logs/events.h"
 #include "observe/logs/format.h"
+#include "observe/logs/tfrecord.h"
 
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
-/* In order of trust. */
 static const tc_log_format *const formats[] = {
-    &tc_log_sacct,    &tc_log_sacct_json, &tc_log_jobstats,    &tc_log_seff,          &tc_log_nvidia_smi,
-    &tc_log_custom,   &tc_log_keras,      &tc_log_rich,        &tc_log_trainer_state, &tc_log_trainer,
-    &tc_log_megatron, &tc_log_tqdm,       &tc_log_tensorboard, &tc_log_messages,      &tc_log_divergence};
+#define FORMAT(name) &tc_log_##name,
+#include "observe/logs/formats.def"
+#undef FORMAT
+};
 
 enum {
     FORMATS = TC_COUNT_OF(formats),
-    MOST_RULES = 64,
+    CUE_BYTES = 4,
+    MOST_RULES = 64, /* the bits of a set */
     SLOTS = 1 << 16,
-    MOST_DEPTH = 4,
+    MOST_DEPTH = 6,
+    MOST_FILES = 4096,
     MOST_PIECE = 1 << 20
 };
 
@@ -31,7 +35,7 @@ typedef struct {
 
 typedef struct {
     tc_observed *observed;
-    size_t format;
+    size_t format, source;
 } finding;
 
 struct tc_logs {
@@ -76,6 +80,10 @@ tc_status tc_logs_new(tc_logs **out, const json_t *patterns, json_t *notes, tc_e
             if (logs->rule_count == MOST_RULES) {
                 tc_logs_free(logs);
                 return tc_fail(err, TC_FAILED, "the log formats have more than %d rules", MOST_RULES);
+            }
+            if (strlen(row->cue) != CUE_BYTES) {
+                tc_logs_free(logs);
+                return tc_fail(err, TC_FAILED, "a log format's cue \"%s\" is not four bytes long", row->cue);
             }
             add_rule(logs, row, i);
         }
@@ -151,7 +159,7 @@ static void take_line(tc_logs *logs) {
         }
     }
     uint64_t cued = 0;
-    for (size_t at = 0; at + 4 <= line->length; at++) {
+    for (size_t at = 0; at + CUE_BYTES <= line->length; at++) {
         cued |= logs->cued[logs->slots[slot_of(line->text + at)]];
     }
     for (; cued && line->status == TC_OK; cued &= cued - 1) {
@@ -224,12 +232,13 @@ static bool keep_finding(tc_logs *logs, tc_observed *observed, size_t format) {
     if (!tc_reserve(&logs->findings, &logs->finding_capacity, logs->finding_count + 1, sizeof(finding))) {
         return false;
     }
-    logs->findings[logs->finding_count++] = (finding){observed, format};
+    logs->findings[logs->finding_count++] = (finding){observed, format, json_array_size(logs->sources)};
     return true;
 }
 
-static void add_source(tc_logs *logs, const char *name, json_t *found) {
-    json_array_append_new(logs->sources, json_pack("{soso}", "file", tc_json_string(name), "formats", found));
+static void add_source(tc_logs *logs, const char *name, json_t *found, bool empty) {
+    json_array_append_new(
+        logs->sources, json_pack("{sososb}", "file", tc_json_string(name), "formats", found, "empty", empty));
 }
 
 tc_status tc_logs_end(tc_logs *logs, tc_error *err) {
@@ -250,18 +259,31 @@ tc_status tc_logs_end(tc_logs *logs, tc_error *err) {
         }
         free(reading->state);
     }
-    add_source(logs, logs->line.file, found);
+    add_source(logs, logs->line.file, found, logs->line.number == 0);
     return logs->line.status == TC_OK ? TC_OK : tc_fail(err, logs->line.status, "%s", logs->error.message);
 }
 
+static tc_status check_room(const tc_logs *logs, const char *path, tc_error *err) {
+    return json_array_size(logs->sources) < MOST_FILES
+               ? TC_OK
+               : tc_bad_input(err, "%s is over the limit of 4,096 files; name those of one run", path);
+}
+
 static tc_status read_events(tc_logs *logs, const char *path, tc_error *err) {
+    TC_TRY(check_room(logs, path, err));
     tc_observed *observed = tc_observed_new();
     if (!observed || !keep_finding(logs, observed, FORMATS)) {
         tc_observed_free(observed);
         return tc_no_memory(err);
     }
-    add_source(logs, path, json_pack("[s]", "TensorBoard events"));
+    add_source(logs, path, json_pack("[s]", "TensorBoard events"), false);
     return tc_events_read(observed, path, logs->line.notes, err);
+}
+
+/* A link such as "latest" would count its run twice, or lead in a circle. */
+static bool is_real_folder(const char *path) {
+    struct stat facts;
+    return lstat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
 static tc_status read_folder(tc_logs *logs, const char *folder, int depth, tc_error *err) {
@@ -273,9 +295,9 @@ static tc_status read_folder(tc_logs *logs, const char *folder, int depth, tc_er
         tc_text_printf(&joined, "%s/%s", folder, entries[i]->d_name);
         const char *path = tc_text_string(&joined);
         if (status == TC_OK && entries[i]->d_name[0] != '.' && depth < MOST_DEPTH) {
-            status = tc_is_folder(path)       ? read_folder(logs, path, depth + 1, err)
-                     : tc_is_event_file(path) ? read_events(logs, path, err)
-                                              : TC_OK;
+            status = is_real_folder(path)        ? read_folder(logs, path, depth + 1, err)
+                     : tc_is_tfrecord_file(path) ? read_events(logs, path, err)
+                                                 : TC_OK;
         }
         tc_text_free(&joined);
         free(entries[i]);
@@ -293,10 +315,11 @@ tc_status tc_logs_read_path(tc_logs *logs, const char *path, tc_error *err) {
                    : tc_bad_input(err, "%s: this folder holds no TensorBoard event file; name a log in it",
                                   path);
     }
-    if (tc_is_event_file(path)) {
+    if (tc_is_tfrecord_file(path)) {
         return read_events(logs, path, err);
     }
     tc_lines *lines;
+    TC_TRY(check_room(logs, path, err));
     TC_TRY(tc_lines_open(&lines, path, err));
     tc_logs_begin(logs, strcmp(path, "-") == 0 ? "standard input" : path);
     take_lines(logs, lines);
@@ -328,22 +351,44 @@ static int compare_findings(const void *left, const void *right) {
     return 0;
 }
 
+static const char *file_of(const tc_logs *logs, const finding *one) {
+    const char *file = tc_json_get_string(json_array_get(logs->sources, one->source), "file");
+    return file ? file : "";
+}
+
+/* Whether `one` times another run than the leading file of its format, and not an earlier job of that. */
+static bool is_rival(const tc_logs *logs, const finding *one, const finding *leader,
+                     const tc_observed *into) {
+    return leader && leader->format == one->format && tc_observed_is_timed(one->observed) &&
+           one->observed->last_epoch + 1 != into->first_epoch && !strstr(file_of(logs, one), "validation/") &&
+           !strstr(file_of(logs, leader), "validation/");
+}
+
 void tc_logs_merge(tc_logs *logs, tc_observed *into) {
     if (logs->finding_count > 0) {
         qsort(logs->findings, logs->finding_count, sizeof(finding), compare_findings);
     }
-    bool timed_by_trainer = false;
+    const finding *leader = NULL;
+    bool timed_by_trainer = false, noted_jobs = false;
     for (size_t i = 0; i < logs->finding_count; i++) {
         const finding *one = &logs->findings[i];
         bool last_resort = one->format < FORMATS && formats[one->format]->last_resort;
-        if (*into->job_id && *one->observed->job_id && strcmp(into->job_id, one->observed->job_id) != 0) {
+        if (!noted_jobs && *into->job_id && *one->observed->job_id &&
+            strcmp(into->job_id, one->observed->job_id) != 0) {
             tc_note(logs->line.notes,
                     "The files are of different jobs, %s and %s: the larger figures are used.", into->job_id,
                     one->observed->job_id);
+            noted_jobs = true;
         }
-        if (!(last_resort && timed_by_trainer)) {
-            timed_by_trainer = timed_by_trainer || (!last_resort && tc_observed_is_timed(one->observed));
-            tc_observed_merge(into, one->observed);
+        if (last_resort && timed_by_trainer) {
+            continue;
         }
+        if (is_rival(logs, one, leader, into)) {
+            tc_note(logs->line.notes, "Several files time the training: %s got furthest, and sets the rate.",
+                    file_of(logs, leader));
+        }
+        leader = !leader && tc_observed_is_timed(one->observed) ? one : leader;
+        timed_by_trainer = timed_by_trainer || (!last_resort && tc_observed_is_timed(one->observed));
+        tc_observed_merge(into, one->observed);
     }
 }

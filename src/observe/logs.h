@@ -18,7 +18,7 @@ bool tc_logs_begin(tc_logs *logs, const char *name); /* false if it has failed a
 void tc_logs_feed(tc_logs *logs, const char *bytes, size_t size, double at_s);
 tc_status tc_logs_end(tc_logs *logs, tc_error *err);
 
-/* [{file, formats}] for all that was read. */
+/* [{file, formats, empty}] for all that was read. */
 json_t *tc_logs_sources(const tc_logs *logs);
 
 /* Merges everything into `into`, whose own figures are trusted most. */

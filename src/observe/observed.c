@@ -122,9 +122,9 @@ void tc_observed_set_detail(tc_observed *observed, const char *key, json_t *valu
 }
 
 /* From the best ending to the worst. */
-static const char *const states[] = {"PENDING",   "COMPLETED", "COMPLETING", "RUNNING",      "SUSPENDED",
-                                     "REQUEUED",  "CANCELLED", "FAILED",     "BOOT_FAIL",    "NODE_FAIL",
-                                     "PREEMPTED", "DEADLINE",  "TIMEOUT",    "OUT_OF_MEMORY"};
+static const char *const states[] = {
+    "PENDING",   "REVOKED", "COMPLETED", "COMPLETING", "RESIZING",  "RUNNING",  "SUSPENDED", "REQUEUED",
+    "CANCELLED", "FAILED",  "BOOT_FAIL", "NODE_FAIL",  "PREEMPTED", "DEADLINE", "TIMEOUT",   "OUT_OF_MEMORY"};
 
 static int state_index(const char *text) {
     size_t length = 0;
@@ -206,6 +206,7 @@ void tc_observed_merge(tc_observed *into, tc_observed *other) {
     }
     fill_text(into->job_id, sizeof into->job_id, other->job_id);
     fill_text(into->gpu_name, sizeof into->gpu_name, other->gpu_name);
+    fill_text(into->gpu_type, sizeof into->gpu_type, other->gpu_type);
     tc_scores_merge(&into->scores, &other->scores);
     if (other->details) {
         into->details = into->details ? into->details : json_object();
@@ -214,7 +215,7 @@ void tc_observed_merge(tc_observed *into, tc_observed *other) {
 }
 
 static void fill(double *fact, double value) {
-    *fact = isnan(*fact) && isfinite(value) ? value : *fact;
+    *fact = isnan(*fact) && isfinite(value) && value >= 0 ? value : *fact;
 }
 
 void tc_observed_complete(tc_observed *observed) {

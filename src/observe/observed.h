@@ -9,6 +9,7 @@
 typedef struct tc_observed {
     /* The job. */
     char state[32], job_id[48], gpu_name[96];
+    char gpu_type[64]; /* as the cluster's --gres names it */
     double jobs, elapsed_s, time_limit_s, cpu_s, nodes, tasks, cpus, requested_bytes;
     double max_rss_bytes, peak_host_bytes, peak_host_bytes_per_node, peak_host_bytes_per_core;
     double gpus, total_gpu_bytes, driver_reserved_bytes, peak_gpu_bytes, peak_gpu_reserved_bytes;

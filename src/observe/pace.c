@@ -19,7 +19,7 @@ static void join_neighbours(tc_pace *pace) {
 }
 
 void tc_pace_add(tc_pace *pace, double count, double seconds) {
-    if (!(count > 0) || (pace->count > 0 && !(seconds >= 0))) {
+    if (!(count > 0) || seconds < 0 || (pace->count > 0 && isnan(seconds))) {
         return;
     }
     if (pace->room == 0 && pace->count == MOST_LAPS) {

@@ -7,7 +7,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { HEAP, FILES, SHARED, KINDS };
 
@@ -25,11 +24,6 @@ typedef struct tc_member {
     double walked[KINDS];  /* the next heap_elsewhere and shares, if the walk proves sound */
 } member;
 
-static double field_bytes(const char *text, const char *name) {
-    const char *at = strstr(text, name);
-    return at ? strtod(at + strlen(name), NULL) * 1024 : NAN;
-}
-
 /* Zeroed for a process that is ending. False once it is gone. */
 static bool read_counters(counters *out, pid_t pid) {
     char text[8192];
@@ -37,10 +31,10 @@ static bool read_counters(counters *out, pid_t pid) {
     if (!tc_proc_read(text, sizeof text, pid, "status")) {
         return false;
     }
-    out->resident = fmax(0, field_bytes(text, "\nVmRSS:"));
-    out->mark = fmax(0, field_bytes(text, "\nVmHWM:"));
-    out->bytes[FILES] = fmax(0, field_bytes(text, "\nRssFile:"));
-    out->bytes[SHARED] = fmax(0, field_bytes(text, "\nRssShmem:"));
+    out->resident = fmax(0, tc_proc_bytes_in(text, "\nVmRSS:"));
+    out->mark = fmax(0, tc_proc_bytes_in(text, "\nVmHWM:"));
+    out->bytes[FILES] = fmax(0, tc_proc_bytes_in(text, "\nRssFile:"));
+    out->bytes[SHARED] = fmax(0, tc_proc_bytes_in(text, "\nRssShmem:"));
     out->bytes[HEAP] = fmax(0, out->resident - out->bytes[FILES] - out->bytes[SHARED]);
     return true;
 }
@@ -177,12 +171,12 @@ static void walk_member(member *one, const tc_tree *tree) {
     if (!borrows_memory(one, tree)) {
         tc_proc_read(text, sizeof text, one->pid, "smaps_rollup");
     }
-    double overall = field_bytes(text, "\nPss:") / fmax(1, one->now.resident);
+    double overall = tc_proc_bytes_in(text, "\nPss:") / fmax(1, one->now.resident);
     for (int kind = 0; kind < KINDS; kind++) {
-        double share = field_bytes(text, names[kind]);
+        double share = tc_proc_bytes_in(text, names[kind]);
         one->walked[kind] = isnan(share) ? overall * one->now.bytes[kind] : share; /* before Linux 5.3 */
     }
-    one->walked[HEAP] = field_bytes(text, "\nAnonymous:") - one->walked[HEAP];
+    one->walked[HEAP] = tc_proc_bytes_in(text, "\nAnonymous:") - one->walked[HEAP];
 }
 
 void tc_tree_walk(tc_tree *tree) {

@@ -2,8 +2,11 @@
 
 #ifdef __linux__
 
+#include "observe/scan.h"
+
 #include <dirent.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,11 +46,10 @@ bool tc_proc_read(char *out, size_t size, pid_t pid, const char *name) {
     return length > 0;
 }
 
-tc_proc_origin tc_proc_origin_of(pid_t pid) {
+tc_proc_origin tc_proc_origin_in(const char *stat) {
     enum { FORKED_WITHOUT_EXEC = 0x40, FIELDS_TO_FLAGS = 5 };
-    char text[512];
     /* "PID (NAME) STATE PARENT GROUP SESSION TERMINAL TERMINAL_GROUP FLAGS", where NAME may hold anything. */
-    char *at = tc_proc_read(text, sizeof text, pid, "stat") ? strrchr(text, ')') : NULL;
+    char *at = strrchr(stat, ')');
     if (!at || strlen(at) < sizeof ") S ") {
         return (tc_proc_origin){0};
     }
@@ -57,6 +59,16 @@ tc_proc_origin tc_proc_origin_of(pid_t pid) {
         flags = strtoll(at, &at, 10);
     }
     return (tc_proc_origin){parent, (flags & FORKED_WITHOUT_EXEC) != 0};
+}
+
+tc_proc_origin tc_proc_origin_of(pid_t pid) {
+    char text[512];
+    return tc_proc_origin_in(tc_proc_read(text, sizeof text, pid, "stat") ? text : "");
+}
+
+double tc_proc_bytes_in(const char *text, const char *label) {
+    const char *at = strstr(text, label);
+    return at ? tc_bytes_at(at + strlen(label), NAN) : NAN;
 }
 
 #endif

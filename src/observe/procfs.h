@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
-#include <time.h>
 
 /* Visits every process, in rising order of id. */
 void tc_proc_each(void (*visit)(pid_t pid, void *user), void *user);
@@ -19,11 +18,9 @@ typedef struct tc_proc_origin {
 } tc_proc_origin;
 
 tc_proc_origin tc_proc_origin_of(pid_t pid);
+tc_proc_origin tc_proc_origin_in(const char *stat); /* from the text of its stat file */
 
-static inline double tc_clock_s(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
+/* The size after a label such as "\nVmRSS:" in status or smaps_rollup, or NaN. */
+double tc_proc_bytes_in(const char *text, const char *label);
 
 #endif

@@ -8,8 +8,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#define MOST_RUN_S (36525 * TC_DAY_S)
+#define MOST_CORES 1e8
+#define MOST_MEMORY_BYTES 0x1p60
+
 tc_slurm_request tc_slurm_request_blank(json_t *reasoning, json_t *notes) {
-    tc_slurm_request request = {.reasoning = reasoning, .notes = notes};
+    tc_slurm_request request = {.gpu_type = "", .reasoning = reasoning, .notes = notes};
     request.jobs = request.time_s = request.nodes = request.tasks = request.cpus = request.gpus = NAN;
     request.memory_bytes = request.memory_per_node_bytes = request.memory_per_cpu_bytes =
         request.gpu_memory_bytes = NAN;
@@ -23,6 +27,16 @@ void tc_slurm_request_refuse(tc_slurm_request *request, const char *format, ...)
     va_start(args, format);
     vsnprintf(request->reason, sizeof request->reason, format, args);
     va_end(args);
+}
+
+void tc_slurm_request_check(tc_slurm_request *request) {
+    double counts = fmax(fmax(request->nodes, request->tasks), fmax(request->cpus, request->gpus));
+    if (!(request->jobs * request->time_s < MOST_RUN_S) && !isnan(request->time_s)) {
+        tc_slurm_request_refuse(request, "the run would take over a century; check its length and the log");
+    } else if (counts > MOST_CORES || request->memory_bytes > MOST_MEMORY_BYTES) {
+        tc_slurm_request_refuse(request, "the files name more cores, GPUs or memory than any cluster has; "
+                                         "save the scheduler's report again");
+    }
 }
 
 static tc_label slurm_time(double seconds) {
@@ -63,7 +77,8 @@ static json_t *list_flags(const tc_slurm_request *request) {
         tc_note(flags, "--mem=%s", slurm_size(request->memory_per_node_bytes).text);
     }
     if (request->gpus > 0) {
-        tc_note(flags, "--gres=gpu:%.0f", ceil(request->gpus / nodes));
+        tc_note(flags, "--gres=gpu:%s%s%.0f", request->gpu_type, *request->gpu_type ? ":" : "",
+                ceil(request->gpus / nodes));
     }
     return flags;
 }
@@ -75,8 +90,8 @@ static json_t *list_lines(const tc_slurm_request *request, const json_t *flags) 
         tc_note(lines, "#SBATCH %s", json_string_value(json_array_get(flags, i)));
     }
     if (request->gpu_memory_bytes > 0) {
-        tc_note(lines, "# Each GPU needs %s: choose such a card with --constraint or --partition.",
-                tc_format_bytes(request->gpu_memory_bytes).text);
+        tc_note(lines, "# Each GPU needs %s%s.", tc_format_bytes(request->gpu_memory_bytes).text,
+                *request->gpu_type ? "" : ": choose such a card with --constraint or --partition");
     }
     return lines;
 }

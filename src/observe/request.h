@@ -16,6 +16,7 @@ typedef struct tc_full_run {
 typedef struct tc_slurm_request {
     double jobs, time_s; /* each job's, in a chain */
     double nodes, tasks, cpus, gpus;
+    const char *gpu_type; /* borrowed; empty for any */
     double memory_bytes, memory_per_node_bytes, memory_per_cpu_bytes, gpu_memory_bytes;
     double epochs, steps;  /* that the jobs together run */
     double start, per_job; /* in epochs if `in_epochs`, else in steps */
@@ -37,6 +38,9 @@ void tc_slurm_request_hardware(tc_slurm_request *request, const tc_observed *obs
 /* Princeton's htr2hpc: its request after a pilot, and the size of the pilot itself. */
 void tc_htr2hpc_request(tc_slurm_request *request, const tc_observed *observed, const tc_full_run *run);
 void tc_htr2hpc_pilot(tc_slurm_request *request, double data_bytes, bool segmenting, double cpus);
+
+/* Refuses a finished request whose figures no real job has. */
+void tc_slurm_request_check(tc_slurm_request *request);
 
 /* With the #SBATCH lines, and the script that submits the jobs. Null if it was refused. */
 json_t *tc_slurm_request_to_json(const tc_slurm_request *request);

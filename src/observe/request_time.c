@@ -12,7 +12,7 @@
 #define SETUP_MARGIN 0.25
 #define UNSEEN_SETUP_S 60.0
 #define MINUTE_S 60.0
-#define MOST_RUN_S (36525 * TC_DAY_S)
+#define MOST_JOBS 10000 /* Slurm's default MaxJobCount, for all users together */
 
 /* In epochs or in steps throughout. */
 typedef struct {
@@ -195,8 +195,9 @@ static void split(tc_slurm_request *request, const rate *pace, double left, doub
         request->per_job = ceil(left / request->jobs);
     }
     request->time_s = whole_minutes(fixed_s + request->per_job * each_s);
-    if (!(request->jobs * request->time_s < MOST_RUN_S)) {
-        tc_slurm_request_refuse(request, "the run would take over a century; check its length and the log");
+    if (request->jobs > MOST_JOBS) {
+        tc_slurm_request_refuse(request,
+                                "the chain would be over the limit of 10,000 jobs; raise --max-time");
     }
 }
 
@@ -223,7 +224,9 @@ static void explain(tc_slurm_request *request, const rate *pace, double left, do
 
 /* Without a rate, only a job that ran to its end can be asked for again. */
 static void repeat_job(tc_slurm_request *request, const tc_observed *observed, const tc_full_run *run) {
-    if (isnan(observed->elapsed_s)) {
+    if (strcmp(observed->state, "PENDING") == 0) {
+        tc_slurm_request_refuse(request, "the job is still waiting to start; ask again when it has run");
+    } else if (isnan(observed->elapsed_s)) {
         tc_slurm_request_refuse(request, "the files hold no times; add %s",
                                 observed->epochs_seen > 0
                                     ? "the scheduler's report, or --job-id"

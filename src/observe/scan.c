@@ -10,6 +10,8 @@
 
 enum { EXACT_DIGITS = 15, WORD_DIGITS = 19, EXACT_POWER = 22 };
 
+#define MOST_BYTES 0x1p56 /* Slurm marks an unknown size with one near 2^63 or 2^64 */
+
 static const char *add_digits(uint64_t *whole, const char *at) {
     for (; tc_is_digit(*at); at++) {
         *whole = *whole * 10 + (uint64_t)(*at - '0');
@@ -88,20 +90,26 @@ double tc_bytes_at(const char *text, double unit_bytes) {
     double value = tc_scan_number(&text);
     text = tc_skip_spaces(text);
     const char *letter = tc_is_letter(*text) ? strchr(letters, *text | 0x20) : NULL;
-    double bytes = round(letter ? ldexp(value, 10 * (int)(letter - letters)) : value * unit_bytes);
-    return bytes >= 0 && isfinite(bytes) ? bytes : NAN;
+    bool bare = !tc_is_letter(*text) || *text == 'c' || *text == 'n'; /* Slurm's "a core" and "a node" */
+    double bytes = round(letter ? ldexp(value, 10 * (int)(letter - letters))
+                         : bare ? value * unit_bytes
+                                : NAN);
+    return bytes >= 0 && bytes < MOST_BYTES ? fabs(bytes) : NAN;
 }
 
 double tc_moment_at(const char *text) {
     enum { YEAR, MONTH, DAY, HOUR, MINUTE, SECOND, PARTS };
+    static const double least[PARTS] = {1900, 1, 1}, below[PARTS] = {1e4, 13, 32, 25, 60, 62};
     text = text ? tc_skip_spaces(text) : "";
     double parts[PARTS];
     for (int i = YEAR; i < PARTS; i++) {
         parts[i] = tc_is_digit(*text) ? tc_scan_number(&text) : NAN;
         if (i == YEAR && *text != '-' && *text != '/') {
-            return *text == ':' ? NAN : parts[YEAR];
+            /* "25 Dec" and "25.12.2026" start with a number too. */
+            text += *text == ',' ? 1 + strspn(text + 1, "0123456789") : *text == 's';
+            return *tc_skip_spaces(text) ? NAN : parts[YEAR];
         }
-        if (!(parts[i] < 1e4)) {
+        if (!(parts[i] >= least[i] && parts[i] < below[i])) {
             return NAN;
         }
         text += i < SECOND && *text;

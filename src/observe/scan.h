@@ -32,7 +32,8 @@ double tc_clock_at(const char *text);
 /* "4224K", "2.10 GB" or "81559 MiB", all in powers of 1,024. A bare number is so many `unit_bytes`. */
 double tc_bytes_at(const char *text, double unit_bytes);
 
-/* Seconds since 1970, from themselves or from "2024-06-01 11:27:05.177" with any marks between the parts. */
+/* Seconds since 1970, from themselves or from "2024-06-01 11:27:05.177" with any marks between the parts.
+ * The year must come first, since 01/02 could be either month. */
 double tc_moment_at(const char *text);
 
 #endif

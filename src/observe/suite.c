@@ -1,11 +1,12 @@
 #include "observe/suite.h"
 
 #include "base/units.h"
+#include "observe/bench_report.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { VERSION = 1 };
+enum { VERSION = 1, MOST_BYTES = 128 << 10 }; /* of a trainer's words; Linux allows no longer argument */
 
 static const char NAME_LETTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
@@ -128,6 +129,7 @@ tc_status tc_suite_prepare(json_t *suite, const json_t *settings, tc_error *err)
         return tc_bad_input(
             err, "a suite is {\"parameters\": {...}, \"trainers\": [{\"name\", \"command\"}, ...]}");
     }
+    TC_TRY(tc_bench_check_size(trainers, json_object_get(suite, "parameters"), err));
     TC_TRY(check_keys(suite, keys, err));
     for (size_t i = 0; i < json_array_size(trainers); i++) {
         if (check_trainer(trainers, i, err) != TC_OK) {
@@ -184,8 +186,13 @@ static tc_status replace(tc_text *out, const char *name, const char *end, json_t
     return TC_OK;
 }
 
+typedef struct {
+    json_t *values;
+    size_t bytes; /* of the words so far */
+} expansion;
+
 static tc_status fill_in(tc_text *out, const char *text, json_t *values, bool for_shell, tc_error *err) {
-    for (const char *at = text; *at; at++) {
+    for (const char *at = text; *at && out->length <= MOST_BYTES; at++) {
         const char *end =
             at > text && at[-1] == '$' ? NULL : placeholder_end(at); /* ${NAME} is the shell's */
         const char *inner_end = *at == '{' ? placeholder_end(at + 1) : NULL;
@@ -203,17 +210,22 @@ static tc_status fill_in(tc_text *out, const char *text, json_t *values, bool fo
 }
 
 /* Appends one word to `words`; with a `key`, as KEY=word. */
-static tc_status add_word(json_t *words, const char *key, const json_t *word, json_t *values, bool for_shell,
+static tc_status add_word(json_t *words, const char *key, const json_t *word, expansion *with, bool for_shell,
                           tc_error *err) {
     tc_text text = {0};
     tc_status status = TC_OK;
     if (key) {
         tc_text_printf(&text, "%s=", key);
     }
-    if (json_is_string(word)) {
-        status = fill_in(&text, json_string_value(word), values, for_shell, err);
-    } else {
+    if (!json_is_string(word)) {
         tc_json_write(&text, word, 0);
+    } else if (json_string_length(word) <= MOST_BYTES) {
+        status = fill_in(&text, json_string_value(word), with->values, for_shell, err);
+    }
+    with->bytes += text.length > json_string_length(word) ? text.length : json_string_length(word);
+    if (status == TC_OK && with->bytes > MOST_BYTES) {
+        status = tc_bad_input(err, "its commands are over the limit of %d KiB; put them in a script",
+                              MOST_BYTES >> 10);
     }
     if (status == TC_OK &&
         (text.failed || json_array_append_new(words, json_string_nocheck(tc_text_string(&text))))) {
@@ -223,29 +235,30 @@ static tc_status add_word(json_t *words, const char *key, const json_t *word, js
     return status;
 }
 
-static tc_status expand_command(json_t *copy, const char *key, const json_t *command, json_t *values,
+static tc_status expand_command(json_t *copy, const char *key, const json_t *command, expansion *with,
                                 tc_error *err) {
     json_t *words = json_is_string(command) ? json_pack("[ss]", "sh", "-c") : json_array();
     if (json_object_set_new(copy, key, words) != 0) {
         return tc_no_memory(err);
     }
     for (size_t i = 0; i < json_array_size(command); i++) {
-        TC_TRY(add_word(words, NULL, json_array_get(command, i), values, false, err));
+        TC_TRY(add_word(words, NULL, json_array_get(command, i), with, false, err));
     }
-    return json_is_string(command) ? add_word(words, NULL, command, values, true, err) : TC_OK;
+    return json_is_string(command) ? add_word(words, NULL, command, with, true, err) : TC_OK;
 }
 
-static tc_status expand(json_t *copy, const json_t *trainer, json_t *values, json_t *scratch, tc_error *err) {
-    TC_TRY(expand_command(copy, "command", json_object_get(trainer, "command"), values, err));
-    TC_TRY(expand_command(copy, "requires", json_object_get(trainer, "requires"), values, err));
-    TC_TRY(expand_command(copy, "environment", NULL, values, err));
+static tc_status expand(json_t *copy, const json_t *trainer, expansion *with, json_t *scratch,
+                        tc_error *err) {
+    TC_TRY(expand_command(copy, "command", json_object_get(trainer, "command"), with, err));
+    TC_TRY(expand_command(copy, "requires", json_object_get(trainer, "requires"), with, err));
+    TC_TRY(expand_command(copy, "environment", NULL, with, err));
     const char *key;
     json_t *value;
     json_object_foreach(json_object_get(trainer, "environment"), key, value) {
-        TC_TRY(add_word(json_object_get(copy, "environment"), key, value, values, false, err));
+        TC_TRY(add_word(json_object_get(copy, "environment"), key, value, with, false, err));
     }
     if (json_object_get(trainer, "vectors")) {
-        TC_TRY(add_word(scratch, NULL, json_object_get(trainer, "vectors"), values, false, err));
+        TC_TRY(add_word(scratch, NULL, json_object_get(trainer, "vectors"), with, false, err));
         json_object_set(copy, "vectors", json_array_get(scratch, 0));
     }
     return TC_OK;
@@ -253,7 +266,7 @@ static tc_status expand(json_t *copy, const json_t *trainer, json_t *values, jso
 
 tc_status tc_suite_expand(json_t **out, const json_t *trainer, json_t *values, tc_error *err) {
     json_t *copy = json_deep_copy(trainer), *scratch = json_array();
-    tc_status status = expand(copy, trainer, values, scratch, err);
+    tc_status status = expand(copy, trainer, &(expansion){values}, scratch, err);
     json_decref(scratch);
     if (status != TC_OK) {
         json_decref(copy);

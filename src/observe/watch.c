@@ -2,9 +2,9 @@
 
 #ifdef __linux__
 
+#include "base/clock.h"
 #include "observe/keeper.h"
 #include "observe/process_tree.h"
-#include "observe/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,7 +35,7 @@ typedef struct {
 } watcher;
 
 static double elapsed_s(const watcher *watch) {
-    return tc_clock_s(CLOCK_MONOTONIC) - watch->start_s;
+    return tc_now_s() - watch->start_s;
 }
 
 /* When the reading that began at this CPU time may be repeated. */
@@ -149,7 +149,7 @@ static tc_status watch_program(watcher *watch, const sigset_t *mask, tc_error *e
         return tc_fail(err, TC_FAILED, "cannot open a pipe (%s)", strerror(errno));
     }
     tc_keeper keeper;
-    watch->start_s = tc_clock_s(CLOCK_MONOTONIC);
+    watch->start_s = tc_now_s();
     tc_status status = tc_keeper_start(&keeper, watch->options, ends[1], mask, err);
     if (ends[0] >= 0) {
         close(ends[1]);

@@ -27,6 +27,7 @@ typedef struct tc_watched {
     double peak_memory_bytes; /* resident in the whole tree at one moment, shared pages counted once */
     double peak_gpu_bytes;    /* NaN if unknown */
     double gpu_utilization;   /* from 0 to 1; likewise */
+    double gpus_used;         /* the most at one moment */
     int exit_status;          /* as a shell gives it: 128 plus the signal, if one ended the program */
     int signal;               /* or 0 */
     bool timed_out;

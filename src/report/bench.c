@@ -11,6 +11,18 @@
 
 enum { PAIR_FILES_IN_TEXT = 2, MOST_PAIR_FILES = 32, NAME_BYTES = 40 };
 
+/* A column that no result fills is left out. */
+static const struct {
+    const char *heading, *key;
+    tc_label (*format)(double value);
+    tc_unit unit;
+} columns[] = {{"Time", "wall_s", tc_format_duration, TC_UNIT_SECONDS},
+               {"CPU time", "cpu_s", tc_format_duration, TC_UNIT_SECONDS},
+               {"Memory", "peak_memory_bytes", tc_format_bytes, TC_UNIT_BYTES},
+               {"GPU memory", "gpu_memory_bytes", tc_format_bytes, TC_UNIT_BYTES},
+               {"Cost", "cost_usd", tc_format_usd, TC_UNIT_USD},
+               {"Analogies", "quality.analogies.accuracy", tc_format_accuracy, TC_UNIT_FRACTION}};
+
 typedef struct {
     const json_t *result;
     const char *machine; /* NULL if there is one report */
@@ -24,20 +36,9 @@ typedef struct {
     size_t count;
     const char *pair_files[MOST_PAIR_FILES];
     size_t pair_file_count;
+    bool filled[TC_COUNT_OF(columns)], repeated;
     tc_arena arena;
 } sheet;
-
-/* A column that no result fills is left out. */
-static const struct {
-    const char *heading, *key;
-    tc_label (*format)(double value);
-    tc_unit unit;
-} columns[] = {{"Time", "wall_s", tc_format_duration, TC_UNIT_SECONDS},
-               {"CPU time", "cpu_s", tc_format_duration, TC_UNIT_SECONDS},
-               {"Memory", "peak_memory_bytes", tc_format_bytes, TC_UNIT_BYTES},
-               {"GPU memory", "gpu_memory_bytes", tc_format_bytes, TC_UNIT_BYTES},
-               {"Cost", "cost_usd", tc_format_usd, TC_UNIT_USD},
-               {"Analogies", "quality.analogies.accuracy", tc_format_accuracy, TC_UNIT_FRACTION}};
 
 static tc_label shortened(const char *name) {
     tc_label label;
@@ -63,6 +64,13 @@ static void add_pair_files(sheet *s, const json_t *result) {
     }
 }
 
+static void mark_columns(sheet *s, const json_t *result) {
+    for (size_t i = 0; i < TC_COUNT_OF(columns); i++) {
+        s->filled[i] = s->filled[i] || json_is_number(tc_json_at(result, columns[i].key));
+    }
+    s->repeated = s->repeated || tc_json_at(result, "runs.1");
+}
+
 static sheet sheet_open(const json_t *result) {
     json_t *several = tc_json_at(result, "reports");
     sheet s = {several ? json_incref(several) : json_pack("[O]", result)};
@@ -79,6 +87,7 @@ static sheet sheet_open(const json_t *result) {
                                       shortened(tc_json_get_string(each, "name")),
                                       strcmp(tc_json_get_string(each, "status"), "ok") == 0};
             add_pair_files(&s, each);
+            mark_columns(&s, each);
         }
     }
     return s;
@@ -87,15 +96,6 @@ static sheet sheet_open(const json_t *result) {
 static void sheet_close(sheet *s) {
     json_decref(s->reports);
     tc_arena_free(&s->arena);
-}
-
-static bool is_filled(const sheet *s, const char *key) {
-    for (size_t i = 0; i < s->count; i++) {
-        if (tc_json_at(s->rows[i].result, key) && !json_is_null(tc_json_at(s->rows[i].result, key))) {
-            return true;
-        }
-    }
-    return false;
 }
 
 static tc_label spread(const json_t *result) {
@@ -117,12 +117,12 @@ static size_t fill_row(tc_table *table, const sheet *s, const row *r, size_t pai
     tc_table_text(table, r ? r->name.text : "Trainer");
     tc_table_text(table, r ? tc_json_get_string(r->result, "status") : "Status");
     for (size_t i = 0; i < TC_COUNT_OF(columns); i++) {
-        if (is_filled(s, columns[i].key)) {
+        if (s->filled[i]) {
             tc_table_text(table, r ? columns[i].format(tc_json_get_number(r->result, columns[i].key)).text
                                    : columns[i].heading);
             cells++;
         }
-        if (i == 0 && is_filled(s, "runs.1")) {
+        if (i == 0 && s->repeated) {
             tc_table_text(table, r ? spread(r->result).text : "Range");
             cells++;
         }
@@ -224,8 +224,9 @@ static json_t *remarks(const sheet *s, const json_t *result) {
         int length = 0;
         output = last_line(output ? output : "", &length);
         if (reason) {
-            tc_note(lines, "%s%s%s: %s%s%.*s", r->machine ? r->machine : "", r->machine ? ", " : "",
-                    r->name.text, reason, length ? ". Its last line: " : ".", length, output);
+            json_array_append_new(lines, json_sprintf("%s%s%s: %s%s%.*s", r->machine ? r->machine : "",
+                                                      r->machine ? ", " : "", r->name.text, reason,
+                                                      length ? ". Its last line: " : ".", length, output));
         }
     }
     json_array_extend(lines, tc_json_at(result, "cautions"));

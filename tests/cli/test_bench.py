@@ -36,7 +36,8 @@ def test_one_command_gets_its_time_memory_and_cost(tmp_path):
 
 
 def test_a_failure_is_a_result_and_its_output_stays_out_of_the_json():
-    (result,) = answer("bench", "--repeats", 2, "--", "sh", "-c", "seq 5000; echo why >&2; exit 3")["results"]
+    words = ["sh", "-c", "seq 5000; echo why >&2; exit 3"]
+    (result,) = answer("bench", "--repeats", 2, "--", *words, status=1)["results"]
     assert (result["status"], result["exit_status"], len(result["runs"]), result["cost_usd"]) == (
         "failed",
         3,
@@ -44,6 +45,7 @@ def test_a_failure_is_a_result_and_its_output_stays_out_of_the_json():
         None,
     )
     assert result["last_output"].endswith("4999\n5000\nwhy\n")
+    assert answer("bench", "--ignore-failure", "--", "false")["results"][0]["exit_status"] == 1
     assert "no such program" in refusal("bench", "--", "no-such-trainer")
 
 
@@ -56,7 +58,7 @@ def test_a_suite_goes_on_past_every_kind_of_trouble_and_saves_as_it_goes(tmp_pat
         {"name": "slow", "command": ["sleep", 600]},
         {"name": "copies", "command": ["cp", str(report), "{suite_folder}/so-far.json"]},
     ]
-    done = run("bench", suite(tmp_path, trainers), "--time-limit", 2, "--report", report)
+    done = run("bench", suite(tmp_path, trainers), "--time-limit", 2, "--report", report, status=1)
     statuses = [result["status"] for result in json.loads(report.read_text())["results"]]
     assert statuses == ["failed", "skipped", "skipped", "timed-out", "ok"]
     assert len(json.loads((tmp_path / "so-far.json").read_text())["results"]) == 4
@@ -166,7 +168,7 @@ def test_new_and_old_reports_compare_with_their_quality(tmp_path):
     ]
     paths = [tmp_path / name for name in ("new.json", "old.json", "oldest.json")]
     path = suite(tmp_path, trainers, corpus="corpus", size=100)
-    run("bench", path, "--pairs", tmp_path / "pairs.tsv", "--label", "laptop", "--report", paths[0])
+    run("bench", path, "--pairs", tmp_path / "pairs.tsv", "--label", "laptop", "--report", paths[0], status=1)
     paths[1].write_text(json.dumps(OLD))
     paths[2].write_text(json.dumps(OLDEST))
 

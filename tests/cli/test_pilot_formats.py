@@ -188,6 +188,54 @@ CASES = {
         },
     ),
     "sacct, cut within a size": (sacct(60, rss="123456K")[:-4], {"elapsed_s": 60, "peak_host_bytes": None}),
+    "sacct, cut within a count": (
+        "JobID|Elapsed|NCPUS|NNodes|ReqMem\n5|01:00|72",
+        {"elapsed_s": 60, "cpus": None},
+    ),
+    "sacct with dates that start with the day": (
+        "JobID|Start|End\n5|24 Dec 09:27|25 Dec 11:00\n6|24.12.2026 09:27:38|25.12.2026 09:27:44\n7|31/01/2026 09:00:00|01/02/2026 09:00:00\n",
+        {"elapsed_s": None},
+    ),
+    "sacct with seconds since 1970": ("JobID|Start|End\n5|1798190858|1798190864\n", {"elapsed_s": 6}),
+    "sacct of a job that is changing its size": (
+        "JobID|State|Elapsed\n5|RESIZING|10:00\n",
+        {"lower_bound": True},
+    ),
+    "sacct with the mark of an unknown size": (
+        "JobID|MaxRSS\n5|\n5.0|18014398509481984K\n5.1|16E\n",
+        {"max_rss_bytes": None},
+    ),
+    "sacct's JSON, with numbers wrapped and the processors' time on the steps": (
+        '{"jobs": [{"allocation_nodes": 1, "job_id": 5, "state": {"current": ["TIMEOUT"]}, "time": {"elapsed": 90, '
+        '"limit": {"set": true, "infinite": false, "number": 2}}, "tres": {"allocated": [{"type": "cpu", "count": 4}, '
+        '{"type": "mem", "count": 2048}, {"type": "gres", "name": "gpu", "count": 1}]}, "steps": [{"step": {"name": "batch"}, '
+        '"time": {"total": {"seconds": 300, "microseconds": 500000}}, "tres": {"requested": {"max": [{"type": "mem", "count": 500000000}]}}}]}]}',
+        {
+            "state": "TIMEOUT",
+            "time_limit_s": 120,
+            "cpu_s": 300.5,
+            "gpus": 1,
+            "requested_bytes": 2 * GIB,
+            "peak_host_bytes": 5e8,
+        },
+    ),
+    "nvidia-smi, run anew for each sample and cut off": (
+        "memory.total [MiB], memory.free [MiB], memory.used [MiB]\n1000 MiB, 100 MiB, 600 MiB\n" * 2
+        + "1000 MiB, 100 MiB,",
+        {"peak_gpu_bytes": 600 * MIB},
+    ),
+    "nvidia-smi, cut within the free memory": (
+        "memory.total [MiB], memory.free [MiB]\n1000 MiB, 400 MiB\n1000 MiB, 40",
+        {"peak_gpu_bytes": 600 * MIB},
+    ),
+    "Slurm's words for a requeued job": (
+        "slurmstepd-n1: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T09:28:01 DUE TO JOB REQUEUE ***\n",
+        {"state": "REQUEUED"},
+    ),
+    "Slurm's words for a failed job": (
+        "slurmstepd: error: *** JOB 7 ON n1 UNCORRECTABLE MEMORY ERROR AT 2026-01-01T09:28:01 ***\n",
+        {"state": "FAILED", "job_id": "7"},
+    ),
     "sacct with the summary of jobstats": (
         "JobID|AdminComment\n5|JS1:"
         + base64.b64encode(gzip.compress(json.dumps(ADMIN).encode())).decode()
@@ -313,6 +361,9 @@ def test_own_pattern(tmp_path, text, pattern, expected):
         ("a" * 60 + "!\n", ["--pattern", "^(?<epoch>(a|aa)+)$"], "too many tries"),
         ('{\n"log_history": [\n{"step": 1', [], "cut off"),
         ("JobID|State\n5|COMPLETED|x|y\n", [], "file0:2: this row does not line up"),
+        ("", [], "file0: it is empty"),
+        ("Wall time,Step,Value\n01/02/2026 10:00:00,1,0.5\n", [], "starts with its year"),
+        ("12/25/2026 10:00:00 it 1\n", ["--pattern", r"(?<time>\S+ \S+) it (?<step>\d+)"], "the clock alone"),
         ("Wall time,Step,Value\n1.55E+09,1,0.5\n", [], "spreadsheets round"),
     ],
 )
@@ -322,3 +373,33 @@ def test_refusals(tmp_path, text, arguments, message):
 
 def test_an_unknown_file_among_others_is_a_warning(tmp_path):
     assert "file1: no progress" in run("pilot", *save(tmp_path, [keras([5]), "hello\n"])).stderr
+
+
+@pytest.mark.parametrize(
+    ("texts", "words"),
+    [
+        ([keras([9, 9]), keras([5, 5, 5])], "file1 got furthest"),
+        ("JobID|Elapsed|AllocTRES\n5|10:00|billing=2+\n", "any GPUs are missing"),
+        (sacct(60)[:-9], "ends within a row"),
+    ],
+)
+def test_what_may_mislead_is_said(tmp_path, texts, words):
+    assert any(words in note for note in pilot(tmp_path, texts)["assumptions"])
+
+
+@pytest.mark.parametrize(
+    ("resources", "flag"),
+    [
+        ("gres/gpu:a100=2,gres/gpu=2", "gpu:a100:2"),
+        ("gres/gpu:1g.10gb=1,gres/gpu=1", "gpu:1g.10gb:1"),
+        ("gres/gpu:a100=1,gres/gpu:t4=1,gres/gpu=2", "gpu:2"),
+        ("gres/gpu:big card=1,gres/gpu=1", "gpu:1"),
+    ],
+)
+def test_the_pilots_kind_of_gpu_is_asked_for(tmp_path, resources, flag):
+    request = pilot(tmp_path, f"JobID|Elapsed|AllocTRES\n5|10:00|{resources}\n")["request"]
+    assert f"#SBATCH --gres={flag}" in request["sbatch"]
+
+
+def test_a_waiting_job_gives_no_request(tmp_path):
+    assert "waiting to start" in pilot(tmp_path, sacct(0, "PENDING"))["reason"]

@@ -26,6 +26,7 @@ static const tc_field options[] = {
     {{"report", "FILE", "save the report here, after each trainer"}, TC_FIELD_TEXT},
     {{"label", "TEXT", "this machine's name in comparisons"}, TC_FIELD_TEXT},
     {{"show_output", NULL, "pass the programs' output on to standard error"}, TC_FIELD_SWITCH},
+    {{"ignore_failure", NULL, "exit with 0 even if a program fails"}, TC_FIELD_SWITCH},
     {{"set", "NAME=VALUE", "a parameter of the suite; may be repeated"}, TC_FIELD_REPEATED},
     {{"only", "NAMES", "run just these trainers of the suite"}, TC_FIELD_LIST},
     {{"folder", "FOLDER", "for a suite's outputs and report (default: a new one in traincast's home)"},
@@ -257,6 +258,19 @@ static tc_status run_trainers(const plan *p, tc_error *err) {
     return TC_OK;
 }
 
+/* A script that goes on after `bench` must not take a crash for a fast run. */
+static tc_status report_failures(const plan *p, tc_error *err) {
+    const json_t *results = tc_json_at(p->report, "results");
+    size_t failed = 0;
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        failed += has_status(json_array_get(results, i), "failed");
+    }
+    return failed == 0 || tc_call_switch(p->call, "ignore_failure")
+               ? TC_OK
+               : tc_fail(err, TC_FAILED, "%zu of %zu failed; with --ignore-failure that is no error", failed,
+                         json_array_size(results));
+}
+
 static tc_status run(tc_call *call, tc_error *err) {
     plan p = {call, json_object(), json_array()};
     tc_status status = p.report && p.trainers ? make_plan(&p, err) : tc_no_memory(err);
@@ -264,6 +278,7 @@ static tc_status run(tc_call *call, tc_error *err) {
         status = run_trainers(&p, err);
         tc_status shown = tc_call_emit(call, json_incref(p.report), status == TC_OK ? err : NULL);
         status = status == TC_OK ? shown : status;
+        status = status == TC_OK ? report_failures(&p, err) : status;
     }
     json_decref(p.report);
     json_decref(p.trainers);

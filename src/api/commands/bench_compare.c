@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { MOST_REPORTS = 100 };
+
 static bool is_label_taken(const json_t *reports, const char *label) {
     for (size_t i = 0; i < json_array_size(reports); i++) {
         if (strcmp(tc_json_get_string(json_array_get(reports, i), "label"), label) == 0) {
@@ -26,18 +28,25 @@ static bool same_value(const json_t *a, const json_t *b) {
                                                   : json_equal(a, b);
 }
 
-static void note_differences(json_t *cautions, const json_t *earlier, const json_t *report) {
+/* `first` keeps each parameter's first value, or null once it is known to differ. */
+static void note_differences(json_t *cautions, json_t *first, const json_t *report) {
     const char *name;
     json_t *value;
     json_object_foreach(tc_json_at(report, "parameters"), name, value) {
-        const json_t *other = json_object_get(tc_json_at(earlier, "parameters"), name);
-        if (other && !same_value(value, other)) {
-            tc_note(cautions, "The reports differ in %s, so they did not all do the same work.", name);
+        const json_t *other = json_object_get(first, name);
+        if (!other) {
+            json_object_set(first, name, value);
+        } else if (!json_is_null(other) && !same_value(value, other)) {
+            json_array_append_new(
+                cautions,
+                json_sprintf("The reports differ in %s, so they did not all do the same work.", name));
+            json_object_set_new(first, name, json_null());
         }
     }
 }
 
-static tc_status add_report(json_t *reports, json_t *cautions, const char *path, tc_error *err) {
+static tc_status add_report(json_t *reports, json_t *cautions, json_t *parameters, const char *path,
+                            tc_error *err) {
     json_t *report;
     TC_TRY(tc_bench_read(&report, path, err));
     const char *label = tc_json_get_string(report, "label");
@@ -45,9 +54,7 @@ static tc_status add_report(json_t *reports, json_t *cautions, const char *path,
         tc_json_set_string(report, "label",
                            is_label_taken(reports, file_name(path)) ? path : file_name(path));
     }
-    for (size_t i = 0; i < json_array_size(reports); i++) {
-        note_differences(cautions, json_array_get(reports, i), report);
-    }
+    note_differences(cautions, parameters, report);
     if (tc_json_get_switch(report, "converted")) {
         tc_note(cautions, "%s is in the old format, whose memory counts shared pages once in each process.",
                 tc_json_get_string(report, "label"));
@@ -56,12 +63,17 @@ static tc_status add_report(json_t *reports, json_t *cautions, const char *path,
 }
 
 static tc_status run(tc_call *call, tc_error *err) {
-    json_t *result = json_pack("{s[]s[]}", "reports", "cautions");
-    tc_status status = result ? TC_OK : tc_no_memory(err);
+    if (tc_call_argument_count(call) > MOST_REPORTS) {
+        return tc_bad_input(err, "that is over the limit of %d reports; compare fewer at a time",
+                            MOST_REPORTS);
+    }
+    json_t *result = json_pack("{s[]s[]}", "reports", "cautions"), *parameters = json_object();
+    tc_status status = result && parameters ? TC_OK : tc_no_memory(err);
     for (size_t i = 0; status == TC_OK && i < tc_call_argument_count(call); i++) {
-        status = add_report(tc_json_at(result, "reports"), tc_json_at(result, "cautions"),
+        status = add_report(tc_json_at(result, "reports"), tc_json_at(result, "cautions"), parameters,
                             tc_call_argument(call, i), err);
     }
+    json_decref(parameters);
     if (status != TC_OK) {
         json_decref(result);
         return status;

@@ -92,11 +92,15 @@ static tc_status check_sources(const pilot *run, tc_error *err) {
                                "describe its lines with --pattern";
     for (size_t i = 0; i < json_array_size(sources); i++) {
         const json_t *source = json_array_get(sources, i);
+        const char *file = tc_json_get_string(source, "file");
+        const char *cause = tc_json_get_switch(source, "empty")
+                                ? "it is empty; Python holds its output back unless it runs with -u"
+                                : remedy;
         if (!any) {
-            return tc_bad_input(err, "%s: %s", tc_json_get_string(source, "file"), remedy);
+            return tc_bad_input(err, "%s: %s", file, cause);
         }
         if (json_array_size(json_object_get(source, "formats")) == 0) {
-            tc_session_warn(run->call->session, "%s: %s", tc_json_get_string(source, "file"), remedy);
+            tc_session_warn(run->call->session, "%s: %s", file, cause);
         }
     }
     return TC_OK;
@@ -168,6 +172,7 @@ static void report_request(pilot *run) {
         tc_slurm_request_time(&request, run->observed, &full);
         tc_slurm_request_hardware(&request, run->observed, &full);
     }
+    tc_slurm_request_check(&request);
     json_object_set_new(run->result, "request", tc_slurm_request_to_json(&request));
     tc_json_set_string(run->result, "reason", *request.reason ? request.reason : NULL);
     if (!*request.reason) {

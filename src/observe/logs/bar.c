@@ -20,6 +20,9 @@ static bool scan_counts(tc_drawn_bar *out, const char *text, const char *end) {
     }
     const char *at = start;
     out->done = scan_scaled(&at);
+    if (!(out->done >= 0)) {
+        return false;
+    }
     out->total = *at++ == '/' ? scan_scaled(&at) : NAN;
     const char *bar = memchr(text, '|', (size_t)(start - text)), *label_end = bar ? bar : start;
     while (label_end > text && label_end[-1] == ' ') {
@@ -32,7 +35,7 @@ static bool scan_counts(tc_drawn_bar *out, const char *text, const char *end) {
     }
     out->label = text;
     out->label_length = (size_t)(label_end - text);
-    return out->done >= 0;
+    return true;
 }
 
 /* "3.23it/s", "1.20s/batch" or "?it/s". */
@@ -40,7 +43,7 @@ static bool scan_rate(tc_drawn_bar *out, const char **cursor) {
     const char *at = tc_skip_spaces(*cursor), *start = at;
     double rate = tc_number_at(at), scaled = scan_scaled(&at);
     at = tc_skip_spaces(at);
-    size_t length = strcspn(at, ",]");
+    size_t length = strcspn(at, ",[]");
     const char *slash = memchr(at, '/', length);
     if (!slash || slash + 1 == at + length) {
         return false;
@@ -61,7 +64,7 @@ bool tc_bar_scan(tc_drawn_bar *out, const char **cursor) {
             (*at != '<' && *at != ',')) {
             continue;
         }
-        at += strcspn(at, ",]");
+        at += strcspn(at, ",[]");
         if (*at++ != ',' || !scan_rate(out, &at) || !scan_counts(out, text, open - 1)) {
             continue;
         }

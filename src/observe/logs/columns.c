@@ -111,6 +111,10 @@ static void name_columns(tc_columns *table, const char *line, const char *const 
 }
 
 bool tc_columns_set_header(tc_columns *table, const char *line, const char *const *names, size_t least) {
+    /* A program that is run in a loop prints its header every time. */
+    if (table->header.length > 0 && strcmp(line, table->header.data) == 0) {
+        return true;
+    }
     size_t most = 0;
     char best = 0;
     for (const char *separator = "|\t;,^@~:! "; *separator; separator++) {
@@ -124,6 +128,8 @@ bool tc_columns_set_header(tc_columns *table, const char *line, const char *cons
     if (most < least) {
         return false;
     }
+    tc_text_clear(&table->header);
+    tc_text_puts(&table->header, line);
     table->separator = best;
     name_columns(table, line, names);
     return true;
@@ -212,4 +218,5 @@ tc_row_fit tc_columns_split(tc_columns *table, const char *line) {
 
 void tc_columns_free(tc_columns *table) {
     tc_text_free(&table->copy);
+    tc_text_free(&table->header);
 }

@@ -18,7 +18,7 @@ typedef struct tc_columns {
     char other_heading[64];            /* of the first unknown column, which is the field after the named */
     const char *cells[TC_MOST_FIELDS]; /* of the last row, by field; never NULL */
     int last_field;                    /* of that row's last cell, or -1 */
-    tc_text copy;
+    tc_text copy, header;
 } tc_columns;
 
 /* `names` ends with NULL, and each holds the headings of one field, with | between them. A unit in brackets

@@ -33,6 +33,7 @@ void tc_curve_add(tc_curve *curve, double at_s, double step, tc_score score) {
     } else if (step == curve->last_step) {
         return;
     } else {
+        curve->went_back = curve->went_back || step < curve->last_step;
         tc_pace_add(&curve->pace, step - curve->last_step, at_s - curve->last_at_s);
     }
     curve->last_step = step;
@@ -47,8 +48,9 @@ double tc_curve_seconds(const tc_curve *curve) {
 void tc_curve_give_steps(tc_curve *curve, tc_observed *observed) {
     observed->log_lines = curve->points;
     observed->steps_seen = curve->last_step;
-    observed->steps_run = curve->last_step - curve->first_step;
-    observed->total_s = tc_curve_seconds(curve);
+    /* Where steps start over, with each epoch or after a restart, only the laps between are timed. */
+    observed->steps_run = curve->went_back ? NAN : curve->last_step - curve->first_step;
+    observed->total_s = curve->went_back ? NAN : tc_curve_seconds(curve);
     observed->steps = curve->pace;
     curve->pace = (tc_pace){0};
 }

@@ -9,6 +9,7 @@ enum { TC_MOST_CURVES = 128 };
 typedef struct tc_curve {
     char name[TC_METRIC_BYTES];
     double points, first_step, last_step, first_at_s, last_at_s;
+    bool went_back;
     tc_pace pace;
     tc_metric metric;
 } tc_curve;

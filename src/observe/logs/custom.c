@@ -62,8 +62,9 @@ static double read_group(tc_reading *reading, const tc_pattern *match, int group
         value = NAN;
     }
     if (index < NAMES && !(value >= 0) && !reading->line->may_be_cut) {
-        tc_reading_fail(reading, "the group %s matched \"%s\", which is no %s; narrow the pattern", name,
-                        text, index >= EPOCH_S ? "time" : "count");
+        tc_reading_fail(reading, "the group %s matched \"%s\", which is no %s; narrow the pattern%s", name,
+                        text, index >= EPOCH_S ? "time" : "count",
+                        index == TIME ? " to a date that starts with its year, or to the clock alone" : "");
     }
     return value;
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MOST_UNMARKED_BYTES = 1 << 16 };
+enum { MOST_BYTES = 64 << 20, MOST_UNMARKED_BYTES = 1 << 16 };
 
 static long depth_change(const char *text) {
     long change = 0;
@@ -31,8 +31,13 @@ json_t *tc_document_follow(tc_document *document, tc_reading *reading, const cha
     tc_text_puts(&document->text, "\n");
     document->marked = document->marked || strstr(line->text, mark);
     document->depth += depth_change(line->text);
-    if (document->depth > 0 &&
-        document->text.length < (document->marked ? TC_MAX_TEXT_BYTES : MOST_UNMARKED_BYTES)) {
+    if (document->text.failed) {
+        line->status = tc_no_memory(line->err);
+    } else if (document->marked && document->text.length > MOST_BYTES) {
+        tc_reading_fail(reading,
+                        "the JSON is over the limit of %d MiB; give the training log, or sacct's table",
+                        MOST_BYTES >> 20);
+    } else if (document->depth > 0 && (document->marked || document->text.length < MOST_UNMARKED_BYTES)) {
         return NULL;
     }
     json_t *object = NULL;

@@ -4,9 +4,6 @@
 
 #include "observe/observed.h"
 
-/* Told by the checksum of the first record's length. Only a regular file is opened. */
-bool tc_is_event_file(const char *path);
-
 /* A last record that is cut off, as in a run that is still writing, is left out. */
 tc_status tc_events_read(tc_observed *observed, const char *path, json_t *notes, tc_error *err);
 

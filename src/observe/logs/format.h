@@ -33,7 +33,8 @@ typedef struct tc_reading {
     bool following;   /* it wants every line, for now */
 } tc_reading;
 
-/* The pattern is tried only on lines that hold the cue, in either letter case. */
+/* The pattern is tried only on lines that hold the cue, in either letter case. A log may have lost its line
+ * ends, so a gap in a pattern needs a bound: .{0,200}, not .* */
 typedef struct tc_log_rule {
     char cue[5]; /* four bytes */
     const char *pattern;
@@ -49,9 +50,9 @@ typedef struct tc_log_format {
     bool last_resort;                    /* its times are used only if no other format has any */
 } tc_log_format;
 
-extern const tc_log_format tc_log_custom, tc_log_divergence, tc_log_jobstats, tc_log_keras, tc_log_megatron,
-    tc_log_messages, tc_log_nvidia_smi, tc_log_rich, tc_log_sacct, tc_log_sacct_json, tc_log_seff,
-    tc_log_tensorboard, tc_log_tqdm, tc_log_trainer, tc_log_trainer_state;
+#define FORMAT(name) extern const tc_log_format tc_log_##name;
+#include "observe/logs/formats.def"
+#undef FORMAT
 
 /* Ends the reading of the file with a message that names the line. */
 void tc_reading_fail(tc_reading *reading, const char *format, ...) TC_PRINTF(2, 3);

@@ -70,9 +70,9 @@ static void take_memory(tc_reading *reading, tc_pattern *match) {
 }
 
 static const tc_log_rule rules[] = {
-    {"apse", "iteration +(\\d+)/ *(\\d+) *\\|.*?elapsed time per iteration \\((ms|s)\\): *(\\d[\\d.]*)",
+    {"apse", "iteration +(\\d+)/ *(\\d+) *\\|.{0,400}?elapsed time per iteration \\((ms|s)\\): *(\\d[\\d.]*)",
      take_iteration},
-    {"s va", "loss at iteration (\\d+).*?loss value: (\\S+) ", take_validation},
+    {"s va", "loss at iteration (\\d+).{0,400}?loss value: (\\S+) ", take_validation},
     {"(MB)", "\\| max (allocated|reserved|cached): (\\d+\\.\\d*)", take_memory},
     {""}};
 

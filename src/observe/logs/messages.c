@@ -10,7 +10,14 @@ static void take_cancellation(tc_reading *reading, tc_pattern *match) {
     tc_observed_set_state(reading->observed, strstr(cause, "TIME LIMIT")     ? "TIMEOUT"
                                              : strstr(cause, "PREEMPTION")   ? "PREEMPTED"
                                              : strstr(cause, "NODE FAILURE") ? "NODE_FAIL"
+                                             : strstr(cause, "JOB REQUEUE")  ? "REQUEUED"
                                                                              : "CANCELLED");
+}
+
+static void take_failure(tc_reading *reading, tc_pattern *match) {
+    reading->name = "Slurm's messages";
+    tc_group_copy(reading->observed->job_id, sizeof reading->observed->job_id, match, 1);
+    tc_observed_set_state(reading->observed, "FAILED");
 }
 
 static void take_out_of_memory(tc_reading *reading, tc_pattern *match) {
@@ -44,13 +51,15 @@ static void take_limit(tc_reading *reading, tc_pattern *match) {
 
 static const tc_log_rule rules[] = {
     {"ED A", "\\*\\*\\* (?:JOB|STEP) (\\d+)\\S* ON \\S+ CANCELLED AT", take_cancellation},
+    {" ON ", "\\*\\*\\* (?:JOB|STEP) (\\d+)\\S* ON \\S+ (?:FAILED|UNCORRECTABLE MEMORY)", take_failure},
     {"kill", "Detected \\d+ oom[-_]kill event", take_out_of_memory},
     {"y li", "(?:Job|Step|StepId=) ?\\S+ exceeded memory limit|Exceeded (?:job|step) memory limit",
      take_out_of_memory},
     {"of m", "(?:Error: |error: )(?:CUDA|HIP)(?: error:)? out of memory", take_full_gpu},
-    {"OOM ", "OOM when allocating tensor.*GPU", take_full_gpu},
+    {"OOM ", "OOM when allocating tensor.{0,400}GPU", take_full_gpu},
     {"ly s", "^Epoch \\d+: early stopping", take_early_stop},
-    {"Sign", "(?:did not improve in the last (\\d+) records.*)?Signaling Trainer to stop", take_early_stop},
+    {"Sign", "(?:did not improve in the last (\\d+) records.{0,200})?Signaling Trainer to stop",
+     take_early_stop},
     {"`max", "stopped: `max_(epochs|steps)=(\\d+)` reached", take_limit},
     {""}};
 

@@ -6,7 +6,22 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { UUID, BUS, INDEX, SERIAL, TIME, NAME, TOTAL, RESERVED, USED, FREE, BUSY, POWER, MIG, MOST_GPUS = 64 };
+enum {
+    UUID,
+    BUS,
+    INDEX,
+    SERIAL,
+    TIME,
+    NAME,
+    TOTAL,
+    RESERVED,
+    USED,
+    FREE,
+    BUSY,
+    POWER,
+    MIG,
+    MOST_GPUS = 1024
+};
 
 static const char *const headings[] = {"uuid|gpu_uuid",
                                        "pci.bus_id|gpu_bus_id",
@@ -34,7 +49,8 @@ typedef struct {
     double busy_sum[2], busy_count[2]; /* of samples without and with a process on the GPU */
 } state;
 
-static void count_device(state *smi) {
+static void count_device(tc_reading *reading) {
+    state *smi = reading->state;
     const char *const *cells = smi->table.cells;
     const char *id = *cells[UUID]    ? cells[UUID]
                      : *cells[BUS]   ? cells[BUS]
@@ -52,7 +68,9 @@ static void count_device(state *smi) {
     while (i < smi->id_count && smi->ids[i] != hash) {
         i++;
     }
-    if (i == smi->id_count && i < MOST_GPUS) {
+    if (i == MOST_GPUS) {
+        tc_reading_fail(reading, "the log is over the limit of 1,024 GPUs; give that of one node");
+    } else if (i == smi->id_count) {
         smi->ids[smi->id_count++] = hash;
     }
 }
@@ -70,12 +88,16 @@ static void follow(tc_reading *reading) {
     double total = tc_bytes_at(cells[TOTAL], TC_MIB), reserved = tc_bytes_at(cells[RESERVED], TC_MIB);
     double used = tc_bytes_at(cells[USED], TC_MIB), busy = tc_number_at(cells[BUSY]),
            power = tc_number_at(cells[POWER]);
-    used = isnan(used) ? total - tc_bytes_at(cells[FREE], TC_MIB) - fmax(0, reserved) : used;
+    /* What is free tells only where there is no better column, and not if its digits may be cut off. */
+    bool cut = reading->line->may_be_cut && smi->table.last_field == FREE && !tc_ends_with(cells[FREE], "B");
+    if (!smi->table.has[USED] && !cut) {
+        used = total - tc_bytes_at(cells[FREE], TC_MIB) - fmax(0, reserved);
+    }
     if (isnan(total) && isnan(used) && isnan(busy) && isnan(power)) {
         return;
     }
     reading->name = "nvidia-smi";
-    count_device(smi);
+    count_device(reading);
     if (*cells[NAME] && (!*observed->gpu_name || used > observed->peak_gpu_bytes)) {
         snprintf(observed->gpu_name, sizeof observed->gpu_name, "%s", cells[NAME]);
     }

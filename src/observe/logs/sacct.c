@@ -49,7 +49,7 @@ static bool is_record(const tc_columns *table) {
 }
 
 /* Clocks and sizes with a unit show that they are whole; other cells at the end of a cut line do not. */
-static void drop_cut_cell(tc_columns *table, const char *line) {
+static void drop_cut_cell(tc_columns *table, const char *line, tc_row_fit fit) {
     int field = table->last_field;
     const char *cell = field < 0 ? "" : table->cells[field];
     if (!*cell || !tc_ends_with(line, cell) || field == TC_SACCT_STATE || field == TC_SACCT_COMMENT) {
@@ -60,7 +60,8 @@ static void drop_cut_cell(tc_columns *table, const char *line) {
     bool is_clock = colon && strlen(colon) >= 3 && (colon != strchr(cell, ':') || strchr(colon, '.'));
     bool is_count = field == TC_SACCT_CPUS || field == TC_SACCT_NODES || field == TC_SACCT_TASKS ||
                     field == TC_SACCT_ASKED_CPUS;
-    if (!(is_size ? tc_is_letter(cell[strlen(cell) - 1]) : is_clock || is_count)) {
+    bool looks_whole = is_size ? tc_is_letter(cell[strlen(cell) - 1]) : is_clock || is_count;
+    if (!looks_whole || (fit == TC_ROW_SHORT && !is_clock)) {
         table->cells[field] = "";
     }
 }
@@ -72,6 +73,10 @@ static void follow(tc_reading *reading) {
     if (fit == TC_ROW_FILLER) {
         return;
     }
+    if (line->may_be_cut && fit != TC_ROW_WHOLE && tc_is_digit(*line->text)) {
+        tc_note(line->notes, "%s ends within a row: a step that used more memory may be missing.",
+                line->file);
+    }
     if (!is_record(&sacct->table)) {
         reading->following = line->text[0] == '#' || tc_starts_with(line->text, "sacct:");
     } else if (fit == TC_ROW_MISFIT && !line->may_be_cut) {
@@ -79,7 +84,7 @@ static void follow(tc_reading *reading) {
                         "this row does not line up with sacct's header; run sacct again with --parsable2");
     } else if (fit != TC_ROW_MISFIT) {
         if (line->may_be_cut) {
-            drop_cut_cell(&sacct->table, line->text);
+            drop_cut_cell(&sacct->table, line->text, fit);
         }
         tc_sacct_add(&sacct->records, reading, sacct->table.cells, sacct->table.has[TC_SACCT_LIMIT]);
     }

@@ -51,6 +51,18 @@ static void add_record(tc_reading *reading) {
     }
 }
 
+/* The job's own total may be left at zero, so its steps' are added up. */
+static void put_cpu_time(tc_text *cell, const json_t *steps) {
+    double seconds = 0;
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        const json_t *total = tc_json_at(json_array_get(steps, i), "time.total");
+        seconds += tc_json_get_number(total, "seconds") + tc_json_get_number(total, "microseconds") / 1e6;
+    }
+    if (seconds > 0) {
+        tc_text_printf(cell, "0:%06.3f", seconds);
+    }
+}
+
 static void read_job(tc_reading *reading, const json_t *job) {
     tc_text *cells = ((state *)reading->state)->cells;
     put_number(&cells[TC_SACCT_ID], job, "job_id");
@@ -59,8 +71,9 @@ static void read_job(tc_reading *reading, const json_t *job) {
     put_number(&cells[TC_SACCT_RAW_LIMIT], job, "time.limit");
     put_resources(&cells[TC_SACCT_GIVEN], job, "tres.allocated");
     put_word(&cells[TC_SACCT_COMMENT], job, "comment.administrator");
-    add_record(reading);
     const json_t *steps = json_object_get(job, "steps");
+    put_cpu_time(&cells[TC_SACCT_CPU_TIME], steps);
+    add_record(reading);
     for (size_t i = 0; i < json_array_size(steps); i++) {
         const json_t *step = json_array_get(steps, i);
         const char *name = tc_json_get_string(step, "step.name");

@@ -29,7 +29,7 @@ static const char *whole(const char *cell) {
 static double count_in(const char *cell) {
     const char *at = whole(cell) ? cell : "";
     double count = tc_scan_number(&at);
-    return count * (*at == 'K' ? 1024 : 1);
+    return signbit(count) ? NAN : count * (*at == 'K' ? 1024 : 1);
 }
 
 static double first_of(double a, double b) {
@@ -74,7 +74,12 @@ static void read_gpus(tc_observed *observed, const char *const *cells) {
     double gpus = first_of(tc_number_at(resource(allocation, "gres/gpu=")), tc_number_at(old));
     if (typed && strchr(typed, '=')) {
         snprintf(observed->gpu_name, sizeof observed->gpu_name, "%.*s", (int)strcspn(typed, "="), typed);
-        gpus = first_of(gpus, tc_number_at(strchr(typed, '=') + 1));
+        double of_type = tc_number_at(strchr(typed, '=') + 1);
+        gpus = first_of(gpus, of_type);
+        /* It goes into a shell script, and serves only if all the GPUs were of it. */
+        size_t length = strspn(typed, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-");
+        bool usable = typed[length] == '=' && length < sizeof observed->gpu_type && of_type == gpus;
+        snprintf(observed->gpu_type, sizeof observed->gpu_type, "%.*s", usable ? (int)length : 0, typed);
     }
     /* A cluster that does not account for GPUs lists none, so their absence says nothing. */
     keep_largest(&observed->gpus, gpus);
@@ -98,6 +103,12 @@ static void read_job(tc_sacct_records *records, tc_reading *reading, const char 
     keep_largest(&observed->nodes, records->job_nodes);
     keep_largest(&observed->requested_bytes, asked_bytes_in(cells));
     read_gpus(observed, cells);
+    if (!whole(allocation_in(cells)) && isnan(observed->gpus)) {
+        tc_note(reading->line->notes,
+                "The list of resources in %s is cut short, so any GPUs are missing from the request; sacct "
+                "--parsable2 prints all of it.",
+                reading->line->file);
+    }
     if (!tc_admin_comment_read(observed, cells[TC_SACCT_COMMENT]) &&
         tc_starts_with(cells[TC_SACCT_COMMENT], "JS1:H")) {
         tc_note(reading->line->notes,

@@ -21,6 +21,11 @@ static void follow(tc_reading *reading) {
     tc_columns *table = &board->table;
     tc_row_fit fit = tc_columns_split(table, reading->line->text);
     double at_s = tc_moment_at(table->cells[TIME]), step = tc_number_at(table->cells[STEP]);
+    if (isnan(at_s) && tc_is_digit(*table->cells[TIME]) && !isnan(step) && !reading->line->may_be_cut) {
+        tc_reading_fail(
+            reading, "\"%s\" is no wall time; give seconds since 1970, or a date that starts with its year",
+            table->cells[TIME]);
+    }
     if (isnan(at_s) != isnan(step) && fit == TC_ROW_WHOLE) {
         tc_note(reading->line->notes, "Rows of %s that lack a wall time or a step are left out.",
                 reading->line->file);

@@ -155,9 +155,9 @@ static const tc_log_rule rules[] = {
     {"och\"", ENTRY("\""), take_entry},
     {"hs =", "Num Epochs = (\\d[\\d,]*)", take_setting},
     {"ce =", "Instantaneous batch size per device = (\\d[\\d,]*)", take_setting},
-    {"n) =", "Total train batch size \\(w\\. parallel.*\\) = (\\d[\\d,]*)", take_setting},
+    {"n) =", "Total train batch size \\(w\\. parallel.{0,80}\\) = (\\d[\\d,]*)", take_setting},
     {"ps =", "Total optimization steps = (\\d[\\d,]*)", take_setting},
-    {"l st", "(?:Continuing|Resuming) training from .*global step (\\d+)", take_setting},
+    {"l st", "(?:Continuing|Resuming) training from .{0,200}global step (\\d+)", take_setting},
     {""}};
 
 const tc_log_format tc_log_trainer = {rules, sizeof(state), .follow = follow, .finish = finish};

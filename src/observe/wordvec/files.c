@@ -2,59 +2,28 @@
 #include "observe/wordvec/vectors.h"
 
 #include "base/files.h"
+#include "base/stream.h"
 #include "base/utf8.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
-enum { MOST_NUMBERS = 1 << 20, SAMPLE_BYTES = 4096 };
+enum { MOST_NUMBERS = 1 << 16, SAMPLE_BYTES = 4096 };
 static const char BLANKS[] = " \t";
 
-/* ---- Bytes, unpacked if they are gzipped ---- */
-
-typedef struct {
-    const unsigned char *at, *end;
-    bool packed;
-    z_stream zip;
-} source;
-
-static bool source_open(source *in, const tc_bytes *bytes) {
-    *in = (source){bytes->data, bytes->data + bytes->size};
-    in->packed = bytes->size > 2 && bytes->data[0] == 0x1F && bytes->data[1] == 0x8B;
-    return !in->packed || inflateInit2(&in->zip, MAX_WBITS + 16) == Z_OK;
-}
-
-static void source_close(source *in) {
-    if (in->packed) {
-        inflateEnd(&in->zip);
-    }
-}
-
 /* Gives fewer bytes only at the end of the file, or of its sound part. */
-static size_t source_read(source *in, void *out, size_t size) {
-    if (!in->packed) {
-        size = size < (size_t)(in->end - in->at) ? size : (size_t)(in->end - in->at);
-        memcpy(out, in->at, size);
-        in->at += size;
-        return size;
+static size_t read_bytes(tc_stream *in, void *out, size_t size) {
+    size_t done = 0, count;
+    while (done < size &&
+           tc_stream_read(&count, in, (unsigned char *)out + done, size - done, NULL) == TC_OK && count > 0) {
+        done += count;
     }
-    in->zip.next_out = out;
-    in->zip.avail_out = (uInt)size;
-    for (int state = Z_OK; state == Z_OK && in->zip.avail_out > 0; in->at = in->zip.next_in) {
-        in->zip.next_in = in->at;
-        in->zip.avail_in = in->end - in->at < INT_MAX ? (uInt)(in->end - in->at) : INT_MAX;
-        state = inflate(&in->zip, Z_NO_FLUSH);
-        state = state == Z_STREAM_END ? inflateReset(&in->zip) : state;
-    }
-    return size - in->zip.avail_out;
+    return done;
 }
 
-static bool source_until(source *in, tc_text *out, char stop) {
+static bool read_until(tc_stream *in, tc_text *out, char stop) {
     tc_text_clear(out);
-    for (char byte; out->length < SAMPLE_BYTES && source_read(in, &byte, 1) == 1;) {
+    for (char byte; out->length < SAMPLE_BYTES && read_bytes(in, &byte, 1) == 1;) {
         if (byte == stop) {
             return true;
         }
@@ -62,8 +31,6 @@ static bool source_until(source *in, tc_text *out, char stop) {
     }
     return false;
 }
-
-/* ---- The formats ---- */
 
 /* word2vec's first line: the number of words, and the size of a vector. */
 static bool parse_header(const char *line, size_t *words, size_t *size) {
@@ -74,13 +41,13 @@ static bool parse_header(const char *line, size_t *words, size_t *size) {
     *words = strtoull(line, &end, 10);
     *size = strtoull(end, &end, 10);
     end += strspn(end, " \t\r");
-    return *size > 0 && *size <= MOST_NUMBERS && (*end == '\n' || *end == '\0');
+    return *size > 0 && (*end == '\n' || *end == '\0');
 }
 
 static bool is_binary(const char *sample, size_t length) {
     size_t words, size;
     const char *body = strchr(sample, '\n');
-    if (!body || !parse_header(sample, &words, &size)) {
+    if (!body || !parse_header(sample, &words, &size) || size > MOST_NUMBERS) {
         return false;
     }
     /* A first row of digits settles it: words in a text file may hold any bytes. */
@@ -98,11 +65,12 @@ static bool is_binary(const char *sample, size_t length) {
     return length - (size_t)(row - sample) >= 4 * size && digits < 2;
 }
 
-static tc_status read_binary(tc_vectors *vectors, source *in, const char *path, size_t most, tc_error *err) {
+static tc_status read_binary(tc_vectors *vectors, tc_stream *in, const char *path, size_t most,
+                             tc_error *err) {
     tc_text word = {0};
     size_t promised = 0;
     tc_status status = TC_OK;
-    source_until(in, &word, '\n');
+    read_until(in, &word, '\n');
     parse_header(tc_text_string(&word), &promised, &vectors->size);
     vectors->format = "word2vec binary";
     for (size_t read = 0; status == TC_OK && read < promised && vectors->count < most; read++) {
@@ -110,7 +78,7 @@ static tc_status read_binary(tc_vectors *vectors, source *in, const char *path, 
         size_t bytes = vectors->size * sizeof *row;
         if (!row) {
             status = tc_no_memory(err);
-        } else if (!source_until(in, &word, ' ') || source_read(in, row, bytes) != bytes) {
+        } else if (!read_until(in, &word, ' ') || read_bytes(in, row, bytes) != bytes) {
             status = tc_bad_input(err, "it is cut off or damaged after %zu of its %zu words", read, promised);
         } else {
             /* The C program ends each vector with a newline, and gensim does not. */
@@ -165,6 +133,11 @@ static char *field_before(const char *line, char **end) {
 
 /* Numbers are taken from the right, because some words of GloVe's and fastText's files hold spaces. */
 static tc_status read_row(tc_vectors *vectors, char *line, tc_error *err) {
+    if (vectors->size > MOST_NUMBERS) {
+        return tc_bad_input(
+            err, "a vector of %zu numbers is over the limit of 65,536; is this a file of word vectors?",
+            vectors->size);
+    }
     float *row = tc_vectors_next_row(vectors), extra;
     if (!row) {
         return tc_no_memory(err);
@@ -231,30 +204,25 @@ static tc_status read_text(tc_vectors *vectors, tc_lines *lines, size_t most, js
 static tc_status read_any(tc_vectors *vectors, const tc_bytes *bytes, const char *path, size_t most,
                           json_t *warnings, tc_error *err) {
     char sample[SAMPLE_BYTES + 1] = "";
-    source in;
-    if (!source_open(&in, bytes)) {
-        return tc_no_memory(err);
-    }
-    size_t length = source_read(&in, sample, SAMPLE_BYTES);
-    source_close(&in);
+    tc_stream *in;
+    TC_TRY(tc_stream_from_memory(&in, bytes->data, bytes->size, path, err));
+    size_t length = read_bytes(in, sample, SAMPLE_BYTES);
+    tc_stream_close(in);
     if (tc_starts_with(sample, "\xBA\x16\x4F\x2F")) {
         return tc_bad_input(err, "%s is a whole fastText model; give the .vec file beside it", path);
     }
-    if (sample[0] == '\x80' && sample[1] <= 5) {
+    if (sample[0] == '\x80' && (unsigned char)sample[1] <= 5) {
         return tc_bad_input(err, "%s is a Python pickle; export it with gensim's save_word2vec_format", path);
     }
     tc_status status;
     if (is_binary(sample, length)) {
-        status = source_open(&in, bytes) ? read_binary(vectors, &in, path, most, err) : tc_no_memory(err);
-        source_close(&in);
+        TC_TRY(tc_stream_from_memory(&in, bytes->data, bytes->size, path, err));
+        status = read_binary(vectors, in, path, most, err);
+        tc_stream_close(in);
         return status;
     }
     tc_lines *lines;
-    /* A pipe cannot be opened again, and only an opened file is unpacked. */
-    if (in.packed && !bytes->mapped) {
-        return tc_bad_input(err, "%s: gzipped text cannot come through a pipe; give the file, or use zcat",
-                            path);
-    }
+    /* A pipe cannot be opened again, and a file read through its mapping would stay in memory. */
     TC_TRY(bytes->mapped ? tc_lines_open(&lines, path, err)
                          : tc_lines_from_memory(&lines, bytes->data, bytes->size, path, err));
     status = read_text(vectors, lines, most, warnings, err);
