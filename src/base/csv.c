@@ -5,6 +5,7 @@
 #include "base/pasted.h"
 #include "base/units.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -118,7 +119,10 @@ static bool is_filler(const tc_csv *csv, const scanner *scan, bool quoted) {
         rule = rule && (*cell == '\0' || (strstr(cell, "--") && cell[strspn(cell, "-:")] == '\0'));
         header = header && i < csv->column_count && strcmp(cell, csv->header[i]) == 0;
     }
-    bool comment = scan->cells[0][0] == '#' && (!quoted || scan->filled == 1);
+    /* A spreadsheet's #N/A or #DIV/0! is a value that is missing, and its row no comment. */
+    const char *first = scan->cells[0];
+    bool error = strcmp(first, "#N/A") == 0 || fnmatch("#[A-Z][A-Z][A-Z]*[!?]", first, 0) == 0;
+    bool comment = *first == '#' && (!(quoted || error) || scan->filled == 1);
     bool pasted = scan->count == 1 && tc_is_pasted_line(scan->cells[0]);
     return scan->filled == 0 || comment || pasted || rule || header;
 }

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_SHEETS = 1000 };
+enum { MOST_SHEETS = 1000, ONE_EDIT = 3 /* as tc_nearest counts */ };
 
 #define TEXT(name)                                                                                           \
     { {#name}, TC_FIELD_TEXT, .offset = offsetof(tc_sheet, name) }
@@ -91,7 +91,7 @@ static bool resembles(const char *heading, const tc_field *column) {
     tc_nearest nearest = {.wanted = heading};
     tc_nearest_offer(&nearest, column->info.name);
     return column->type == TC_FIELD_NUMBER &&
-           (strcasestr(heading, column->info.name) || nearest.distance <= 1 + strlen(column->info.name) / 8);
+           (strcasestr(heading, column->info.name) || nearest.distance <= ONE_EDIT);
 }
 
 /* A sheet may carry columns of the user's own, but one such as "fp16 (TFLOPS)" was meant for us: passing over

@@ -197,7 +197,8 @@ tc_status tc_spot_traces_read(tc_spot_traces *out, const char *path, const char 
     tc_status status = tc_input_read(&file, path, err);
     if (status == TC_OK) {
         const char *text = tc_text_string(&file);
-        status = (text[strspn(text, " \t\n")] == '{' ? read_probes : read_table)(out, text, path, err);
+        bool is_json = tc_ends_with(path, ".json") || text[strspn(text, " \t\n")] == '{';
+        status = (is_json ? read_probes : read_table)(out, text, path, err);
     }
     tc_text_free(&file);
     TC_TRY(status);

@@ -240,6 +240,12 @@ json_t *tc_obstacle_to_json(const tc_ranking *ranking) {
     if (ranking->nearest_to_fit.fleet.base && ranking->unpriced == 0) {
         return blame_memory(&ranking->nearest_to_fit);
     }
+    if (ranking->fleet_count == 0 && ranking->problem->for_skypilot) {
+        return obstacle(
+            "offers", NAN, NAN,
+            json_string("No offer has such machines in a cloud where SkyPilot can join them. Try another "
+                        "--cloud or --device, or your own list with --prices."));
+    }
     if (ranking->fleet_count == 0 || ranking->unpriced > 0) {
         return obstacle(
             "offers", NAN, NAN,

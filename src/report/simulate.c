@@ -49,6 +49,29 @@ static void write_subject(tc_text *out, const json_t *result) {
     }
 }
 
+/* The saving means little if it is against a larger machine or a dearer place. */
+static void note_other_offer(json_t *sentences, const json_t *result) {
+    static const char *const keys[] = {"cloud", "instance", "region"};
+    const json_t *spot = json_object_get(result, "offer"),
+                 *other = json_object_get(result, "on_demand_offer");
+    tc_text name = {0};
+    bool differs = false;
+    for (size_t i = 0; json_is_object(spot) && i < TC_COUNT_OF(keys); i++) {
+        const char *value = tc_json_get_string(other, keys[i]);
+        if (value && !tc_same_name(value, "any")) {
+            differs |= !json_equal(json_object_get(spot, keys[i]), json_object_get(other, keys[i]));
+            tc_text_printf(&name, "%s ", value);
+        }
+    }
+    if (differs) {
+        tc_note(sentences, "On demand means %sat %s an hour; `traincast plan` may find a cheaper way.",
+                tc_text_string(&name),
+                tc_format_usd(tc_json_get_number(result, "usd_hour") * tc_json_get_number(result, "machines"))
+                    .text);
+    }
+    tc_text_free(&name);
+}
+
 static void write_findings(json_t *sentences, const json_t *result) {
     double runs = tc_json_get_number(result, "runs"), missed = tc_json_get_number(result, "missed_deadlines");
     double saving = tc_json_get_number(result, "saving"),
@@ -64,6 +87,7 @@ static void write_findings(json_t *sentences, const json_t *result) {
                 tc_format_percent(fabs(saving)).text, saving < 0 ? "more" : "less",
                 tc_format_number(tc_json_get_number(result, "revocations")).text);
     }
+    note_other_offer(sentences, result);
     if (missed > 0) {
         tc_note(sentences, "The deadline of %s is missed in %s of the runs (%s).",
                 duration_at(result, "deadline_s").text, tc_format_integer(missed).text,

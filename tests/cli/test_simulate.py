@@ -179,3 +179,17 @@ def test_a_wrong_command_line_says_what_is_missing(arguments, message):
 
 def test_a_hopeless_run_is_refused_rather_than_endless():
     assert "unfinished" in refusal("simulate", "--work", "1h", "--mean-lifetime", 1, "--restart", "1h")
+
+
+def test_a_spreadsheets_trace_is_not_silently_misread(trace):
+    words = ("simulate", "--work", "1h", "--trace")
+    assert "lasts only 86.4 s" in run(*words, trace(text="time_s;instances\n0;4\n7.200;0\n86.400;2\n")).stderr
+    assert ':2: time_s is "#DIV/0!"' in refusal(*words, trace(text="time_s,instances\n#DIV/0!,4\n7200,0\n"))
+
+
+def test_prices_from_two_clouds_are_said_to_be(tmp_path):
+    (tmp_path / "prices.csv").write_text("cloud,device,usd_hour,spot_usd_hour\na,V100,3,1\nb,V100,2,\n")
+    result = simulate(*JOB, "--prices", tmp_path / "prices.csv")
+    assert (result["spot_usd_hour"], result["usd_hour"]) == (1, 2)
+    assert "On demand means b " in run("simulate", *JOB, "--prices", tmp_path / "prices.csv").stdout
+    assert any("Spot is priced on a and on demand on b" in note for note in result["assumptions"])

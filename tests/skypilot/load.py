@@ -25,6 +25,21 @@ def describe(task):
     }
 
 
+def missing_features(sky):
+    """What each rented cloud lacks for machines of eight H100s."""
+    from sky.skylet.constants import ALL_CLOUDS
+    from sky.utils.registry import CLOUD_REGISTRY
+
+    machines = sky.Resources(accelerators="H100:8")
+    return {
+        name: [
+            feature.name
+            for feature in CLOUD_REGISTRY.from_str(name)._unsupported_features_for_resources(machines)
+        ]
+        for name in set(ALL_CLOUDS) - {"kubernetes", "slurm", "ssh"}
+    }
+
+
 def main():
     os.environ["SKYPILOT_DISABLE_USAGE_COLLECTION"] = "1"
     sys.addaudithook(refuse_network)
@@ -36,7 +51,7 @@ def main():
         grouped = dag_utils.is_job_group_yaml(path)
         tasks = dag_utils.load_job_group_from_yaml(path).tasks if grouped else [sky.Task.from_yaml(path)]
         loaded.append([describe(task) for task in tasks])
-    print(json.dumps(loaded))
+    print(json.dumps({"files": loaded, "missing": missing_features(sky)}))
 
 
 main()

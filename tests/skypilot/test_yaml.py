@@ -6,7 +6,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from support import answer
+import pytest
+from support import answer, run
 
 AWKWARD = ["a b", "it's", '"$HOME"', "x: y # z", "line\n  break", "tab\there", "é\u2028\\"]
 RESNET = ("resnet50", "--steps", 5000, "--global-batch", 1024)
@@ -33,10 +34,15 @@ CASES = [
 ]
 
 
-def load(tmp_path):
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("sky")
     paths = [tmp_path / f"{index}.yaml" for index in range(len(CASES))]
     for path, words in zip(paths, CASES, strict=True):
-        path.write_text(answer("plan", "--emit", "skypilot", *words)["script"], encoding="utf-8")
+        path.write_text(
+            answer("plan", "--emit", "skypilot", *words, env={"TRAINCAST_HOME": tmp_path})["script"],
+            encoding="utf-8",
+        )
     command = [os.environ["SKYPILOT_PYTHON"], Path(__file__).with_name("load.py"), *paths]
     done = subprocess.run(
         command, env={"HOME": tmp_path, "PATH": os.defpath}, cwd=tmp_path, capture_output=True, check=False
@@ -49,8 +55,8 @@ def machines(task):
     return tuple(task[key] for key in ("cloud", "instance", "accelerators", "nodes", "spot"))
 
 
-def test_skypilot_reads_every_kind_of_plan(tmp_path):
-    (aws,), (gcp,), (runpod,), served, averaged = load(tmp_path)
+def test_skypilot_reads_every_kind_of_plan(loaded):
+    (aws,), (gcp,), (runpod,), served, averaged = loaded["files"]
     assert machines(aws) == ("aws", "p5.48xlarge", {"H100": 8}, 2, False)
     assert shlex.split(aws["run"])[-len(AWKWARD) :] == AWKWARD
     assert machines(gcp) == ("gcp", "n1-standard-32", {"T4": 4}, 1, True)
@@ -65,3 +71,15 @@ def test_skypilot_reads_every_kind_of_plan(tmp_path):
             task["name"] + "-0."
         )
     assert [(task["accelerators"], task["nodes"]) for task in averaged] == [({"T4": 1}, 2), ({"V100": 1}, 1)]
+
+
+def test_no_cloud_is_asked_for_what_it_lacks(loaded, tmp_path):
+    assert len(loaded["missing"]) > 20
+    for cloud, missing in loaded["missing"].items():
+        (tmp_path / "prices.csv").write_text(
+            f"cloud,device,count,usd_hour,network_gbps\n{cloud},H100,8,20,3200\n"
+        )
+        words = (*RESNET, "--prices", tmp_path / "prices.csv", "--devices", 16, "--emit", "skypilot")
+        done = run("plan", *words, status=int("MULTI_NODE" in missing))
+        assert "no cloud named" not in done.stderr
+        assert "network_tier" not in done.stdout or "CUSTOM_NETWORK_TIER" not in missing, cloud

@@ -13,6 +13,7 @@
 #define PAPER_PRICE_RATIO (1.0 / 3)
 
 #define LONGEST_S 1e10
+#define SHORTEST_LIKELY_TRACE_S 1000.0
 enum { DEFAULT_RUNS = 1000 };
 
 static const char *const policies[] = {"greedy",    "uniform-progress", "optimal",
@@ -135,6 +136,11 @@ static tc_status choose_traces(tc_simulate_setup *setup, const tc_call *call, tc
         if (trace->peak < simulation->job.machines) {
             tc_session_warn(call->session, "%s never has more than %.0f instances, and the job uses %.0f",
                             name, trace->peak, simulation->job.machines);
+        }
+        if (trace->length_s < SHORTEST_LIKELY_TRACE_S) {
+            tc_session_warn(call->session,
+                            "%s lasts only %s; check that time_s is in seconds, with no thousands mark", name,
+                            tc_format_duration(trace->length_s).text);
         }
         if (simulation->policy == TC_POLICY_SPOT_ONLY || simulation->deadline_s > trace->length_s) {
             tc_note(setup->notes, "A run that reaches the end of a trace goes on from its beginning.");
