@@ -18,6 +18,12 @@ json_t *tc_builtin_model_names(void) {
 }
 
 static tc_status refuse_name(const char *name, tc_error *err) {
+    if (tc_starts_with(name, "https://") || tc_starts_with(name, "http://")) {
+        return tc_bad_input(err,
+                            "model \"%s\" is an address; download the file, or for a model on the Hugging "
+                            "Face hub, give " TC_HUB_PREFIX "ORG/NAME",
+                            name);
+    }
     const char *slash = strchr(name, '/');
     if (slash || tc_ends_with(name, ".json")) {
         bool hub_like =

@@ -102,6 +102,9 @@ static const char *text_advice(const tc_model_file *file) {
                  "the raw file";
     } else if (tc_starts_with(text, "{\"") && strstr(text, "\"model\"") && strstr(text, "}\n{")) {
         advice = "this is a list of jobs, not a model; pass it with --jobs FILE";
+    } else if (strstr(text, "Layer (type") || strstr(text, "(\n  (")) {
+        advice = "this is a printed summary of a model, which leaves out how its layers join; give "
+                 "FILE.py:FUNCTION, or the file that Keras's model.save writes";
     } else if (strstr(text, "ir_version:")) {
         advice = ONNX_AS_TEXT;
     } else if (file->size == 0) {

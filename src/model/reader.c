@@ -42,26 +42,34 @@ tc_status tc_model_read(tc_graph **out, const tc_model_file *file, const tc_mode
     return status;
 }
 
+/* Past the class's name that print(model.config) puts first. */
+static const char *json_start(const char *text) {
+    static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+    static const char ending[] = "Config {";
+    const char *word = text + strspn(text, " \t\n");
+    size_t length = strspn(word, letters), suffix = strcspn(ending, " ");
+    return length >= suffix && tc_starts_with(word + length - suffix, ending) ? word + length : text;
+}
+
 static bool looks_like_json(const tc_bytes *bytes) {
-    enum { GLANCE_BYTES = 256 };
+    enum { GLANCE_BYTES = 2048 };
     tc_text start = {0};
     tc_input_clean(&start, bytes->data, bytes->size < GLANCE_BYTES ? bytes->size : GLANCE_BYTES, "", NULL);
-    const char *text = tc_text_string(&start);
+    const char *text = json_start(tc_text_string(&start));
     char first = text[strspn(text, " \t\n")];
     tc_text_free(&start);
     return first == '{' || first == '[' || first == '/';
 }
 
 tc_status tc_model_parse_json(json_t **out, const void *bytes, size_t size, const char *name, tc_error *err) {
-    if (size > TC_MAX_MODEL_JSON_BYTES) {
-        return tc_bad_input(
+    tc_text text = {0};
+    tc_status status = size > TC_MAX_MODEL_JSON_BYTES ? TC_OK : tc_input_clean(&text, bytes, size, name, err);
+    if (size > TC_MAX_MODEL_JSON_BYTES || text.length > TC_MAX_MODEL_JSON_BYTES) {
+        status = tc_bad_input(
             err, "%s: it is over the limit of %zu MiB for a model's JSON; is it the file you meant?", name,
             TC_MAX_MODEL_JSON_BYTES >> 20);
-    }
-    tc_text text = {0};
-    tc_status status = tc_input_clean(&text, bytes, size, name, err);
-    if (status == TC_OK) {
-        status = tc_json_parse(out, tc_text_string(&text), name, 1, err);
+    } else if (status == TC_OK) {
+        status = tc_json_parse(out, json_start(tc_text_string(&text)), name, 1, err);
     }
     tc_text_free(&text);
     return status;

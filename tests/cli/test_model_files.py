@@ -1,6 +1,7 @@
 """Files that are not models, and models that are damaged."""
 
 import copy
+import gzip
 import json
 import pickle
 import random
@@ -36,6 +37,9 @@ FILES = [
     ("lora.json", b'{"peft_type": "LORA"}', "--from"),
     ("model.json", b'{"ir_version": "8", "graph": {}}', "ONNX model as text"),
     ("model.textproto", b"ir_version: 8\ngraph {}", "ONNX model as text"),
+    ("net.txt", b"Net(\n  (fc): Linear(in_features=3, out_features=2, bias=True)\n)", "printed summary"),
+    ("net.txt", b'Model: "net"\n Layer (type)   Output Shape   Param #', "printed summary"),
+    ("layer.json", b'{"type": "Dense", "units": 2, "layers": []}', "one Dense layer"),
     ("notes.txt", b"three dense layers", "a layer list"),
 ]
 
@@ -48,6 +52,38 @@ def test_a_file_that_is_no_model_is_named(tmp_path, name, data, advice):
     message = refusal("describe", name, cwd=tmp_path)
     assert name in message
     assert advice in message
+
+
+CONFIG = '{\n  "model_type": "gpt2", "n_embd": 8, "n_layer": 1, "n_head": 2, "n_positions": 16, "vocab_size": 100\n}'
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        f"GPT2Config {CONFIG}\n".encode(),
+        f">>> model.config\nGPT2Config {CONFIG}\n>>> ".encode(),
+        f"Here it is:\n```json\n{CONFIG}\n```\n".encode(),
+        CONFIG.replace("\n", "\r\n").encode("utf-16"),
+        gzip.compress(CONFIG.encode(), mtime=0),
+    ],
+    ids=["printed", "prompt", "fence", "utf-16", "gzip"],
+)
+def test_a_config_is_read_as_people_save_it(tmp_path, data):
+    (tmp_path / "config").write_bytes(data)
+    assert answer("describe", tmp_path / "config")["params"] == 116 * 8 + 12 * 8 * 8 + 15 * 8
+
+
+@pytest.mark.parametrize(
+    ("model", "keys"), [(keras3_functional(), {}), (keras2_functional(), {"seq_len": 6})]
+)
+def test_whole_numbers_may_have_a_point(model, keys):
+    pointed = json.loads(json.dumps(model), parse_int=float)
+    plain, found = answers("describe", [{"model": each, **keys} for each in (model, pointed)])
+    assert found == plain
+
+
+def test_an_address_is_not_fetched():
+    assert "hf:ORG/NAME" in refusal("describe", "https://hub.invalid/org/name")
 
 
 def test_a_folder_says_what_it_lacks(tmp_path):

@@ -18,7 +18,8 @@ const char *fuzz_file(const char *name, const uint8_t *data, size_t size);
 /* Runs a command and renders its result in every form. Each word is "--KEY=VALUE" or an argument. All calls
  * share a session; those of fuzz_run_afresh have their own, for files that a session reads only once. */
 #define fuzz_run(command, ...) fuzz_run_words(true, (command), (const char *const[]){__VA_ARGS__, NULL})
-#define fuzz_run_afresh(command, ...) fuzz_run_words(false, (command), (const char *const[]){__VA_ARGS__, NULL})
+#define fuzz_run_afresh(command, ...)                                                                        \
+    fuzz_run_words(false, (command), (const char *const[]){__VA_ARGS__, NULL})
 tc_status fuzz_run_words(bool shares_session, const char *command, const char *const *words);
 
 /* Aborts, which is how a target reports a wrong result. */

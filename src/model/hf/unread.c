@@ -41,7 +41,8 @@ static void check_key(tc_builder *builder, const tc_hf_spec *spec, const unmodel
     tc_text text = {0};
     tc_json_write(&text, value, 0);
     const char *shown = tc_text_string(&text);
-    bool empty = strcmp(shown, "0") == 0 || strcmp(shown, "{}") == 0 || strcmp(shown, "[]") == 0;
+    bool empty = (json_is_number(value) && json_number_value(value) == 0) || strcmp(shown, "{}") == 0 ||
+                 strcmp(shown, "[]") == 0;
     if (!empty && strcmp(shown, row->harmless) != 0) {
         tc_builder_fail(
             builder,
@@ -61,7 +62,7 @@ static void note_training_keys(json_t *notes, const tc_hf_spec *spec) {
     if (json_is_true(json_object_get(config, "gradient_checkpointing"))) {
         tc_note(notes, "The config's gradient_checkpointing is ignored: the job's recompute decides.");
     }
-    if (json_integer_value(json_object_get(config, "num_nextn_predict_layers")) > 0) {
+    if (json_number_value(json_object_get(config, "num_nextn_predict_layers")) > 0) {
         tc_note(notes, "The layers that predict further tokens are left out, as in transformers.");
     }
     if (spec->of[LAYER_DROP]) {

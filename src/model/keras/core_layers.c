@@ -47,7 +47,7 @@ static int64_t size_along(const tc_shape *shape, unsigned axes) {
 }
 
 static void check_groups(const tc_layer *layer, int64_t channels) {
-    bool one_each = json_integer_value(tc_setting(layer, "groups")) == -1;
+    bool one_each = tc_whole(tc_setting(layer, "groups")) == -1;
     int64_t groups = one_each ? channels : tc_setting_size(layer, "groups", 32);
     if (channels % groups != 0) {
         tc_layer_fail(

@@ -57,13 +57,12 @@ static void collect_keywords(references *found, json_t *keywords) {
 static bool add_reference(references *found, const json_t *triple, const json_t *shape) {
     const char *name = json_string_value(json_array_get(triple, 0));
     const json_t *index = json_array_get(triple, 1), *output = json_array_get(triple, 2);
-    if (!name || !json_is_integer(index) || !output) {
+    if (!name || !json_is_number(index) || !output) {
         return false;
     }
     if (strcmp(name, "_CONSTANT_VALUE") != 0) {
         if (found->items) {
-            found->items[found->count] =
-                (reference){name, json_integer_value(index), json_integer_value(output), shape};
+            found->items[found->count] = (reference){name, tc_whole(index), tc_whole(output), shape};
         }
         found->count++;
     }

@@ -167,8 +167,8 @@ static void name_layer(tc_layer *layer, const tc_layer *parent, const json_t *sp
     if (is_saved_by_keras(spec)) {
         const json_t *shared = json_object_get(spec, "shared_object_id");
         layer->identity =
-            json_is_integer(shared)
-                ? tc_layer_text(layer, "#%lld", (long long)json_integer_value(shared))
+            json_is_number(shared)
+                ? tc_layer_text(layer, "#%lld", (long long)tc_whole(shared))
                 : tc_layer_text(layer, "%s/%.200s", parent->identity ? parent->identity : parent->name, own);
     }
 }
@@ -202,6 +202,9 @@ void tc_layer_run(tc_layer *child, const tc_layer *parent, json_t *spec) {
         tc_layer_fail(child, "the model is over the limit of %d layers; check its repeats", MOST_CALLS);
     } else if (!child->type) {
         refuse_type(child, spec);
+    } else if (child->depth == 1 && !tc_is_among(TC_KEYS("Sequential", "Functional"), child->type->name)) {
+        tc_layer_fail(child, "this is one %.80s layer; put it in a model's \"layers\"",
+                      tc_layer_type_name(spec));
     } else if (child->input_count == 0 && child->depth > 1) {
         tc_layer_fail(child, "it has no input");
     } else if (!is_saved_by_keras(spec)) {

@@ -96,6 +96,9 @@ const char *tc_layer_shape_text(const tc_layer *layer, const tc_shape *shape);
 
 enum { TC_REQUIRED = -1 };
 
+/* Unchecked, and 0 for what is no number. Tools that pass JSON on may write 8 as 8.0. */
+int64_t tc_whole(const json_t *value);
+
 json_t *tc_setting(const tc_layer *layer, const char *key);
 
 /* A setting, or else a keyword of the call, wherever Keras 2 or 3 saves those. */

@@ -171,9 +171,9 @@ static const json_t *find_head(json_t *spec) {
         last--;
     }
     if (last > 0) {
-        return json_integer_value(json_object_get(config, "repeat")) > 1
-                   ? NULL
-                   : find_head(json_array_get(layers, last - 1));
+        const json_t *repeat = json_object_get(config, "repeat");
+        return json_is_string(repeat) || tc_whole(repeat) > 1 ? NULL
+                                                              : find_head(json_array_get(layers, last - 1));
     }
     return tc_is_among(TC_KEYS("Dense"), tc_layer_type_name(spec)) ? config : NULL;
 }

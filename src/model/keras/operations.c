@@ -15,7 +15,7 @@ static bool read_saved(tc_shape *out, const json_t *sizes, size_t first, const t
     for (size_t i = first; known && i < json_array_size(sizes); i++) {
         const json_t *size = json_array_get(sizes, i);
         int64_t value =
-            json_is_null(size) && out->rank < input->rank ? input->dim[out->rank] : json_integer_value(size);
+            json_is_null(size) && out->rank < input->rank ? input->dim[out->rank] : tc_whole(size);
         known = value > 0 && value <= TC_MAX_COUNT && tc_shape_insert(out, out->rank, value);
     }
     return known;
@@ -143,7 +143,7 @@ static void concatenate(tc_layer *layer, const char *name) {
 static void split(tc_layer *layer, const char *name) {
     const json_t *parts = tc_layer_argument(layer, "indices_or_sections");
     parts = parts ? parts : tc_layer_argument(layer, "num_or_size_splits");
-    json_int_t count = json_integer_value(parts);
+    json_int_t count = tc_whole(parts);
     if (count < 1 || count > TC_MOST_LAYER_OUTPUTS) {
         by_saved_shapes(layer, (tc_op){.kind = TC_OP_SLICE, .detail = name});
         return;
@@ -180,13 +180,13 @@ static void transpose(tc_layer *layer, const char *name) {
 static int64_t sliced_size(const json_t *slice, int64_t size) {
     slice = json_object_get(slice, "config") ? json_object_get(slice, "config") : slice;
     const json_t *start = json_object_get(slice, "start"), *stop = json_object_get(slice, "stop");
-    json_int_t step = json_integer_value(json_object_get(slice, "step"));
+    json_int_t step = tc_whole(json_object_get(slice, "step"));
     step = step == 0 ? 1 : step;
-    int64_t from = json_is_integer(start) ? json_integer_value(start) : step > 0 ? 0 : INT64_MAX;
+    int64_t from = json_is_number(start) ? tc_whole(start) : step > 0 ? 0 : INT64_MAX;
     return tc_slice_size(&from,
-                         json_is_integer(stop) ? json_integer_value(stop)
-                         : step > 0            ? INT64_MAX
-                                               : INT64_MIN,
+                         json_is_number(stop) ? tc_whole(stop)
+                         : step > 0           ? INT64_MAX
+                                              : INT64_MIN,
                          step, size);
 }
 
@@ -218,7 +218,7 @@ static void get_item(tc_layer *layer, const char *name) {
             return;
         }
         for (; count > 0; count--, axis++) {
-            if (axis >= 0 && !json_is_integer(item)) {
+            if (axis >= 0 && !json_is_number(item)) {
                 tc_shape_insert(&shape, shape.rank, sliced_size(item, input->dim[axis]));
             }
         }

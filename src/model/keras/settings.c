@@ -2,6 +2,14 @@
 
 #include "base/field.h"
 
+#include <math.h>
+
+int64_t tc_whole(const json_t *value) {
+    return json_is_real(value)
+               ? (int64_t)fmax(-(double)TC_MAX_COUNT, fmin(json_real_value(value), (double)TC_MAX_COUNT))
+               : json_integer_value(value);
+}
+
 json_t *tc_setting(const tc_layer *layer, const char *key) {
     json_t *value = json_object_get(layer->config, key);
     return json_is_null(value) ? NULL : value;

@@ -26,7 +26,7 @@ static int64_t read_size(trace_reader *reader, const char *key, const json_t *va
                             reader->place, key, json_string_value(value));
         }
     } else if (!json_is_integer(value) || size < 0 || size > TC_MAX_COUNT) {
-        refuse(reader, key, "whole and not negative");
+        refuse(reader, key, "a whole number, with no sign or point");
     }
     return reader->builder->status == TC_OK ? size : 0;
 }
