@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Rises whenever python/traincast/tracing would record a model otherwise. */
+/* Rises when an entry's form changes. Entries list the tracer's own files, so a new rule needs no rise. */
 enum { TRACER_REVISION = 1 };
 
 /* Importing PyTorch from a cluster's file system can take minutes. */

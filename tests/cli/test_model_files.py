@@ -54,7 +54,8 @@ def test_a_file_that_is_no_model_is_named(tmp_path, name, data, advice):
     assert advice in message
 
 
-CONFIG = '{\n  "model_type": "gpt2", "n_embd": 8, "n_layer": 1, "n_head": 2, "n_positions": 16, "vocab_size": 100\n}'
+SIZES = {"n_embd": 8, "n_layer": 1, "n_head": 2, "n_positions": 16, "vocab_size": 100}
+CONFIG = json.dumps({"model_type": "gpt2", **SIZES}, indent=2)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def _is_users(path: str) -> bool:
 
 
 class Sources:
-    """The files whose change makes a trace stale: the user's own, and the first of each installed package."""
+    """The files whose change makes a trace stale: the user's, the tracer's, and each package's first."""
 
     def __init__(self) -> None:
         self.opened: set[str] = set()
@@ -41,7 +41,9 @@ class Sources:
         paths = set() if named else set(filter(_is_users, self.opened))
         for name, module in list(sys.modules.items()):
             path = getattr(module, "__dict__", {}).get("__file__")
-            if path and (not named or name.partition(".")[0] in (library, "torch")):
+            if path and name.startswith("traincast.tracing"):
+                paths.add(os.path.abspath(path))
+            elif path and (not named or name.partition(".")[0] in (library, "torch")):
                 is_package = _is_installed(path) and "." not in name
                 paths |= {os.path.abspath(path)} if is_package or _is_users(path) else set()
         return sorted(filter(os.path.isfile, paths))
