@@ -7,9 +7,10 @@
 /* The 90th percentile of a normal distribution, in standard deviations. */
 #define TC_NORMAL_P90 1.2816
 
-/* An accelerator of a maker that no source timed. */
+/* An accelerator of a maker or an architecture that no source timed. */
 static inline bool tc_is_unmeasured(const tc_device *device) {
-    return device->vendor != TC_VENDOR_NVIDIA && device->vendor != TC_VENDOR_CPU;
+    return device->generation_assumed ||
+           (device->vendor != TC_VENDOR_NVIDIA && device->vendor != TC_VENDOR_CPU);
 }
 
 /* Sets the spread and the two ends from the rest of `time`. */

@@ -48,7 +48,8 @@ static void set_maker(tc_device *device, const tc_sheet *sheet, json_t *notes) {
     int vendor = sheet->vendor ? tc_choice_index(vendors, sheet->vendor) : known ? TC_VENDOR_NVIDIA : -1;
     device->vendor = vendor < 0 ? TC_VENDOR_OTHER : (tc_vendor)vendor;
     device->architecture = sheet->architecture ? sheet->architecture : generations[device->generation].name;
-    if (!known && device->vendor != TC_VENDOR_CPU) {
+    device->generation_assumed = !known && device->vendor != TC_VENDOR_CPU;
+    if (device->generation_assumed) {
         tc_note(notes,
                 "No measurement backs a forecast for %s: it is treated as an NVIDIA %s card with the same "
                 "data sheet.",

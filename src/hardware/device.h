@@ -26,6 +26,7 @@ typedef struct tc_device {
     const char *architecture;
     tc_vendor vendor;
     tc_generation generation;
+    bool generation_assumed;          /* an accelerator whose architecture is none of those */
     double multiprocessors, clock_hz; /* a CPU's cores */
     double fp64, fp32;                /* without tensor cores; fp32 is always positive */
     double tf32, fp16, bf16, fp8;     /* dense, on tensor cores */

@@ -8,7 +8,7 @@ JOB = ("resnet50", "--batch-size", 32)
 
 def test_every_name_of_every_device_finds_it():
     table = answer("devices")
-    assert len(table) == 64
+    assert len(table) == len((ROOT / "data/devices.csv").read_text().splitlines()) - 1
     names = {
         name: row["device"]
         for row in table
@@ -107,3 +107,9 @@ def test_a_table_may_start_from_known_parts_and_carry_other_columns(tmp_path):
 def test_a_column_that_was_meant_for_us_is_not_passed_over(tmp_path, heading, meant):
     (tmp_path / "card.csv").write_text(f"device,fp32,memory_gib,memory_gb_s,{heading}\nMine,10,16,500,80\n")
     assert f"name it {meant}" in refusal("devices", tmp_path / "card.csv")
+
+
+@pytest.mark.parametrize(("architecture", "unmeasured"), [("Hopper", False), ("Rubin", True)])
+def test_a_new_architecture_counts_as_unmeasured(architecture, unmeasured):
+    device = json.dumps({"like": "H100", "architecture": architecture})
+    assert answer("estimate", *JOB, "--device", device)["device_is_unmeasured"] is unmeasured
