@@ -128,6 +128,9 @@ static tc_status answer_lines(tc_call *call, tc_job_answerer answer, tc_lines *l
         }
         TC_TRY(tc_call_emit_as(call, result, view, err));
     }
+    if (count == 0) {
+        tc_session_warn(call->session, "%s holds no job", tc_lines_name(lines));
+    }
     return bad == 0
                ? TC_OK
                : tc_bad_input(err, "%zu of %zu jobs failed; the first: %s", bad, count, first_error.message);

@@ -260,9 +260,23 @@ void tc_lines_close(tc_lines *lines) {
     free(lines);
 }
 
+/* Cleaning is slower than reading, so input of unknown size is first read to its end or to the limit. */
+static tc_status read_ahead(tc_lines *lines, tc_error *err) {
+    do {
+        TC_TRY(fill(lines, err));
+    } while (tc_stream_size(lines->stream) == 0 && !lines->ended &&
+             lines->pending.length <= TC_MAX_TEXT_BYTES);
+    return TC_OK;
+}
+
+/* What came before damage is appended too, for callers that only glance at a file's start. */
 static tc_status read_all(tc_text *out, tc_lines *lines, tc_error *err) {
     size_t from = out->length;
-    while (tc_stream_size(lines->stream) <= TC_MAX_TEXT_BYTES && out->length - from <= TC_MAX_TEXT_BYTES) {
+    tc_status status = read_ahead(lines, err);
+    lines->ended |= status != TC_OK;
+    bool fits =
+        tc_stream_size(lines->stream) <= TC_MAX_TEXT_BYTES && lines->pending.length <= TC_MAX_TEXT_BYTES;
+    while (fits && out->length - from <= TC_MAX_TEXT_BYTES) {
         char *line;
         TC_TRY(tc_lines_next(lines, &line, err));
         if (out->failed) {
@@ -270,7 +284,7 @@ static tc_status read_all(tc_text *out, tc_lines *lines, tc_error *err) {
         }
         if (!line) {
             tc_drop_pasted(out, from);
-            return TC_OK;
+            return status;
         }
         tc_text_puts(out, line);
         tc_text_append(out, "\n", !lines->unfinished);

@@ -79,7 +79,7 @@ const char *tc_stream_name(const tc_stream *stream) {
 }
 
 size_t tc_stream_size(const tc_stream *stream) {
-    return stream->size;
+    return stream->packed ? 0 : stream->size;
 }
 
 /* Once the last bytes are used up, reads until there are `least`, or a line, or no more. */

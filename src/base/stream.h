@@ -14,7 +14,7 @@ void tc_stream_close(tc_stream *stream);
 
 const char *tc_stream_name(const tc_stream *stream);
 
-/* Before unpacking; 0 for a pipe. */
+/* 0 if it is unknown: for a pipe, and for gzip once the first read has found it. */
 size_t tc_stream_size(const tc_stream *stream);
 
 /* Gives what has arrived, up to `room` bytes; *count is 0 only at the end. The first read from a pipe waits

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { TITLE_LINES = 40 };
+
 static const char *const flattened[] = {"job", "measured"};
 
 static json_t *flatten(const json_t *record) {
@@ -82,7 +84,9 @@ static tc_status read_cell(json_t **out, const tc_csv *csv, size_t row, int colu
         *out = NULL;
     } else if (tc_same_name(cell, "true") || tc_same_name(cell, "false")) {
         *out = json_boolean(tc_same_name(cell, "true"));
-    } else if (tc_starts_with(name, "measured.") && strpbrk(cell, "0123456789") == cell) {
+    } else if (tc_starts_with(name, "measured.") &&
+               (strpbrk(cell, "0123456789") == cell || tc_ends_with(name, "step_s") ||
+                tc_ends_with(name, "_bytes"))) {
         TC_TRY(tc_csv_number(&number, csv, row, column, err));
         *out = tc_json_number(number);
     } else {
@@ -156,6 +160,9 @@ static tc_status read_whole(tc_batch *batch, tc_lines *lines, char *line, tc_err
     for (; line && status == TC_OK; status = tc_lines_next(lines, &line, err)) {
         has_records |= *line == '{';
         has_columns |= strcasestr(line, "job.model") != NULL;
+        if (!is_json && !has_columns && tc_lines_number(lines) > first + TITLE_LINES) {
+            break;
+        }
         tc_text_puts(&text, line);
         tc_text_append(&text, "\n", !tc_lines_unfinished(lines));
         if (text.length > TC_MAX_TEXT_BYTES) {

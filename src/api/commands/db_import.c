@@ -20,10 +20,14 @@ static void show_progress(size_t count, void *session) {
 
 static tc_status import(tc_call *call, tc_batch *batch, tc_error *err) {
     for (size_t i = 0; i < tc_call_argument_count(call); i++) {
+        size_t before = batch->count;
         tc_status status = tc_batch_read(batch, tc_call_argument(call, i), err);
         if (status != TC_OK) {
             tc_error_prefix(err, "nothing was imported");
             return status;
+        }
+        if (batch->count == before) {
+            tc_session_warn(call->session, "%s holds no record", tc_call_argument(call, i));
         }
     }
     tc_store *store;

@@ -23,7 +23,7 @@ static tc_status read_json(json_t **out, const char *path, tc_error *err) {
                                                         path)
                                          : tc_input_clean(&text, bytes.data, bytes.size, path, err);
     if (status == TC_OK) {
-        status = tc_json_parse(out, tc_text_string(&text), path, 1, err);
+        status = tc_json_parse_job(out, tc_text_string(&text), path, 1, err);
     }
     tc_text_free(&text);
     tc_bytes_close(&bytes);

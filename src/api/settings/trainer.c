@@ -134,13 +134,24 @@ static json_t *linked_file(tc_settings_file *file, tc_text *path, const char *gi
     tc_text_puts(path, given);
     json_t *json = NULL;
     if (file->status == TC_OK && tc_file_exists(tc_text_string(path))) {
-        file->status = tc_json_read(&json, tc_text_string(path), file->err);
+        file->status = tc_json_read_job(&json, tc_text_string(path), file->err);
     }
     return json;
 }
 
 /* Keys of fsdp_config may start with "fsdp_". */
 #define FSDP(key) "fsdp_config." key " fsdp_config.fsdp_" key
+
+static bool names_fsdp_option(const char *text) {
+    static const char *const options[] = {"full_shard",   "shard_grad_op", "no_shard",
+                                          "hybrid_shard", "offload",       "auto_wrap"};
+    for (size_t i = 0; i < TC_COUNT_OF(options); i++) {
+        if (strcasestr(text, options[i])) {
+            return true;
+        }
+    }
+    return false;
+}
 
 static void read_fsdp(tc_settings_file *file) {
     static const char strategy_key[] = FSDP("sharding_strategy") " " FSDP("reshard_after_forward");
@@ -150,6 +161,10 @@ static void read_fsdp(tc_settings_file *file) {
     }
     tc_text text = {0};
     tc_json_write(&text, options, 0);
+    if (!json_is_true(options) && !names_fsdp_option(tc_text_string(&text))) {
+        tc_settings_fail(file, "fsdp is %.60s; write true, or options such as \"full_shard auto_wrap\"",
+                         tc_text_string(&text));
+    }
     tc_text_puts(&text, tc_settings_peek_word(file, strategy_key).text);
     const char *words = tc_text_string(&text);
     bool keeps_weights = json_is_false(tc_settings_take(file, strategy_key)) ||
