@@ -50,9 +50,11 @@ tc_status tc_call_score_vectors(json_t **out, const tc_call *call, const char *p
     tc_vectors vectors = {0};
     json_t *warnings = json_array(), *result = NULL;
     size_t most = (size_t)tc_call_number(call, "restrict_vocab", GENSIM_VOCABULARY);
+    tc_session_progress(call->session, "reading %s", path);
     tc_status status =
         tc_vectors_read(&vectors, path, most, tc_call_switch(call, "case_sensitive"), warnings, err);
     if (status == TC_OK) {
+        tc_session_progress(call->session, "scoring %zu words", vectors.count);
         result = json_pack("{sssIsI}", "format", vectors.format, "words", (json_int_t)vectors.count, "size",
                            (json_int_t)vectors.size);
         status = result ? score(result, call, &vectors, warnings, err) : tc_no_memory(err);

@@ -34,7 +34,7 @@ static const sample_call sample_calls[] = {
     {"generate", "dense", "{\"count\": 2, \"seed\": 1}"},
     {"validate", "tests/fuzz/inputs/records/lines", "{}"},
     {"pilot", "tests/samples/train.log", "{\"epochs\": 50}"},
-    {"describe", "tests/fuzz/inputs/onnx/cnn", "{}"},
+    {"describe", "tests/fuzz/inputs/onnx/cnn", "{\"input\": \"3,32,32\"}"},
     {"describe", "tests/fuzz/inputs/keras/zipped", "{}"},
     {"trace", "resnet32-cifar", "{}"},
     {"estimate", "resnet32-cifar",

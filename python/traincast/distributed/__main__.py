@@ -119,7 +119,12 @@ def main(words: list[str] | None = None) -> None:
     if dist.get_rank() == 0:
         if given.save:
             given.save.parent.mkdir(parents=True, exist_ok=True)
-            torch.save(task.model.state_dict(), given.save)
+            partial = given.save.with_name(given.save.name + ".partial")  # a full disk spares the old file
+            try:
+                torch.save(task.model.state_dict(), partial)
+                partial.replace(given.save)
+            finally:
+                partial.unlink(missing_ok=True)
         with torch.no_grad():
             evaluation = task.evaluate(task.model.eval()) if task.evaluate else None
         print(

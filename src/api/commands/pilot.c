@@ -118,6 +118,7 @@ static tc_status observe(pilot *run, tc_error *err) {
                               tc_call_number(call, "duration", DEFAULT_DURATION_S), err));
     }
     for (size_t i = 0; i < tc_call_argument_count(call); i++) {
+        tc_session_progress(call->session, "reading %s", tc_call_argument(call, i));
         TC_TRY(tc_logs_read_path(run->logs, tc_call_argument(call, i), err));
     }
     if (tc_call_option(call, "job_id")) {
