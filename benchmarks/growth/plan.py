@@ -15,7 +15,8 @@ def save(folder: Path, name: str, rows: list[str]) -> str:
 
 def offers(folder: Path, scale: int) -> str:
     rows = [
-        f"cloud{i % 5},region{i % 41},m{i},{DEVICES[i % 4]},{2 ** (i % 3)},{1 + i * 7919 % 997 / 100},100,note {i}"
+        f"cloud{i % 5},region{i % 41},m{i},{DEVICES[i % 4]},{2 ** (i % 3)},"
+        f"{1 + i * 7919 % 997 / 100},100,note {i}"
         for i in range(5000 * scale)
     ]
     return save(

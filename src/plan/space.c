@@ -56,12 +56,12 @@ static size_t count_up_to(const tc_choices *choices, int64_t value) {
 }
 
 static bool add_choice(tc_choices *choices, int64_t value) {
+    if (!tc_reserve(&choices->values, &choices->capacity, choices->count + 1, sizeof value)) {
+        return false;
+    }
     size_t at = count_up_to(choices, value);
     if (at > 0 && choices->values[at - 1] == value) {
         return true;
-    }
-    if (!tc_reserve(&choices->values, &choices->capacity, choices->count + 1, sizeof value)) {
-        return false;
     }
     memmove(choices->values + at + 1, choices->values + at, (choices->count++ - at) * sizeof value);
     choices->values[at] = value;
