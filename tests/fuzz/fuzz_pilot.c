@@ -4,6 +4,7 @@
 #include "fuzz.h"
 
 #include "base/json.h"
+#include "observe/logs.h"
 #include "observe/logs/tfrecord.h"
 
 #include <math.h>
@@ -81,6 +82,24 @@ static bool check(tc_result *result, void *user) {
     return true;
 }
 
+/* As a watched program's output arrives: in pieces, each with its time. */
+static void feed(const uint8_t *data, size_t size) {
+    tc_logs *logs;
+    tc_error err;
+    tc_observed *observed = tc_observed_new();
+    fuzz_require(observed && tc_logs_new(&logs, NULL, NULL, &err) == TC_OK && tc_logs_begin(logs, "output"));
+    for (size_t at = 0, length; at < size; at += length) {
+        length = data[at] < size - at ? 1 + (size_t)data[at] : size - at;
+        tc_logs_feed(logs, (const char *)data + at, length, (double)at);
+    }
+    tc_logs_end(logs, &err);
+    tc_logs_merge(logs, observed);
+    tc_observed_complete(observed);
+    fuzz_require(!(observed->step_s < 0));
+    tc_logs_free(logs);
+    tc_observed_free(observed);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const char *const options[][2] = {
         {"epochs", "50"},
@@ -112,5 +131,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tc_error err = {""};
     fuzz_require(tc_run_each(session, request, check, NULL, &err) == TC_OK || *err.message);
     tc_request_free(request);
+    if (size % 5 == 0) {
+        feed(data, size);
+    }
     return 0;
 }
