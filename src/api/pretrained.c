@@ -65,6 +65,7 @@ static tc_status hub_config(json_t **out, tc_session *session, const char *model
     if ((*out = json_object_get(downloads, model))) {
         return TC_OK;
     }
+    tc_session_progress(session, "fetching the config of %s", model);
     tc_status status = fetch_config(out, model, err);
     if (status != TC_OK) {
         suggest_builtin(model, err);

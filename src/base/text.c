@@ -60,6 +60,10 @@ void tc_text_printf(tc_text *text, const char *format, ...) {
 
 void tc_text_shell_word(tc_text *text, const char *word) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%";
+    if (!word) { /* one that could not be allocated */
+        text->failed = true;
+        return;
+    }
     if (*word && word[strspn(word, plain)] == '\0') {
         tc_text_puts(text, word);
         return;

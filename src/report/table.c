@@ -1,11 +1,18 @@
-/* Aligned tables. On a narrow terminal their cells wrap, and if that is not enough they are cut into several
- * that repeat the first column. */
+/* Aligned tables. On a narrow terminal their cells wrap. If that is not enough, a short table is cut into
+ * several that repeat its first column, and any other gives each row several lines. */
 #include "base/utf8.h"
 #include "report/page.h"
 
 #include <string.h>
 
-enum { MOST_COLUMNS = 64, GAP = 2, NARROWEST_TEXT = 14, NARROWEST_PAGE = 20, WIDE_PAGE = 110 };
+enum {
+    MOST_COLUMNS = 64,
+    MOST_ROWS_IN_PARTS = 12,
+    GAP = 2,
+    NARROWEST_TEXT = 14,
+    NARROWEST_PAGE = 20,
+    WIDE_PAGE = 110
+};
 
 typedef struct {
     const char *align, *first, *end;
@@ -76,15 +83,16 @@ static bool write_line(tc_text *out, const layout *table, const char **cells, si
     return more;
 }
 
-/* The first column, and those from `from` up to `to`. */
-static void write_rows(tc_text *out, const layout *table, size_t from, size_t to) {
+/* For each row, the first column beside those of each part. Part N runs from cuts[N] up to cuts[N + 1]. */
+static void write_rows(tc_text *out, const layout *table, const size_t *cuts, size_t parts) {
     for (const char *cell = table->first; cell < table->end;) {
         const char *cells[MOST_COLUMNS];
         for (size_t column = 0; column < MOST_COLUMNS; column++) {
             cells[column] = column < table->count && cell < table->end ? cell : "";
             cell += cells[column] == cell ? strlen(cell) + 1 : 0;
         }
-        while (write_line(out, table, cells, from, to)) {
+        for (size_t part = 0; part < parts;) {
+            part += !write_line(out, table, cells, cuts[part], cuts[part + 1]);
         }
     }
 }
@@ -111,21 +119,45 @@ static void squeeze(layout *table, size_t room) {
     }
 }
 
+/* Whether a reader can match the rows of separate parts by their first cells. */
+static bool has_few_distinct_rows(const layout *table) {
+    const char *names[MOST_ROWS_IN_PARTS];
+    size_t index = 0, rows = 0;
+    for (const char *cell = table->first; cell < table->end; cell += strlen(cell) + 1) {
+        if (index++ % table->count != 0) {
+            continue;
+        }
+        size_t same = 0;
+        while (same < rows && strcmp(names[same], cell) != 0) {
+            same++;
+        }
+        if (same < rows || rows == MOST_ROWS_IN_PARTS) {
+            return false;
+        }
+        names[rows++] = cell;
+    }
+    return true;
+}
+
 static void write_in_parts(tc_text *out, layout *table, size_t room) {
     table->width[0] = smaller(table->width[0], table->count > 1 ? room / 2 - GAP : room - GAP);
-    size_t rest = room - GAP - table->width[0], from = 1;
-    do {
-        size_t to = from;
-        for (size_t used = 0; to < table->count; used += GAP + table->width[to++]) {
-            table->width[to] = smaller(table->width[to], rest - GAP);
-            if (used + GAP + table->width[to] > rest) {
-                break;
-            }
+    size_t rest = room - GAP - table->width[0], cuts[MOST_COLUMNS + 1] = {1}, parts = 1;
+    for (size_t column = 1, used = 0; column < table->count; used += GAP + table->width[column++]) {
+        table->width[column] = smaller(table->width[column], rest - GAP);
+        if (used + GAP + table->width[column] > rest) {
+            cuts[parts++] = column;
+            used = 0;
         }
-        tc_text_puts(out, from > 1 ? "\n" : "");
-        write_rows(out, table, from, to);
-        from = to;
-    } while (from < table->count);
+    }
+    cuts[parts] = table->count;
+    if (!has_few_distinct_rows(table)) {
+        write_rows(out, table, cuts, parts);
+        return;
+    }
+    for (size_t part = 0; part < parts; part++) {
+        tc_text_puts(out, part > 0 ? "\n" : "");
+        write_rows(out, table, cuts + part, 1);
+    }
 }
 
 void tc_page_table(tc_page *page, tc_table *table) {
@@ -138,7 +170,7 @@ void tc_page_table(tc_page *page, tc_table *table) {
     size_t room = narrow ? larger((size_t)page->columns, NARROWEST_PAGE) : SIZE_MAX;
     if (total(shape.least, shape.count) <= room) {
         squeeze(&shape, room);
-        write_rows(&page->text, &shape, 1, shape.count);
+        write_rows(&page->text, &shape, (const size_t[]){1, shape.count}, 1);
     } else {
         write_in_parts(&page->text, &shape, room);
     }

@@ -1,4 +1,5 @@
-/* Sessions in several threads, which share one store. Build with -fsanitize=thread to see races as well. */
+/* Sessions in several threads, which share one store. To see races as well, build with
+ * CFLAGS="-fsanitize=thread '-Dtarget_clones(...)=unused'": that sanitizer crashes in a clone's resolver. */
 #include "check.h"
 #include "sample_calls.h"
 
