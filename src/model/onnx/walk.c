@@ -52,9 +52,16 @@ static const json_t *position_of(const json_t *names, tc_wire name) {
 }
 
 static void define(tc_onnx *model, scope *here, tc_wire name, tc_onnx_value *value) {
+    enum { MOST_NAMES = 10 * MOST_NODES };
     size_t needed = model->value_count + 1;
-    if (tc_builder_allocated(model->builder, tc_reserve(&model->values, &model->value_capacity, needed,
-                                                        sizeof(tc_onnx_value *)))) {
+    if (needed > MOST_NAMES) {
+        tc_onnx_fail(model, NULL,
+                     "the model is over the limit of %d tensors, with its functions spelt out; export it "
+                     "without unrolled loops",
+                     MOST_NAMES);
+        model->over_limit = true;
+    } else if (tc_builder_allocated(model->builder, tc_reserve(&model->values, &model->value_capacity, needed,
+                                                               sizeof(tc_onnx_value *)))) {
         name_position(model, here->values, name, model->value_count);
         model->values[model->value_count++] = value;
     }
