@@ -111,6 +111,7 @@ def test_what_is_left_out_is_said(arguments):
         ((ROWS + "pear 0.5 1 2 3\n").encode(), "found more"),
         ((ROWS + "pear 1 2,5 3\n").encode(), "'2,5' is not a number"),
         ((ROWS + "pear 1 nan 3\n").encode(), "'pear' is not finite"),
+        (b"3\n6\0 \xbf\0mi\0\0\0\xbf\0\0\0\0\n", "vectors:1: expected a word"),
         (b"\x80\x04\x95", "pickle"),
         (struct.pack("<ii", 793712314, 12), ".vec file"),
     ],

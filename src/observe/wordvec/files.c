@@ -35,11 +35,14 @@ static bool read_until(tc_stream *in, tc_text *out, char stop) {
 /* word2vec's first line: the number of words, and the size of a vector. */
 static bool parse_header(const char *line, size_t *words, size_t *size) {
     char *end;
-    if (strspn(line, "0123456789 \t\r") < strcspn(line, "\n")) {
+    if (strspn(line, "0123456789 \t\r") < strcspn(line, "\n") ||
+        strcspn(line, "0123456789") > strcspn(line, "\n")) {
         return false;
     }
     *words = strtoull(line, &end, 10);
-    *size = strtoull(end, &end, 10);
+    end += strspn(end, BLANKS);
+    *size =
+        *end >= '0' && *end <= '9' ? strtoull(end, &end, 10) : 0; /* strtoull would go on to the next line */
     end += strspn(end, " \t\r");
     return *size > 0 && (*end == '\n' || *end == '\0');
 }
