@@ -19,7 +19,7 @@ TEXTS = {
     "jobs.jsonl": '{"model": "resnet32-cifar"}\n',
     "my-card.json": '{"like": "H100", "memory_gib": 96}\n',
     "train.py": "",
-    "sacct.txt": "JobID|Elapsed|MaxRSS|State\n1234|00:05:00||COMPLETED\n1234.batch|00:05:00|2000M|COMPLETED\n",
+    "sacct.txt": "JobID|Elapsed|MaxRSS|State\n12|00:05:00||COMPLETED\n12.batch|00:05:00|2000M|COMPLETED\n",
     "vectors.bin": "man 1 0 0\nwoman 0 1 0\nking 1 0 1\nqueen 0 1 1\napple -3 0 -4\n",
     "questions-words.txt": ": royal\nman woman king queen\n",
     "wordsim353.tsv": "man\tking\t9\nman\tqueen\t1\nman\tapple\t2\n",

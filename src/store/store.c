@@ -252,6 +252,10 @@ static tc_status parse_body(json_t **out, const tc_store *store, sqlite3_stmt *s
     const char *body = (const char *)sqlite3_column_text(statement, 0);
     *out = NULL;
     tc_status status = body ? tc_json_parse(out, body, store->path, 1, err) : tc_no_memory(err);
+    /* An import only skims a model and an environment, so either may hold a key twice. */
+    if (status == TC_BAD_INPUT && (*out = json_loads(body, 0, NULL))) {
+        return TC_OK;
+    }
     return status != TC_BAD_INPUT ? status
                                   : tc_fail(err, TC_FAILED, "the store %s holds a row that is not JSON; %s",
                                             store->path, remedy_for(SQLITE_CORRUPT));

@@ -1,4 +1,4 @@
-"""Help, versions, narrow terminals, progress and closed pipes. tests/system/test_shells.py has man, bash and zsh."""
+"""Help, versions, narrow terminals, progress and closed pipes. See also tests/system/test_shells.py."""
 
 import csv
 import json
@@ -16,7 +16,8 @@ from support import ROOT, TRAINCAST, answer, refusal, run
 
 # These train, download, ask Slurm or fit for minutes, so only their flags are checked.
 CANNOT_RUN_HERE = re.compile(
-    r"calibrate|measure (?!.*--emit)|recheck|refit|--leave-out|hf:|timm:|\.py:|bench wordvec|--job-id|--duration"
+    r"calibrate|measure (?!.*--emit)|recheck|refit|--leave-out"
+    r"|hf:|timm:|\.py:|bench wordvec|--job-id|--duration"
 )
 
 

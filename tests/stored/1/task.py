@@ -1,4 +1,4 @@
-"""The run whose checkpoint and statistics lie beside this file: 2 epochs, batches of 2, frequency 2, one worker."""
+"""Made the checkpoint and statistics here: 2 epochs, batches of 2, frequency 2, one worker."""
 
 import torch
 from traincast.distributed import Task
