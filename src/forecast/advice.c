@@ -39,8 +39,9 @@ static tc_status shrink_batch(bool *safe, tc_scenario *scenario, tc_error *err) 
     tc_job *job = &scenario->job;
     int64_t most, batch = job->batch_size, passes = job->grad_accum;
     TC_TRY(tc_forecast_max_batch(&most, scenario, true, err));
-    if (most < batch && most > 0 && passes == 1) {
-        job->grad_accum = 2; /* gradients then outlive the forward pass */
+    if (most < batch && most > 0) {
+        /* With more passes, gradients outlive the forward pass and a pipeline holds more micro-batches. */
+        job->grad_accum = passes * batch;
         TC_TRY(tc_forecast_max_batch(&most, scenario, true, err));
     }
     *safe = most > 0;

@@ -119,14 +119,15 @@ static void add_op(tc_pass *pass, const tc_machine *machine, const tc_group *ten
  */
 typedef struct {
     double forward_lead_s, most_forward_lead_s;
-    double backward_lead_s, most_backward_lead_s;
+    double most_backward_lead_s;
+    double device_s;
 } queue;
 
 static void enqueue(queue *q, const tc_pass *block) {
     double backward_s = 2 * block->host_s / 3 - block->backward_s - block->recompute_s;
     q->forward_lead_s += block->host_s / 3 - block->forward_s;
     q->most_forward_lead_s = fmax(q->most_forward_lead_s, q->forward_lead_s);
-    q->backward_lead_s += backward_s;
+    q->device_s += block->forward_s + block->backward_s + block->recompute_s;
     /* The backward pass meets the blocks in reverse. */
     q->most_backward_lead_s = fmax(0, q->most_backward_lead_s + backward_s);
 }
@@ -186,6 +187,5 @@ double tc_walk_passes(tc_pass passes[TC_SECTION_COUNT], const tc_recipe *recipe,
         passes[TC_BODY].boundary_bytes =
             elements * machine.batch * recipe->product_bytes / (recipe->tensor * recipe->context);
     }
-    double wait_s = fmax(q.most_forward_lead_s, q.forward_lead_s + q.most_backward_lead_s);
-    return fmax(0, wait_s - fmax(0, q.forward_lead_s + q.backward_lead_s));
+    return q.device_s + fmax(q.most_forward_lead_s, q.forward_lead_s + q.most_backward_lead_s);
 }

@@ -224,21 +224,21 @@ static void count_block(tc_saved *saved, tc_recipe *recipe, int number) {
         scratch = fmax(scratch, needs);
         overshoot = fmax(overshoot - bytes, needs);
     }
-    double kept = all, rebuilt = 0;
+    double segments =
+        recipe->marks_layers ? 1 : fmax(1, recipe->layers * block->op_count / recipe->graph->op_count);
+    double kept = all;
     if (block->op_count > 0 && tc_is_recomputed(recipe, number)) {
-        double segments =
-            recipe->marks_layers ? 1 : fmax(1, recipe->layers * block->op_count / recipe->graph->op_count);
         kept =
             fmin(all, recipe->marks_layers ? bytes_of(recipe, last) : segments * outputs / block->op_count);
-        rebuilt = (all - kept) / segments;
     } else if (section == TC_BODY && recipe->job->recompute == TC_RECOMPUTE_SELECTIVE) {
         kept = tc_recomputes_attention_only(recipe) ? all - scores : all * SELECTIVE_KEPT_SHARE;
-        rebuilt = (all - kept) / (recipe->marks_layers ? 1 : recipe->layers);
     }
     saved->kept[section] += kept * (double)block->repeat;
-    saved->backward = fmax(saved->backward, rebuilt + scratch);
-    double freed = section == TC_BACK ? 0 : kept * (double)block->repeat;
-    saved->overshoot = fmax(saved->overshoot - freed, rebuilt > 0 ? rebuilt + scratch : overshoot);
+    /* The last segment of the backward pass needs its activations, whether they were kept or are rebuilt. */
+    double last_segment = fmin(all / segments + scratch, all + overshoot);
+    saved->backward = fmax(saved->backward, section == TC_BACK ? scratch : last_segment);
+    double freed = section == TC_BACK ? 0 : kept * (double)block->repeat, dropped = all - kept;
+    saved->overshoot = fmax(saved->overshoot - freed, fmin(dropped / segments + scratch, dropped + overshoot));
     if (block->layer && block->op_count > 0) {
         saved->gathered += bytes_of(recipe, last) * recipe->tensor * (double)block->repeat;
     }

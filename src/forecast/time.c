@@ -8,19 +8,22 @@
 /* The last bucket of gradients is ready only when the backward pass ends. */
 static const double HIDEABLE_SHARE = 0.9;
 
+/* Of a micro-batch, waits included. */
+static const double BACKWARD_SHARE = 2.0 / 3;
+
 typedef struct {
     const tc_recipe *recipe;
     tc_pass passes[TC_SECTION_COUNT];
     tc_inventory inventory;
     double kernel_scale, host_scale;
-    double uneven_s; /* see tc_walk_passes */
+    double queue_s; /* see tc_walk_passes */
     tc_group shards, routed_shards;
 } step;
 
 /* One micro-batch on one pipeline stage. */
 typedef struct {
     double part_s[TC_TIME_PART_COUNT];
-    double total_s, backward_s, convolution_s;
+    double total_s, convolution_s;
     double host_bound_s; /* how much total_s would grow for each unit of relative growth in host time */
     tc_holding holding;
 } stage;
@@ -41,7 +44,8 @@ static double gather_trained_s(const step *s, const tc_holding *holding, double 
 
 /* ZeRO 2 scatters each layer's gradients as they appear; ZeRO 3 also gathers its weights before each pass.
  * Both run beside the neighbouring layer, except at the ends of the model. */
-static double sharding_s(const step *s, const stage *whole, const tc_pass *body, double layers) {
+static double sharding_s(double *traffic_s, const step *s, const stage *whole, double layers) {
+    const tc_pass *body = &s->passes[TC_BODY];
     const tc_recipe *recipe = s->recipe;
     if (recipe->job->zero < 2 || recipe->shards == 1) {
         return 0;
@@ -53,10 +57,11 @@ static double sharding_s(const step *s, const stage *whole, const tc_pass *body,
     double ends_s = gathers * gather_weights_s(s, &whole->holding, layers + 1) - gather_s +
                     gather_trained_s(s, &whole->holding, recipe->reduced_bytes, layers + 1) - scatter_s;
     double hidden = 1 - 1 / fmax(layers, 1);
+    *traffic_s = 2 * gather_s + scatter_s;
     return tc_exposed_s(recipe, hidden * gather_s, share * body->forward_s) +
            tc_exposed_s(recipe, hidden * (gather_s + scatter_s),
                         share * (body->backward_s + body->recompute_s)) +
-           (1 - hidden) * (2 * gather_s + scatter_s) + ends_s;
+           (1 - hidden) * *traffic_s + ends_s;
 }
 
 /* Clearing gradients, and adding each micro-batch's to those before it. */
@@ -74,35 +79,31 @@ static double gradient_s(const step *s, const tc_holding *holding) {
     return weights * recipe->gradient_bytes * passes / recipe->device->bandwidth * s->kernel_scale;
 }
 
-/* The host launches ahead of the device, so the slower of the two sets the pace, but for their swings. */
+/* The host launches ahead of the device, so the slower of the two sets the pace, but for their swings. Joining
+ * the queue's time with the shorter one keeps the result from falling when either grows. */
 static void wait_for_host(stage *result, const step *s, double host_s) {
-    double device_s = result->total_s,
-           sharpness =
-               1 + (s->recipe->language ? s->recipe->c->host_sharpness : s->recipe->c->host_sharpness_other);
-    double longer_s = fmax(device_s, host_s);
+    const tc_recipe *recipe = s->recipe;
     if (host_s <= 0) {
         return;
     }
-    double host_weight = pow(host_s / longer_s, sharpness),
-           both = host_weight + pow(device_s / longer_s, sharpness);
-    double uneven_s =
-        s->recipe->job->devices == s->recipe->copies ? s->uneven_s * s->recipe->c->host_uneven : 0;
-    result->total_s = longer_s * pow(both, 1 / sharpness) + uneven_s;
+    double device_s = result->total_s,
+           sharpness = 1 + (recipe->language ? recipe->c->host_sharpness : recipe->c->host_sharpness_other);
+    double queue_s = fmax(fmax(device_s, host_s), recipe->job->devices == recipe->copies ? s->queue_s : 0);
+    result->total_s = queue_s * pow(1 + pow(fmin(device_s, host_s) / queue_s, sharpness), 1 / sharpness);
     result->part_s[TC_TIME_HOST] += result->total_s - device_s;
-    result->backward_s += (result->total_s - device_s) * 2 / 3;
-    result->host_bound_s = result->total_s * host_weight / both;
+    result->host_bound_s = result->total_s / (1 + pow(device_s / host_s, sharpness));
 }
 
 /* Weights come over for each pass. Prefetching is taken to have a quarter of the compute to hide behind,
- * since collectives claim the rest. */
-static double offloaded_weights_s(const step *s, const stage *result) {
+ * of that which collectives have not claimed. */
+static double offloaded_weights_s(const step *s, const stage *result, double claimed_s) {
     const tc_recipe *recipe = s->recipe;
     if (recipe->job->offload != TC_OFFLOAD_PARAMETERS) {
         return 0;
     }
     double bytes = holding_bytes(recipe, &result->holding) / (recipe->job->zero == 3 ? recipe->shards : 1);
     return tc_exposed_s(recipe, 2 * bytes / (recipe->c->offload_link_share * recipe->device->host_rate),
-                        result->part_s[TC_TIME_COMPUTE] / 4);
+                        fmax(0, result->part_s[TC_TIME_COMPUTE] - claimed_s) / 4);
 }
 
 static stage run_stage(const step *s, double layers, bool first, bool last) {
@@ -110,7 +111,7 @@ static stage run_stage(const step *s, double layers, bool first, bool last) {
     const tc_job *job = recipe->job;
     const double shares[TC_SECTION_COUNT] = {first, layers / recipe->layers, last};
     stage result = {.holding = tc_stage_holding(recipe, &s->inventory, layers, first, last)};
-    double *part_s = result.part_s, host_s = 0;
+    double *part_s = result.part_s, host_s = 0, sharding_traffic_s = 0;
     for (int i = 0; i < TC_SECTION_COUNT; i++) {
         const tc_pass *pass = &s->passes[i];
         double backward_s = recipe->harness.forward_only ? 0 : pass->backward_s;
@@ -119,13 +120,12 @@ static stage run_stage(const step *s, double layers, bool first, bool last) {
         part_s[TC_TIME_TENSOR_PARALLEL] += shares[i] * pass->tensor_s;
         part_s[TC_TIME_CONTEXT_PARALLEL] += shares[i] * pass->context_s;
         part_s[TC_TIME_EXPERT_PARALLEL] += shares[i] * pass->expert_s;
-        result.backward_s += shares[i] * (backward_s + pass->recompute_s);
         result.convolution_s += shares[i] * pass->convolution_s;
         host_s += shares[i] * pass->host_s;
     }
     part_s[TC_TIME_COMPUTE] += gradient_s(s, &result.holding);
-    part_s[TC_TIME_DATA_PARALLEL] = sharding_s(s, &result, &s->passes[TC_BODY], layers);
-    part_s[TC_TIME_OFFLOAD] = offloaded_weights_s(s, &result);
+    part_s[TC_TIME_DATA_PARALLEL] = sharding_s(&sharding_traffic_s, s, &result, layers);
+    part_s[TC_TIME_OFFLOAD] = offloaded_weights_s(s, &result, sharding_traffic_s);
     if (job->zero >= 2 && recipe->shards > 1) {
         host_s += layers * 3 * recipe->c->host_collective_us * 1e-6 * s->host_scale;
     }
@@ -181,7 +181,7 @@ static double exchange_s(const step *s, const stage *heaviest) {
         traffic_s += gather_trained_s(s, holding, recipe->weight_bytes, 1);
     }
     bool plain_tensorflow = recipe->tensorflow && !job->compile;
-    double window_s = recipe->legacy ? 0 : fmin(c->gradient_window, 1) * heaviest->backward_s;
+    double window_s = recipe->legacy ? 0 : fmin(c->gradient_window, 1) * BACKWARD_SHARE * heaviest->total_s;
     traffic_s *= plain_tensorflow ? c->tensorflow_exchange : recipe->legacy ? c->legacy_exchange : 1;
     double hideable_s = HIDEABLE_SHARE * traffic_s;
     double exposed_s =
@@ -358,7 +358,7 @@ static step prepare(const tc_recipe *recipe, const tc_correction *correction) {
         s.kernel_scale *= (old ? c->old_library_time : 1) *
                           (recipe->device->vendor == TC_VENDOR_NVIDIA ? 1 : c->other_vendor_time);
     }
-    s.uneven_s = tc_walk_passes(s.passes, recipe, s.kernel_scale, s.host_scale);
+    s.queue_s = tc_walk_passes(s.passes, recipe, s.kernel_scale, s.host_scale);
     return s;
 }
 

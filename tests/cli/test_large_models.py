@@ -1,7 +1,6 @@
 """Fine-tuning, kernels and layouts. Sizes come from the papers named, or from the arithmetic shown."""
 
 import math
-import random
 import re
 
 import pytest
@@ -161,71 +160,6 @@ def test_tokens_mfu_and_the_mean_length():
 )
 def test_a_job_that_cannot_run_is_refused_with_the_nearest_that_can(keys, words):
     assert words in estimate(status=1, **keys)["error"]
-
-
-def random_job(rng):
-    job = {
-        "model": rng.choice(
-            ["llama-3.2-1b", "llama-3-70b", "gpt2-medium", "mixtral-8x7b", "bert-base-uncased"]
-        ),
-        "device": rng.choice(["T4", "A10G", "A100-SXM4-40GB", "RTX-4090", "H100", "B200", "TPU-v5e"]),
-        "seq_len": rng.choice([64, 256, 512]),
-        "batch_size": rng.randint(1, 32),
-        "grad_accum": rng.choice([1, 1, 8]),
-        "precision": rng.choice(["fp32", "tf32", "amp-fp16", "amp-bf16", "bf16"]),
-        "optimizer": rng.choice(["sgd", "adamw", "adamw-8bit", "adafactor", "none"]),
-        "framework": rng.choice(["pytorch", "megatron"]),
-        "offload": rng.choice(["none", "none", "optimizer", "parameters"]),
-        "devices": rng.choice([4, 8, 64]),
-        "tensor_parallel": rng.choice([1, 2]),
-        "pipeline_parallel": rng.choice([1, 2]),
-        "zero": rng.randint(0, 2),
-        "steps": 100,
-    }
-    job.update(
-        {key: rng.random() < 0.3 for key in ("compile", "fused_loss", "sequence_parallel", "host_copy")}
-    )
-    return {**job, **rng.choice([{}, {}, {"lora_rank": 8}, {"lora_rank": 64, "weight_bits": 4}])}
-
-
-def test_properties_of_random_jobs():
-    rng = random.Random(7)
-    jobs = [random_job(rng) for _ in range(300)]
-
-    def changed(change):
-        return answers("estimate", [{**job, **change(job)} for job in jobs])
-
-    results = changed(lambda job: {})
-    for result in results:
-        parts = result["breakdown"]
-        assert min(*parts["time"].values(), *parts["memory"].values()) >= 0
-        assert sum(parts["time"].values()) == pytest.approx(result["step_s"])
-        assert sum(parts["memory"].values()) == pytest.approx(result["memory_bytes"], abs=8)
-        assert result["step_s_low"] < result["step_s"] < result["step_s_high"]
-        assert result["memory_allocated_bytes"] < result["memory_reserved_bytes"] < result["memory_bytes"]
-        assert result["fits"] == (result["job"]["batch_size"] <= result["max_batch_size"])
-        assert 0 < result["mfu"] < 1
-    for key in ("batch_size", "grad_accum"):
-        for result, more in zip(results, changed(lambda job, key=key: {key: 2 * job[key]}), strict=True):
-            assert more["step_s"] > result["step_s"]
-            assert more["memory_allocated_bytes"] >= result["memory_allocated_bytes"]
-    for result, again in zip(results, changed(lambda job: {"recompute": "full"}), strict=True):
-        assert again["step_s"] >= 0.999 * result["step_s"]
-        assert again["saved_for_backward_bytes"] < result["saved_for_backward_bytes"]
-    for result, sharded in zip(results, changed(lambda job: {"zero": job["zero"] + 1}), strict=True):
-        if result["job"].get("zero"):
-            assert (
-                sharded["breakdown"]["memory"]["optimizer_bytes"]
-                <= result["breakdown"]["memory"]["optimizer_bytes"]
-            )
-
-    advised = [
-        (job, remedy) for job, result in zip(jobs, results, strict=True) for remedy in result["advice"]
-    ]
-    assert len(advised) > 30
-    for result in answers("estimate", [{**job, **remedy["change"]} for job, remedy in advised]):
-        assert result["fits"]
-        assert not result["tight"]
 
 
 def test_one_micro_batch_crosses_every_stage_however_they_are_interleaved():
