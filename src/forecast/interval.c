@@ -54,10 +54,15 @@ static double device_variance(const tc_time *time, const tc_scenario *scenario) 
            unmeasured_features(NULL, scenario) * square(c->spread_unmeasured);
 }
 
+static bool is_staged(const tc_scenario *scenario) {
+    return scenario->device->consumer && scenario->job.devices_per_node > 1;
+}
+
 void tc_set_interval(tc_time *time, const tc_scenario *scenario) {
     const tc_calibration *c = scenario->calibration;
     double loader_s = time->part_s[TC_TIME_LOADER], working_s = time->step_s - loader_s;
-    double communication = time->communication_share * time->step_s / working_s * c->spread_communication;
+    double communication = time->communication_share * time->step_s / working_s *
+                           (is_staged(scenario) ? c->spread_staged : c->spread_communication);
     double spread = sqrt(device_variance(time, scenario) + square(communication));
     /* The loader's rate is the user's own figure: a floor under both ends, and taken to be good to 3%. */
     double floor_s = loader_s > 0 ? time->step_s : 0;
@@ -71,6 +76,10 @@ void tc_note_thin_evidence(json_t *notes, const tc_time *time, const tc_scenario
         return;
     }
     unmeasured_features(notes, scenario);
+    if (is_staged(scenario) && scenario->job.devices_per_node > 2 && time->communication_share > 0.1) {
+        tc_note(notes, "These cards exchange data through the host, and some machines with four or more have "
+                       "been up to three times slower than forecast; time a few steps before you commit.");
+    }
     if (time->host_share > 0.25 && scenario->job.host_speed == 0) {
         tc_note(notes, "The host's speed sets much of this step and hosts differ, so the interval is wider; "
                        "host_speed states yours (1 is a typical server).");

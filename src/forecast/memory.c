@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     stage stages[3];
     int stage_count;
-    double outside, capacity, saved;
+    double outside, capacity, saved, activation_slack;
     const tc_calibration *c;
 } footprint;
 
@@ -163,11 +163,12 @@ static tc_status measure(footprint *out, const tc_scenario *scenario, tc_error *
     tc_inventory inventory = tc_take_inventory(&recipe);
     tc_saved saved = tc_count_saved(&recipe);
     tc_stages layers = tc_stage_layers(&recipe);
-    *out = (footprint){.c = recipe.c,
-                       .outside = outside_the_allocator(&recipe),
-                       .capacity = usable_bytes(recipe.device),
-                       .saved = saved.kept[TC_FRONT] + saved.kept[TC_BODY] + saved.kept[TC_BACK] +
-                                saved.loss_kept};
+    *out = (footprint){
+        .c = recipe.c,
+        .outside = outside_the_allocator(&recipe),
+        .activation_slack = recipe.language ? recipe.c->slack_activations : recipe.c->slack_other,
+        .capacity = usable_bytes(recipe.device),
+        .saved = saved.kept[TC_FRONT] + saved.kept[TC_BODY] + saved.kept[TC_BACK] + saved.loss_kept};
     out->stages[out->stage_count++] = make_stage(&recipe, &inventory, &saved, layers.first, 0);
     if (recipe.pipeline > 1) {
         out->stages[out->stage_count++] =
@@ -186,14 +187,14 @@ typedef struct {
 } moment;
 
 /* The fullest of four moments: the loss, the start and the end of the backward pass, and the update.
- * `growth` scales what follows the batch. */
-static moment peak_of(const stage *s, double batch, double growth) {
-    double samples = batch * growth, early = s->gradients_persist ? s->gradients : 0;
-    moment moments[] = {
-        {early, samples * (s->activations + s->loss), s->casts + s->gathered},
-        {early, samples * (s->activations + s->logits), s->casts + s->gathered + samples * s->overshoot},
-        {s->gradients, samples * s->logits, s->gathered + samples * s->backward},
-        {s->gradients, 0, s->update}};
+ * The batch is given apart for the logits. */
+static moment peak_of(const stage *s, double samples, double scored) {
+    double early = s->gradients_persist ? s->gradients : 0;
+    moment moments[] = {{early, samples * s->activations + scored * s->loss, s->casts + s->gathered},
+                        {early, samples * s->activations + scored * s->logits,
+                         s->casts + s->gathered + samples * s->overshoot},
+                        {s->gradients, scored * s->logits, s->gathered + samples * s->backward},
+                        {s->gradients, 0, s->update}};
     moment peak = {0};
     for (moment *m = moments; m < moments + TC_COUNT_OF(moments); m++) {
         m->total = s->weights + s->optimizer + m->gradients + m->activations + m->workspace;
@@ -204,9 +205,10 @@ static moment peak_of(const stage *s, double batch, double growth) {
 
 static tc_memory stage_memory(const footprint *f, const stage *s, double batch) {
     const tc_calibration *c = f->c;
-    moment peak = peak_of(s, batch, 1);
+    moment peak = peak_of(s, batch, batch);
     /* Freed blocks are cached, and seldom suit the next request exactly. */
-    double slack = c->slack_share * peak.total + peak_of(s, batch, 1 + c->slack_activations).total -
+    double slack = c->slack_share * peak.total +
+                   peak_of(s, batch * (1 + f->activation_slack), batch * (1 + c->slack_logits)).total -
                    peak.total + batch * s->slack;
     double room = f->capacity - f->outside, least = peak.total + fmin(c->slack_kept, 1) * slack;
     double reserved = fmax(least, fmin(peak.total + slack, room));

@@ -25,8 +25,10 @@ static traffic tensor_traffic(const tc_machine *machine, const tc_group *group, 
     double bytes = whole->elements * machine->batch / recipe->context * recipe->product_bytes;
     double gather_s = tc_gather_s(group, bytes, 1) *
                       (recipe->job->tensor_overlap ? fmin(machine->c->tensor_overlap_exposed, 1) : 1);
-    double forward = sequence ? 1 : rows ? 2 : 0;
-    double backward = rows       ? sequence
+    /* Transformer Engine casts to fp8 before it gathers; sums stay in 16 bits. */
+    double narrow = recipe->job->precision == TC_FP8 && recipe->megatron ? 0.5 : 1;
+    double forward = sequence ? (rows ? 1 : narrow) : rows ? 2 : 0;
+    double backward = rows       ? sequence * narrow
                       : sequence ? machine->c->sequence_backward_gathers
                                  : 2 * machine->c->tensor_backward_exposed;
     return (traffic){forward * gather_s, role->takes_grad * backward * gather_s, sequence ? 2.5 : 1};
@@ -70,6 +72,26 @@ static double repeated_share(const tc_recipe *recipe, const tc_op *op) {
     return op->kind == TC_OP_ATTENTION ? 0 : tc_op_flops(recipe->graph, op) > 0 ? SELECTIVE_PRODUCT_SHARE : 1;
 }
 
+/* PyTorch's checkpointing stops as soon as the last tensor that the backward pass needs is there again, and
+ * a product needs only its inputs. Returns the first operator of the block that is spared. */
+static int first_not_repeated(const tc_recipe *recipe, const tc_block *block) {
+    int end = block->first_op + block->op_count;
+    if (!recipe->pytorch || recipe->version < 201 || !block->layer) {
+        return end;
+    }
+    for (; end > block->first_op; end--) {
+        const tc_op *op = &recipe->graph->ops[end - 1];
+        if (op->kind == TC_OP_LINEAR && !recipe->roles[end - 1].adapted &&
+            !recipe->roles[end - 1].quantized) {
+            return end - 1;
+        }
+        if (op->kind != TC_OP_VIEW && (op->kind != TC_OP_ELEMENTWISE || op->multiplies)) {
+            break;
+        }
+    }
+    return end;
+}
+
 static double model_flops(const tc_recipe *recipe, const tc_op *op, const tc_role *role) {
     bool weighted = op->kind == TC_OP_LINEAR || op->kind == TC_OP_CONV || op->kind == TC_OP_RECURRENT;
     double gradients = weighted ? role->passes_grad + role->trains : 2 * role->takes_grad;
@@ -92,13 +114,14 @@ static double add_traffic(tc_pass *pass, traffic flow, double repeats, double re
     return repeats * (flow.forward_s * (1 + repeated) + flow.backward_s);
 }
 
-static void add_op(tc_pass *pass, const tc_machine *machine, const tc_group *tensor_group, int index) {
+static void add_op(tc_pass *pass, const tc_machine *machine, const tc_group *tensor_group, int index,
+                   bool spared) {
     const tc_recipe *recipe = machine->recipe;
     const tc_calibration *c = machine->c;
     const tc_op *op = &recipe->graph->ops[index];
     const tc_role *role = &recipe->roles[index];
     double repeats = (double)recipe->graph->blocks[op->block].repeat;
-    double repeated = role->takes_grad ? repeated_share(recipe, op) : 0;
+    double repeated = role->takes_grad && !spared ? repeated_share(recipe, op) : 0;
     tc_cost cost = recipe->cpu ? tc_cpu_op_cost(recipe, op, role) : tc_op_cost(machine, op, role);
     add_cost(pass, &cost, repeats, repeated);
     pass->model_flops += repeats * model_flops(recipe, op, role);
@@ -106,7 +129,7 @@ static void add_op(tc_pass *pass, const tc_machine *machine, const tc_group *ten
         pass->convolution_s += repeats * (cost.forward_s * (1 + repeated) + cost.backward_s);
     }
     if (recipe->job->devices > 1) {
-        double whole = tc_is_recomputed(recipe, op->block), call_us = c->host_collective_us;
+        double whole = tc_is_recomputed(recipe, op->block) && !spared, call_us = c->host_collective_us;
         double tensor_call_us = call_us + (recipe->job->sequence_parallel ? c->host_sequence_us : 0);
         pass->tensor_s += add_traffic(pass, tensor_traffic(machine, tensor_group, op, role), repeats, whole,
                                       tensor_call_us);
@@ -164,9 +187,10 @@ double tc_walk_passes(tc_pass passes[TC_SECTION_COUNT], const tc_recipe *recipe,
     for (int number = 0; number < graph->block_count; number++) {
         const tc_block *block = &graph->blocks[number];
         tc_pass pass = {0};
+        int spared = first_not_repeated(recipe, block);
         for (int i = block->first_op; i < block->first_op + block->op_count; i++) {
             if (!recipe->roles[i].skipped) {
-                add_op(&pass, &machine, &tensor_group, i);
+                add_op(&pass, &machine, &tensor_group, i, i >= spared);
             }
         }
         scale_pass(&pass, kernel_scale, host_scale);

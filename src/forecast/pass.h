@@ -13,8 +13,8 @@ typedef struct tc_pass {
     double model_flops;    /* of one sample, on all ranks */
 } tc_pass;
 
-/* The scales multiply the device's and the host's times. Returns when the last kernel ends, which can be later
- * than either alone would: some blocks wait for the host while others keep the device busy. */
+/* The scales multiply the device's and the host's times. Returns when the last kernel ends, which can be
+ * later than either alone would: some blocks wait for the host while others keep the device busy. */
 double tc_walk_passes(tc_pass passes[TC_SECTION_COUNT], const tc_recipe *recipe, double kernel_scale,
                       double host_scale);
 

@@ -5,7 +5,10 @@ double tc_product_compute_s(const tc_machine *machine, const tc_engine *engine, 
     const tc_calibration *c = machine->c;
     double tile = engine->tensor_cores ? 64 : 32;
     double outputs = product.count * tc_round_up(product.rows, tile) * tc_round_up(product.columns, tile);
-    double depth = tc_round_up(product.depth, 8) + (engine->tensor_cores ? c->tensor_depth : c->plain_depth);
+    /* A tile's prologue and epilogue move data, so they take no longer where fp64 arithmetic is slow. */
+    double pace = engine->bytes == 8 ? fmin(1, 2 / (machine->recipe->device->fp32 * engine->flop_s)) : 1;
+    double depth =
+        tc_round_up(product.depth, 8) + (engine->tensor_cores ? c->tensor_depth : c->plain_depth * pace);
     /* The last wave of tiles leaves multiprocessors idle. A deep product is split to make more tiles. */
     double idle = (engine->tensor_cores ? c->tensor_waves : c->plain_waves) *
                   machine->recipe->device->multiprocessors * 64 * 64 / (1 + product.depth / c->split_depth);
@@ -91,7 +94,8 @@ static void add_conversions(tc_cost *cost, const tc_machine *machine, const tc_r
     }
     if (fp8) {
         double elements = p.count * p.rows * (p.columns + p.depth) + (recipe->megatron ? 0 : weights);
-        double pass_s = elements * c->fp8_cast_bytes * (recipe->fused ? 1 : 3) * machine->byte_s;
+        double pass_s =
+            elements * (recipe->megatron ? c->fp8_cast_bytes : c->fp8_lone_cast_bytes) * machine->byte_s;
         tc_add_traffic(cost, machine, role, 2, pass_s, pass_s);
     }
 }

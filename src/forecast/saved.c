@@ -238,7 +238,8 @@ static void count_block(tc_saved *saved, tc_recipe *recipe, int number) {
     double last_segment = fmin(all / segments + scratch, all + overshoot);
     saved->backward = fmax(saved->backward, section == TC_BACK ? scratch : last_segment);
     double freed = section == TC_BACK ? 0 : kept * (double)block->repeat, dropped = all - kept;
-    saved->overshoot = fmax(saved->overshoot - freed, fmin(dropped / segments + scratch, dropped + overshoot));
+    saved->overshoot =
+        fmax(saved->overshoot - freed, fmin(dropped / segments + scratch, dropped + overshoot));
     if (block->layer && block->op_count > 0) {
         saved->gathered += bytes_of(recipe, last) * recipe->tensor * (double)block->repeat;
     }

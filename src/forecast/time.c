@@ -79,8 +79,8 @@ static double gradient_s(const step *s, const tc_holding *holding) {
     return weights * recipe->gradient_bytes * passes / recipe->device->bandwidth * s->kernel_scale;
 }
 
-/* The host launches ahead of the device, so the slower of the two sets the pace, but for their swings. Joining
- * the queue's time with the shorter one keeps the result from falling when either grows. */
+/* The host launches ahead of the device, so the slower of the two sets the pace, but for their swings.
+ * Joining the queue's time with the shorter one keeps the result from falling when either grows. */
 static void wait_for_host(stage *result, const step *s, double host_s) {
     const tc_recipe *recipe = s->recipe;
     if (host_s <= 0) {

@@ -18,9 +18,13 @@ def results():
 
 def before_and_after(results, change):
     """Pairs of answers, for the jobs of which `change` gives other keys."""
-    changed = [(result, {**job, **change(job)}) for job, result in zip(JOBS, results, strict=True) if change(job)]
+    changed = [
+        (result, {**job, **change(job)}) for job, result in zip(JOBS, results, strict=True) if change(job)
+    ]
     assert len(changed) > len(JOBS) / 10
-    return zip((result for result, _ in changed), answers("estimate", [job for _, job in changed]), strict=True)
+    return zip(
+        (result for result, _ in changed), answers("estimate", [job for _, job in changed]), strict=True
+    )
 
 
 def doubled(key):
@@ -37,7 +41,9 @@ def numbers_in(value):
 
 def test_every_figure_is_finite_and_not_negative(results):
     for result in results:
-        assert all(math.isfinite(number) and number >= 0 for number in numbers_in(result)), json.dumps(result["job"])
+        assert all(math.isfinite(number) and number >= 0 for number in numbers_in(result)), json.dumps(
+            result["job"]
+        )
         # JSON has null for a figure that is not finite, so these must be there.
         assert 0 < result["step_s_low"] < result["step_s"] < result["step_s_high"]
         assert 0 < result["total_s_low"] < result["total_s"] < result["total_s_high"]
@@ -83,7 +89,9 @@ def test_a_faster_part_never_slows_the_job(results, change):
 def test_recomputation_costs_time_and_never_raises_memory(results, kind):
     for result, again in before_and_after(results, lambda job: {"recompute": kind}):
         assert again["step_s"] >= result["step_s"] * (1 - 1e-12), json.dumps(result["job"])
-        assert again["saved_for_backward_bytes"] <= result["saved_for_backward_bytes"], json.dumps(result["job"])
+        assert again["saved_for_backward_bytes"] <= result["saved_for_backward_bytes"], json.dumps(
+            result["job"]
+        )
         assert again["memory_needed_bytes"] <= result["memory_needed_bytes"] + 1, json.dumps(result["job"])
 
 
@@ -109,7 +117,9 @@ def test_more_shards_never_raise_them(results):
 
 def test_advice_makes_the_job_fit(results):
     advised = [
-        {**job, **remedy["change"]} for job, result in zip(JOBS, results, strict=True) for remedy in result["advice"]
+        {**job, **remedy["change"]}
+        for job, result in zip(JOBS, results, strict=True)
+        for remedy in result["advice"]
     ]
     assert len(advised) > 20
     for result in answers("estimate", advised):
