@@ -5,7 +5,7 @@ CPUS ?= $(shell getconf _NPROCESSORS_ONLN)
 CMAKE_FLAGS ?=
 PYTEST = TRAINCAST_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -m pytest -q
 
-.PHONY: all demo test test-build test-reference test-frameworks test-system bench calibration install clean
+.PHONY: all demo test test-build test-reference test-frameworks test-system coverage bench calibration install clean
 
 all:
 	@scripts/setup
@@ -38,6 +38,13 @@ test-frameworks: test-build $(VENV)/test.installed $(VENV)/frameworks.installed
 
 test-system: test-build $(VENV)/test.installed $(VENV)/frameworks.installed
 	$(PYTEST) tests/system
+
+coverage:
+	@scripts/install-packages gcovr
+	@[ ! -d build-coverage ] || find build-coverage -name '*.gcda' -delete
+	@$(MAKE) --no-print-directory test BUILD=build-coverage CMAKE_FLAGS=-DTRAINCAST_COVERAGE=ON
+	gcovr build-coverage --filter src/ --gcov-ignore-parse-errors --print-summary --fail-under-line 90 \
+	    --output build-coverage/lines.txt
 
 bench: all $(VENV)/frameworks.installed
 	@status=0; for benchmark in benchmarks/bench_*.py; do \
