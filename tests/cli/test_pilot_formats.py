@@ -228,6 +228,27 @@ CASES = {
         "memory.total [MiB], memory.free [MiB]\n1000 MiB, 400 MiB\n1000 MiB, 40",
         {"peak_gpu_bytes": 600 * MIB},
     ),
+    "Slurm's words for a lack of memory": (
+        "slurmstepd: error: StepId=3.batch exceeded memory limit (168824832 > 104857600), being killed\n",
+        {"state": "OUT_OF_MEMORY"},
+    ),
+    "a full GPU": (
+        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB\n",
+        {"gpu_out_of_memory": True},
+    ),
+    "Lightning at its last epoch": (
+        "`Trainer.fit` stopped: `max_epochs=30` reached.\n",
+        {"epochs_planned": 30, "stopped_early": False},
+    ),
+    "Megatron, started again and then validated": (
+        "".join(MEGATRON.format(*line) for line in [(5, 900.0), (10, 800.0), (5, 700.0), (10, 500.0)])
+        + " validation loss at iteration 10 | lm loss value: 2.5E+00 | lm loss PPL: 1.2E+01 |\n",
+        {"step_s_each": [0.7, 0.5], "best": {"metric": "validation lm loss", "value": 2.5, "step": 10}},
+    ),
+    "TensorBoard's CSV of two runs": (
+        "Run,Wall time,Step,Value\na,1700000000,0,3\na,1700000010,100,2\nb,1700000000,0,3\nb,1700000040,100,1\n",
+        {"total_s": 40, "step_s": 0.4},
+    ),
     "Slurm's words for a requeued job": (
         "slurmstepd-n1: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T09:28:01 DUE TO JOB REQUEUE ***\n",
         {"state": "REQUEUED"},
@@ -362,6 +383,7 @@ def test_own_pattern(tmp_path, text, pattern, expected):
         ('{\n"log_history": [\n{"step": 1', [], "cut off"),
         ("JobID|State\n5|COMPLETED|x|y\n", [], "file0:2: this row does not line up"),
         ("", [], "file0: it is empty"),
+        ("Wall time,Step,Value\n1700000000,1,1\n1700000020,3,1\n1700000010,2,1\n", [], "out of order"),
         ("Wall time,Step,Value\n01/02/2026 10:00:00,1,0.5\n", [], "starts with its year"),
         ("12/25/2026 10:00:00 it 1\n", ["--pattern", r"(?<time>\S+ \S+) it (?<step>\d+)"], "the clock alone"),
         ("Wall time,Step,Value\n1.55E+09,1,0.5\n", [], "spreadsheets round"),
