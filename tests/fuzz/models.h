@@ -51,12 +51,14 @@ static inline void fuzz_model(const uint8_t *data, size_t size, const model_sizi
     tc_json_parse(&file.json, fuzz_text(data, size), file.name, 1, NULL);
     tc_graph *graph = NULL;
     const model_sizing *sizing = NULL;
-    for (size_t i = 0; !graph && i < count; i++) {
+    tc_error err = {""};
+    for (size_t i = 0; !graph && i < count && !strstr(err.message, "over the limit"); i++) {
         sizing = &sizings[(size + i) % count];
-        tc_model_read(&graph, &file, &sizing->args, NULL);
+        tc_model_read(&graph, &file, &sizing->args, &err);
     }
     json_decref(file.json);
-    if (graph) {
+    enum { MOST_OPS = 5000 }; /* more take seconds under the sanitizers, and reach no other code */
+    if (graph && graph->op_count <= MOST_OPS) {
         size_t choice = size % 13; /* a command takes far longer than reading, so most inputs get none */
         if (choice > TC_COUNT_OF(settings)) {
             check_graph(graph);

@@ -84,7 +84,8 @@ static void sequential(tc_layer *layer) {
         tc_layer_fail(
             layer,
             "layers must be a list of at least one layer, such as {\"type\": \"Dense\", \"units\": 64}");
-    } else if (layer->depth == 1) {
+    } else if (tc_layer_has_room(layer, (double)repeat * (double)json_array_size(specs)) &&
+               layer->depth == 1) {
         layer->outputs[0] = add_input(layer, json_array_get(specs, 0));
     }
     /* Each pass through a list inside the model is a unit of recomputation, sharding and pipelining. */

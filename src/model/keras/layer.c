@@ -186,8 +186,16 @@ static void refuse_unmodelled(const tc_layer *layer) {
     }
 }
 
+bool tc_layer_has_room(const tc_layer *layer, double calls) {
+    if (layer->network->calls + calls > TC_MOST_LAYER_CALLS) {
+        tc_layer_fail(layer, "the model is over the limit of %d layers; check its repeats",
+                      TC_MOST_LAYER_CALLS);
+    }
+    return tc_layer_ok(layer);
+}
+
 void tc_layer_run(tc_layer *child, const tc_layer *parent, json_t *spec) {
-    enum { MOST_DEPTH = 24, MOST_CALLS = 100000 };
+    enum { MOST_DEPTH = 24 };
     child->network = parent->network;
     child->depth = parent->depth + 1;
     child->type = tc_layer_type_find(spec);
@@ -196,10 +204,10 @@ void tc_layer_run(tc_layer *child, const tc_layer *parent, json_t *spec) {
     child->outputs[0] = child->input_count > 0 ? child->inputs[0] : (tc_tensor){.op = TC_NO_OP};
     child->output_count = 1;
     name_layer(child, parent, spec);
+    child->network->calls += tc_layer_has_room(child, 1);
     if (child->depth > MOST_DEPTH) {
         tc_layer_fail(child, "it is nested over the limit of %d deep; flatten the model", MOST_DEPTH);
-    } else if (++child->network->calls > MOST_CALLS) {
-        tc_layer_fail(child, "the model is over the limit of %d layers; check its repeats", MOST_CALLS);
+
     } else if (!child->type) {
         refuse_type(child, spec);
     } else if (child->depth == 1 && !tc_is_among(TC_KEYS("Sequential", "Functional"), child->type->name)) {

@@ -4,7 +4,7 @@
 
 #include "model/reader.h"
 
-enum { TC_MOST_LAYER_OUTPUTS = 32 };
+enum { TC_MOST_LAYER_OUTPUTS = 32, TC_MOST_LAYER_CALLS = 100000 };
 
 /* Keras puts channels last and the graph puts them first, so a tensor has both shapes. */
 typedef struct tc_tensor {
@@ -82,6 +82,9 @@ json_t *tc_layer_config(json_t *spec);
 /* Runs `spec` within `parent`. The caller has set the child's inputs, and may have set its `call`, its
  * `position` or a `name` to use in place of its own. */
 void tc_layer_run(tc_layer *child, const tc_layer *parent, json_t *spec);
+/* Fails if so many more layers would pass the limit. */
+bool tc_layer_has_room(const tc_layer *layer, double calls);
+
 void tc_layer_take_outputs(tc_layer *layer, const tc_layer *child);
 
 bool tc_layer_ok(const tc_layer *layer);
