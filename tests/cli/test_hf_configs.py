@@ -217,3 +217,10 @@ def test_tensor2tensor_counts_its_batch_in_tokens():
     job = {"model": HPARAMS | {"batch_size": 4096}, "vocab_size": 1000, "seq_len": 64, "device": "V100"}
     implied, stated = answers("estimate", [job, job | {"batch_size": 4096 // 64}])
     assert implied["step_s"] == stated["step_s"]
+
+
+def test_null_channels_in_hparams_are_the_hidden_size():
+    hparams = {"hidden_size": 8, "filter_size": 16, "num_heads": 2}
+    jobs = [{"model": hparams | {"attention_key_channels": size}, "vocab_size": 50} for size in (None, 8)]
+    unset, stated = answers("describe", jobs)
+    assert unset["layers"] == stated["layers"]

@@ -68,13 +68,14 @@ static void check_choices(tc_builder *builder, const json_t *hparams) {
     }
 }
 
-/* A size of 0 means "as another key says", and the keys for experts are there even when nothing uses them. */
+/* A size of 0 or null means "as another key says", and the keys for experts are there even when nothing uses
+ * them. */
 static json_t *without_unset_keys(json_t *hparams) {
     static const char *const sizes[] = {"num_encoder_layers", "num_decoder_layers", "attention_key_channels",
                                         "attention_value_channels", "max_length"};
     json_t *config = json_copy(hparams);
     for (size_t i = 0; i < TC_COUNT_OF(sizes); i++) {
-        if (tc_json_get_number(config, sizes[i]) == 0) {
+        if (tc_json_get_number(config, sizes[i]) == 0 || json_is_null(json_object_get(config, sizes[i]))) {
             json_object_del(config, sizes[i]);
         }
     }

@@ -207,7 +207,6 @@ void tc_layer_run(tc_layer *child, const tc_layer *parent, json_t *spec) {
     child->network->calls += tc_layer_has_room(child, 1);
     if (child->depth > MOST_DEPTH) {
         tc_layer_fail(child, "it is nested over the limit of %d deep; flatten the model", MOST_DEPTH);
-
     } else if (!child->type) {
         refuse_type(child, spec);
     } else if (child->depth == 1 && !tc_is_among(TC_KEYS("Sequential", "Functional"), child->type->name)) {
