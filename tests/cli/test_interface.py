@@ -106,6 +106,6 @@ def test_no_released_name_is_gone(tmp_path):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["TRAINCAST_HOME"] = scratch
+        os.environ["TRAINCAST_HOME"] = f"{scratch}/home"
         today = names(Path(scratch))
     RELEASED.write_text("".join(f"{name}\n" for name in sorted({*RELEASED.read_text().splitlines(), *today})))

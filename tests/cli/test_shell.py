@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import workspace
-from support import ROOT, TRAINCAST, answer, refusal, run
+from support import BUILD, ROOT, TRAINCAST, answer, refusal, run
 
 # These train, download, ask Slurm or fit for minutes, so only their flags are checked.
 CANNOT_RUN_HERE = re.compile(
@@ -33,6 +33,8 @@ def examples(command):
 
 @pytest.mark.parametrize("command", workspace.commands())
 def test_the_examples_run(command, folder):
+    if command == "fit" and "sanitize" in BUILD.name:
+        pytest.skip("training a perceptron takes half a minute under the sanitizers")
     path = os.pathsep.join([str(TRAINCAST.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
     assert examples(command)
     for example in examples(command):
