@@ -44,8 +44,8 @@ ANSWERS = [
     ("prices import", "prices.csv"),
     ("prices reset", ""),
 ]
-# Their keys are the user's own, or depend on the machine.
-OPAQUE = {"job", "gpus", "frameworks", "python"}
+# Their keys are the user's own, or depend on the machine or on the fit.
+OPAQUE = {"job", "coefficients", "gpus", "frameworks", "python"}
 
 
 def keys_of(value, prefix):
