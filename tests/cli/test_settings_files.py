@@ -221,3 +221,14 @@ def test_bad_settings(save, settings, words):
 def test_a_pickle_is_not_loaded(tmp_path):
     (tmp_path / "training_args.bin").write_bytes(b"PK\x03\x04" + bytes(30))
     assert "to_json_string" in refusal("estimate", "gpt2", "--from", tmp_path / "training_args.bin")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [(r".*\.q_proj$", ["q_proj"]), (r".*(?:q|v)_proj", ["q_proj", "v_proj"]), (r".*(q.|v)_proj", None)],
+)
+def test_a_pattern_of_targets_gives_its_names_or_says_that_it_cannot(pattern, names, save):
+    path = save({"peft_type": "LORA", "r": 8, "target_modules": pattern})
+    result = answer("estimate", "llama-3.2-1b", "--device", "H100", "--from", path)
+    assert any("cannot be read as names" in note for note in result["assumptions"]) == (names is None)
+    assert result["job"].get("lora_targets", ["all-linear"]) == (names or ["all-linear"])

@@ -223,3 +223,10 @@ def test_a_stalled_reader_blocks_no_writer():
         reader.stdout.readline()
         assert add([record("late")])["imported"] == 1
         assert len(reader.stdout.readlines()) == 2000
+
+
+@pytest.mark.parametrize(("variable", "below"), [("XDG_DATA_HOME", ""), ("HOME", ".local/share")])
+def test_the_store_is_in_the_xdg_folder_by_default(variable, below, tmp_path):
+    add([record(1)], env={"TRAINCAST_HOME": "", "XDG_DATA_HOME": "", variable: tmp_path})
+    assert_sound(tmp_path / below / "traincast")
+    assert (tmp_path / below / "traincast/store.sqlite").stat().st_size > 0
