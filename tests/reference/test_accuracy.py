@@ -30,7 +30,7 @@ def test_single_machines(left_out):
 def test_language_models(left_out):
     unseen = left_out["sources"]["summary"]["language_models"]
     assert left_out["jobs"]["summary"]["language_models"]["median_error"] < 0.06
-    assert unseen["median_error"] < 0.08
+    assert unseen["median_error"] < 0.075
     assert unseen["memory_median_error"] < 0.09
     assert unseen["oom_caught"] >= 0.9 * unseen["oom_rows"]
     assert unseen["wrongly_rejected"] <= 0.03 * unseen["ran_rows"]
