@@ -224,3 +224,21 @@ def test_null_channels_in_hparams_are_the_hidden_size():
     jobs = [{"model": hparams | {"attention_key_channels": size}, "vocab_size": 50} for size in (None, 8)]
     unset, stated = answers("describe", jobs)
     assert unset["layers"] == stated["layers"]
+
+
+def test_each_of_berts_heads_adds_its_own_layers():
+    pooler, words = 8 * 8 + 8, 8 * 8 + 8 + 2 * 8 + 50
+    added = {
+        "BertModel": pooler,
+        "BertForSequenceClassification": pooler + 3 * 9,
+        "BertForTokenClassification": 3 * 9,
+        "BertForQuestionAnswering": 2 * 9,
+        "BertForMultipleChoice": pooler + 9,
+        "BertForNextSentencePrediction": pooler + 2 * 9,
+        "BertForPreTraining": pooler + 2 * 9 + words,
+    }
+    config = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    config |= {"vocab_size": 50, "max_position_embeddings": 16, "num_labels": 3}
+    body = (50 + 16 + 2 + 2) * 8 + 12 * 8 * 8 + 13 * 8
+    found = answers("describe", [{"model": config | {"architectures": [name]}} for name in added])
+    assert [each["params"] - body for each in found] == list(added.values())

@@ -82,3 +82,13 @@ def test_code_that_the_file_lacks_is_never_guessed():
     assert "in its code" in refusal(
         "describe", json.dumps({"class_name": "MyModel", "config": {"name": "mine"}})
     )
+
+
+def test_an_activation_may_be_saved_as_an_object():
+    def model(activation):
+        return sequential(layer("Dense", "d", units=2, input_dim=3, activation=activation))
+
+    for name, detail in ("gelu", "gelu"), ("my_own", "custom"):
+        found = answer("describe", model({"class_name": "function", "config": name}))
+        assert found["layers"][-1]["detail"] == detail
+    assert "may have weights" in refusal("describe", model({"class_name": "PReLU", "config": {}}))
