@@ -130,9 +130,9 @@ TEST(a_command_answers_whole_or_not_at_all) {
         }
         heap.surveying = false;
         assert_true(heap.first_count > 0);
-        for (size_t trial = 0; trial < (all ? 2 * heap.first_count : USUAL_TRIALS); trial++) {
-            size_t pick =
-                all ? trial / 2 : (size_t)tc_random_between(&random, 0, (int64_t)heap.first_count - 1);
+        for (size_t trial = 0; heap.first_count > 0 && trial < (all ? 2 * heap.first_count : USUAL_TRIALS);
+             trial++) {
+            size_t pick = all ? trial / 2 : tc_random_bits(&random) % heap.first_count;
             try_failure(&sample_calls[i], heap.firsts[pick], trial % 2 == 1);
         }
     }
