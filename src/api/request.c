@@ -106,6 +106,12 @@ void tc_request_free(tc_request *request) {
 }
 
 static tc_status refuse_key(const tc_command *command, const char *key, tc_error *err) {
+    if (command->takes_job && strcmp(key, "global_batch") == 0) {
+        return tc_fail(
+            err, TC_BAD_USAGE,
+            "%s has no option \"%s\", which is plan's; here it is batch_size x grad_accum x replicas",
+            command->info.name, key);
+    }
     const tc_field *tables[MOST_TABLES];
     tc_nearest nearest = {.wanted = key};
     for (size_t i = 0, count = list_tables(tables, command); i < count; i++) {

@@ -86,7 +86,7 @@ static tc_status to_number(json_t **out, const tc_field *field, json_t *value, t
         return refuse(field, value,
                       duration ? "a duration such as 90m, 1.5h, 2d or 1-02:00:00"
                       : whole  ? "a whole number such as 32, 1_000, 2e12 or 1.28M"
-                               : "a number with no commas, such as 2.5",
+                               : "a number with no commas or currency sign, such as 2.5 or 5K",
                       err);
     }
     TC_TRY(check_range(field, number, whole, err));

@@ -51,13 +51,16 @@ static void choose_software(tc_job *job, const tc_scenario *scenario, traits mod
            notes);
     int version = job->framework_version ? tc_parse_version(job->framework_version) : 9999;
     bool pytorch = job->framework == TC_PYTORCH, megatron = job->framework == TC_MEGATRON;
-    job->half_weights |= job->precision == 0 && job->weight_bits > 0 && device->bf16 + device->fp16 > 0;
+    bool halved = job->precision == 0 && job->weight_bits > 0 && device->bf16 + device->fp16 > 0;
+    job->half_weights |= halved;
     choose(&job->precision,
            cpu                ? TC_FP32
            : device->bf16 > 0 ? TC_AMP_BF16
            : device->fp16 > 0 ? TC_AMP_FP16
                               : TC_FP32,
-           "precision", ", the usual one on this device", notes);
+           "precision",
+           halved ? " with half_weights, as usual for a quantized base" : ", the usual one on this device",
+           notes);
     choose(&job->optimizer, model.convolves && !model.attends ? TC_MOMENTUM : TC_ADAMW, "optimizer",
            ", the usual one for such a model", notes);
     choose(&job->loss, TC_CROSSENTROPY, "loss", "", notes);

@@ -29,12 +29,12 @@ enum {
 };
 
 /* Our name for each column, then others that people use. */
-static const char *const column_names[COLUMN_COUNT][3] = {
+static const char *const column_names[COLUMN_COUNT][4] = {
     {"cloud", "provider"},
     {"region"},
     {"instance", "instance_type"},
     {"device", "gpu"},
-    {"count", "gpus", "gpu_count"},
+    {"count", "gpus", "gpu_count", "num_gpus"},
     {"vcpus"},
     {"memory_gib"},
     {"usd_hour", "usd_per_hour", "price"},
@@ -115,7 +115,9 @@ static tc_status find_columns(int *columns, const tc_csv *csv, json_t *warnings,
             used = used || columns[i] == (int)index;
         }
         for (size_t i = 0; !used && i < COLUMN_COUNT; i++) {
-            tc_nearest_offer(&nearest, column_names[i][0]);
+            for (size_t j = 0; j < TC_COUNT_OF(column_names[i]) && column_names[i][j]; j++) {
+                tc_nearest_offer(&nearest, column_names[i][j]);
+            }
         }
         if (!used) {
             tc_note(warnings, "%s: the column \"%.80s\" is not read; the nearest that is read is %s",

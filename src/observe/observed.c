@@ -195,6 +195,9 @@ void tc_observed_merge(tc_observed *into, tc_observed *other) {
     if (!tc_pace_is_timed(&into->steps)) {
         swap_paces(&into->steps, &other->steps);
     }
+    if (into->evaluations.total_s == 0) {
+        into->evaluations = other->evaluations;
+    }
     into->last_at_s = fmax(into->last_at_s, other->last_at_s);
     for (size_t i = 0; i < TC_COUNT_OF(facts); i++) {
         double *ours = place(into, &facts[i]), theirs = *place(other, &facts[i]);
@@ -219,6 +222,7 @@ static void fill(double *fact, double value) {
 }
 
 void tc_observed_complete(tc_observed *observed) {
+    observed->evaluations.timed_s -= tc_pace_remove_pauses(&observed->steps, observed->evaluations.timed_s);
     fill(&observed->steps_run, observed->steps_seen - observed->resumed_at_step);
     fill(&observed->step_s,
          observed->total_s / (isnan(observed->steps_run) ? observed->steps_seen : observed->steps_run));

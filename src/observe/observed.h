@@ -6,6 +6,12 @@
 #include "observe/scores.h"
 
 /* docs/pilot.md explains those that are keys of `observed`. */
+/* Those that interrupt a run of steps. */
+typedef struct tc_evaluations {
+    double last_step, total_s;
+    double timed_s; /* the part of it that lies within the steps' laps */
+} tc_evaluations;
+
 typedef struct tc_observed {
     /* The job. */
     char state[32], job_id[48], gpu_name[96];
@@ -24,6 +30,7 @@ typedef struct tc_observed {
     double last_at_s;  /* the clock at the last epoch or step */
     double last_epoch; /* as the log numbers it */
     tc_pace epochs, steps;
+    tc_evaluations evaluations;
     tc_scores scores;
 
     json_t *details; /* further keys of `observed`, or NULL */

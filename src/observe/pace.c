@@ -72,6 +72,19 @@ double tc_pace_median(const tc_pace *pace) {
     return median;
 }
 
+double tc_pace_remove_pauses(tc_pace *pace, double most_s) {
+    double usual_s = most_s > 0 ? tc_pace_median(pace) : NAN, removed_s = 0;
+    for (size_t i = 1; i < pace->count; i++) {
+        tc_lap *lap = &pace->laps[i];
+        if (each_s(*lap) > 1.5 * usual_s) {
+            double pause_s = fmin(lap->seconds - lap->count * usual_s, most_s - removed_s);
+            lap->seconds -= pause_s;
+            removed_s += pause_s;
+        }
+    }
+    return removed_s;
+}
+
 json_t *tc_pace_to_json(const tc_pace *pace) {
     if (!tc_pace_is_timed(pace)) {
         return json_null();

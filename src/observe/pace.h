@@ -24,6 +24,9 @@ void tc_pace_free(tc_pace *pace);
 bool tc_pace_is_timed(const tc_pace *pace);
 tc_lap tc_pace_sum(const tc_pace *pace, size_t from, size_t to);
 
+/* Takes up to `most_s` out of the laps that stand out, after the first. Returns how much it took. */
+double tc_pace_remove_pauses(tc_pace *pace, double most_s);
+
 /* These are for one epoch or step. */
 double tc_pace_median(const tc_pace *pace);
 json_t *tc_pace_to_json(const tc_pace *pace); /* null if untimed */

@@ -69,6 +69,21 @@ static void add_validation(rate *epochs, tc_slurm_request *request, const tc_obs
     }
 }
 
+static void add_evaluations(rate *steps, tc_slurm_request *request, const tc_observed *observed) {
+    const tc_evaluations *seen = &observed->evaluations;
+    double covered = seen->last_step - fmax(0, observed->resumed_at_step);
+    double each_s = covered > 0 ? seen->total_s / covered - seen->timed_s / steps->timed.count : 0;
+    if (each_s > 0) {
+        steps->each_s += each_s;
+        steps->planned_s += each_s;
+        steps->validated_s = seen->total_s - seen->timed_s;
+        tc_note(request->reasoning,
+                "Evaluation took %s in %s steps. If it goes on as often, a step comes to %s.",
+                tc_format_duration(seen->total_s).text, tc_format_integer(covered).text,
+                tc_format_duration(steps->planned_s).text);
+    }
+}
+
 static bool has_rate(const tc_pace *pace) {
     return tc_pace_is_timed(pace) && tc_pace_steady(pace).each_s > 0;
 }
@@ -84,6 +99,7 @@ static rate find_rate(tc_slurm_request *request, const tc_observed *observed, co
         epochs.timed.seconds += part.seconds;
     } else if (has_rate(&observed->steps)) {
         go_by_pace(&steps, request, &observed->steps);
+        add_evaluations(&steps, request, observed);
         return steps;
     } else if (part.seconds > 0 && observed->steps_per_epoch > 0) {
         epochs.planned_s = epochs.each_s = part.seconds / part.count * observed->steps_per_epoch;

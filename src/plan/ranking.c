@@ -72,7 +72,7 @@ double tc_plan_budget_chance(const tc_plan *plan, double budget_usd) {
     return isinf(budget_usd) || isnan(plan->quote.cost_usd)
                ? NAN
                : chance_within(budget_usd - startup_usd, fmax(0, plan->quote.cost_usd - startup_usd),
-                               plan->time.spread);
+                               hypot(plan->time.spread, plan->outlook.paid_spread));
 }
 
 bool tc_plan_is_unmeasured(const tc_plan *plan) {

@@ -55,7 +55,7 @@ static double mean_square(const tc_mixture *mixture) {
 
 tc_spot_outlook tc_spot_expect(const tc_spot_job *job, const tc_spot_zones *zones) {
     tc_spot_outlook mean = {.interval_s = job->interval_s};
-    double square = 0, weight = 1.0 / zones->count;
+    double square = 0, paid_square = 0, weight = 1.0 / zones->count;
     for (const tc_spot_zone *zone = zones->zones; zone < zones->zones + zones->count; zone++) {
         tc_mixture life = tc_spot_group_life(zone, job->machines);
         tally run = whole_run(job, &life);
@@ -65,6 +65,11 @@ tc_spot_outlook tc_spot_expect(const tc_spot_job *job, const tc_spot_zones *zone
         double each_s = wait_s + job->restart_s + job->interval_s / 2;
         double variance =
             run.revocations * (mean_square(&zone->wait) - wait_s * wait_s + variation * each_s * each_s);
+        double undisturbed_s =
+            job->restart_s + job->work_s + (ceil(job->work_s / job->interval_s) - 1) * job->checkpoint_s;
+        double lost_s = run.revocations > 1e-9 ? (run.paid_s - undisturbed_s) / run.revocations : 0;
+        double paid_variance = run.revocations * variation * lost_s * lost_s;
+        paid_square += weight * (paid_variance + run.paid_s * run.paid_s);
         mean.elapsed_s += weight * elapsed_s;
         mean.paid_s += weight * run.paid_s;
         mean.revocations += weight * run.revocations;
@@ -74,6 +79,7 @@ tc_spot_outlook tc_spot_expect(const tc_spot_job *job, const tc_spot_zones *zone
         return (tc_spot_outlook){INFINITY, INFINITY, INFINITY, INFINITY, 0, job->interval_s};
     }
     mean.spread = sqrt(fmax(0, log(square / (mean.elapsed_s * mean.elapsed_s))));
+    mean.paid_spread = sqrt(fmax(0, log(paid_square / (mean.paid_s * mean.paid_s))));
     mean.median_s = mean.elapsed_s * exp(-mean.spread * mean.spread / 2);
     return mean;
 }

@@ -21,6 +21,7 @@ typedef struct tc_spot_outlook {
     double revocations;
     double median_s, spread; /* a log-normal with the elapsed time's mean and, roughly, its variance */
     double interval_s;
+    double paid_spread; /* as `spread`, of the paid time */
 } tc_spot_outlook;
 
 /* For a job that waits for spot machines, has them at first, and runs in any of the zones with equal chance.

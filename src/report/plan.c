@@ -120,7 +120,7 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
     tc_text_free(&text);
     if (!isnan(number(best, "revocations"))) {
         double interval_s = number(best, "checkpoint_interval_s");
-        tc_page_line(page, "Spot      ", "%s revocations expected in %s of work%s%s",
+        tc_page_line(page, "Spot      ", "time and cost are means over %s revocations in %s of work%s%s",
                      tc_format_number(number(best, "revocations")).text,
                      tc_format_duration(number(best, "total_s")).text,
                      isnan(interval_s) ? "" : "; save every ",

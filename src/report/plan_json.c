@@ -72,7 +72,8 @@ static void put_layout(json_t *object, const tc_plan *plan, const tc_problem *pr
     tc_text_free(&text);
 }
 
-/* One end of the interval. Revocations widen that of the elapsed time, but never shorten the run. */
+/* One end of the interval. Revocations widen those of the elapsed time and the cost, but never shorten the
+ * run. */
 static void put_interval(json_t *object, const tc_plan *plan, double step_s, const char *const keys[3]) {
     const tc_time *time = &plan->time;
     double total_s = time->total_s + time->steps * (step_s - time->step_s), startup_s = plan->quote.startup_s;
@@ -82,6 +83,7 @@ static void put_interval(json_t *object, const tc_plan *plan, double step_s, con
         double widening = hypot(1, plan->outlook.spread / fmax(time->spread, 1e-9));
         elapsed_s = fmax(elapsed_s, plan->outlook.median_s * pow(stretch, widening));
     }
+    stretch = pow(stretch, hypot(1, plan->outlook.paid_spread / fmax(time->spread, 1e-9)));
     double billed_s = plan->quote.cost_usd / plan->quote.usd_hour * TC_HOUR_S;
     tc_json_set_number(object, keys[0], total_s);
     tc_json_set_number(object, keys[1], elapsed_s);

@@ -257,3 +257,26 @@ def test_htr2hpc_says_what_is_unusual(tmp_path):
 def test_a_diverged_run_is_a_finding(tmp_path, log, diverged):
     assert pilot(tmp_path, log)["observed"].get("diverged", False) is diverged
     assert ("The run diverged" in run("pilot", *save(tmp_path, log)).stdout) is diverged
+
+
+@pytest.mark.parametrize(
+    ("every", "took", "last"), [(100, 100, 100), (100, 100, 120), (100, 100, 300), (2, 2, 61)]
+)
+def test_a_trainers_evaluations_count_once_wherever_the_pilot_ends(tmp_path, every, took, last):
+    log, seconds = bar(0, 3000, 0), 0
+    for step in range(1, last + 1):
+        seconds += 2
+        log += bar(step, 3000, seconds)
+        if step % every == 0:
+            log += f"\n{{'eval_loss': 1.1, 'eval_runtime': {took}, 'epoch': {step / 1000}}}\n"
+            seconds += took
+    request = pilot(tmp_path, log)["request"]
+    needed_s = 3000 * 2 + 3000 / every * took
+    assert request["expected_s"] == pytest.approx(needed_s, rel=0.02)
+    assert needed_s < request["time_s"] < 1.2 * needed_s
+
+
+def test_a_limit_that_looks_like_slurms_minutes_is_questioned(tmp_path):
+    (tmp_path / "train.log").write_text(keras([100] * 4))
+    assert "write 1440m" in run("pilot", tmp_path / "train.log", "--epochs=900", "--max-time=1440").stderr
+    assert run("pilot", tmp_path / "train.log", "--epochs=900", "--max-time=1440m").stderr == ""

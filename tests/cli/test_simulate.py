@@ -193,3 +193,19 @@ def test_prices_from_two_clouds_are_said_to_be(tmp_path):
     assert (result["spot_usd_hour"], result["usd_hour"]) == (1, 2)
     assert "On demand means b " in run("simulate", *JOB, "--prices", tmp_path / "prices.csv").stdout
     assert any("Spot is priced on a and on demand on b" in note for note in result["assumptions"])
+
+
+def test_a_setting_that_has_no_effect_is_named():
+    assert '"awss"' in run("simulate", "--work=10h", "--runs=10", "--cloud=awss").stderr
+    assert (
+        "--checkpoint-interval best" in run("simulate", "--work=10h", "--runs=10", "--checkpoint=1h").stderr
+    )
+    assert run("simulate", "--work=10h", "--runs=10", "--cloud=AWS").stderr == ""
+
+
+def test_a_spot_plans_cost_interval_holds_the_markets_luck(tmp_path):
+    job = ["qwen2-7b", "--seq-len=2048", "--tokens=3B", "--cloud=aws", "--market=spot", "--device=H100"]
+    plan = answer("plan", *job, "--global-batch=128", "--deadline=2d")["plans"][0]
+    (tmp_path / "job.json").write_text(json.dumps(plan["job"]))
+    runs = answer("simulate", "--job", tmp_path / "job.json", "--policy=spot-only", "--forecast-error")
+    assert 0.98 < plan["cost_usd_high"] / runs["cost_usd"]["p90"] < 1.1

@@ -1,5 +1,6 @@
 #include "api/jobs.h"
 #include "api/pilot.h"
+#include "base/units.h"
 #include "base/files.h"
 #include "observe/request.h"
 #include "report/pilot.h"
@@ -15,7 +16,7 @@ static const tc_field options[] = {
      .most = 1e9},
     {{"steps", "N", "the whole run's length in steps"}, TC_FIELD_COUNT},
     {{"resume", NULL, "count only what the pilot left to do"}, TC_FIELD_SWITCH},
-    {{"max_time", "DURATION", "the longest that one job may be; a longer run becomes a chain"},
+    {{"max_time", "DURATION", "the longest that one job may be, such as 24h; a longer run becomes a chain"},
      TC_FIELD_DURATION},
     {{"mem_per_cpu", NULL, "ask for memory with --mem-per-cpu instead of --mem"}, TC_FIELD_SWITCH},
     {{"script", "FILE", "write a script that submits the job or the chain"}, TC_FIELD_TEXT},
@@ -174,6 +175,11 @@ static void report_request(pilot *run) {
         tc_slurm_request_hardware(&request, run->observed, &full);
     }
     tc_slurm_request_check(&request);
+    if (request.jobs > 20 && full.max_time_s < 3 * TC_HOUR_S) {
+        tc_session_warn(call->session,
+                        "--max-time is only %s; a bare number is seconds, so write %.0fm for Slurm's minutes",
+                        tc_format_duration(full.max_time_s).text, full.max_time_s);
+    }
     json_object_set_new(run->result, "request", tc_slurm_request_to_json(&request));
     tc_json_set_string(run->result, "reason", *request.reason ? request.reason : NULL);
     if (!*request.reason) {

@@ -159,6 +159,11 @@ static tc_status choose_zones(tc_simulate_setup *setup, const tc_call *call, tc_
         zone->life = isnan(life_s) ? zone->life : tc_mixture_with_mean(zone->life, life_s);
         zone->wait = isnan(wait_s) ? zone->wait : tc_mixture_with_mean(zone->wait, wait_s);
     }
+    const char *cloud = setup->place.cloud, *matched = setup->zones.zones[0].place.cloud;
+    if (cloud && isnan(life_s) && !(matched && tc_same_name(cloud, matched))) {
+        tc_session_warn(call->session,
+                        "no revocations are on record for the cloud \"%.80s\", so others' stand in", cloud);
+    }
     if (!isnan(life_s)) {
         tc_note(setup->notes, "Losses come in bursts%s as in the built-in records.",
                 isnan(wait_s) ? ", and replacements take as long," : "");
@@ -202,6 +207,10 @@ static tc_status choose_checkpoints(tc_simulate_setup *setup, const tc_call *cal
                         "a checkpoint takes %s, longer than the notice, so the job saves at intervals",
                         tc_format_duration(job->checkpoint_s).text);
     } else if (job->interval_s == 0) {
+        if (job->checkpoint_s > 0) {
+            tc_session_warn(call->session, "--checkpoint only gives the best interval here; add "
+                                           "--checkpoint-interval best to pay for checkpoints and lost work");
+        }
         job->checkpoint_s = 0;
         tc_note(setup->notes, "A revocation loses no progress; give --checkpoint-interval to count it.");
     } else if (job->checkpoint_s == 0 && !tc_call_option(call, "checkpoint")) {

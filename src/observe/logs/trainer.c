@@ -13,6 +13,7 @@ typedef struct {
     tc_text entry; /* waits for the bar that is redrawn after it, which tells its step */
     double epoch, step;
     bool cut, ended;
+    double evaluated_step, evaluated_s, last_evaluated_s; /* the latest; in all; at that step */
 } state;
 
 void tc_trainer_add_summary(tc_observed *observed, double runtime_s, double steps_per_s,
@@ -44,10 +45,23 @@ static double value_of(const char *entry, const char *key) {
     return at ? tc_number_at(at + strlen(key) + strspn(at + strlen(key), "'\": ")) : NAN;
 }
 
+/* Each evaluation set prints its own entry. One before or after the training does not recur. */
+static void count_evaluation(state *trainer, double step) {
+    const char *entry = tc_text_string(&trainer->entry), *key = strstr(entry, "_runtime");
+    double runtime_s = key && strstr(entry, "eval_") ? value_of(key, "_runtime") : NAN;
+    if (runtime_s > 0 && step > 0 && !trainer->ended) {
+        trainer->last_evaluated_s =
+            runtime_s + (step == trainer->evaluated_step ? trainer->last_evaluated_s : 0);
+        trainer->evaluated_s += runtime_s;
+        trainer->evaluated_step = step;
+    }
+}
+
 static void commit(tc_reading *reading, double step) {
     state *trainer = reading->state;
     if (reading->following) {
         trainer->step = step;
+        count_evaluation(trainer, step);
         tc_scores_read(&reading->observed->scores, tc_text_string(&trainer->entry), trainer->cut,
                        trainer->epoch, step);
         tc_text_clear(&trainer->entry);
@@ -126,6 +140,13 @@ static void finish(tc_reading *reading) {
     tc_observed *observed = reading->observed;
     commit(reading, reading->line->bar_step);
     tc_text_free(&trainer->entry);
+    if (trainer->evaluated_s > 0) {
+        /* The bar's clock shows an evaluation only once another step follows it. */
+        bool followed = reading->line->bar_step > trainer->evaluated_step;
+        observed->evaluations =
+            (tc_evaluations){trainer->evaluated_step, trainer->evaluated_s,
+                             trainer->evaluated_s - (followed ? 0 : trainer->last_evaluated_s)};
+    }
     if (!(trainer->epoch > 0)) {
         return;
     }
