@@ -1,5 +1,4 @@
-/* jansson's own parser takes none of the forms that Python and people write, and when an allocation fails it
- * drops a byte of the token, which gives another number or a write past the end of a string. */
+/* jansson's own parser takes none of the forms that Python and people write, and has no limit on values. */
 #include "base/json.h"
 #include "base/utf8.h"
 
