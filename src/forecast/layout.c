@@ -1,7 +1,5 @@
 #include "forecast/layout.h"
 
-#include <stdlib.h>
-
 typedef struct {
     int64_t heads;    /* the greatest common divisor of the query heads that are split; 0 if none are */
     int64_t kv_heads; /* the fewest key and value heads among them */
@@ -31,19 +29,6 @@ static structure study(const tc_graph *graph) {
     return found;
 }
 
-/* The divisor of `whole` that is nearest to `wanted` and at most `most`; the smaller on a tie. */
-static long long nearest_divisor(int64_t whole, int64_t wanted, int64_t most) {
-    int64_t best = 1;
-    for (int64_t low = 1; low * low <= whole && low <= TC_MAX_DEVICES; low++) {
-        int64_t pair[] = {low, whole / low};
-        for (int i = 0; i < 2 && whole % low == 0; i++) {
-            int64_t gain = llabs(best - wanted) - llabs(pair[i] - wanted);
-            best = pair[i] <= most && (gain > 0 || (gain == 0 && pair[i] < best)) ? pair[i] : best;
-        }
-    }
-    return best;
-}
-
 static tc_status refuse(const char *key, int64_t value, const char *reason, int64_t count, long long nearest,
                         tc_error *err) {
     return tc_bad_input(err, "%s is %lld, which %s (%lld); the nearest that can run is %lld", key,
@@ -64,13 +49,13 @@ static tc_status check_tensor(const tc_job *job, const structure *model, tc_erro
     int64_t both = common_divisor(model->heads, job->devices);
     if (model->heads % degree != 0) {
         return refuse("tensor_parallel", degree, "does not divide the attention heads", model->heads,
-                      nearest_divisor(both, degree, both), err);
+                      tc_nearest_divisor(both, degree), err);
     }
     /* With more ranks than key heads, each is copied to several. */
     if (model->kv_heads > 0 && model->kv_heads % degree != 0 && degree % model->kv_heads != 0) {
         both = common_divisor(model->kv_heads, both);
         return refuse("tensor_parallel", degree, "does not divide the key and value heads", model->kv_heads,
-                      nearest_divisor(both, degree, both), err);
+                      tc_nearest_divisor(both, degree), err);
     }
     return TC_OK;
 }
@@ -80,8 +65,12 @@ static tc_status check_pipeline(const tc_job *job, const structure *model, tc_er
     if (stages > 1 && stages > model->layers) {
         int64_t others = job->tensor_parallel * job->context_parallel;
         int64_t free_devices = job->devices % others == 0 ? job->devices / others : job->devices;
-        return refuse("pipeline_parallel", stages, "is more than the model's layers", model->layers,
-                      nearest_divisor(free_devices, stages, model->layers), err);
+        int64_t most = model->layers > 1 ? model->layers : 1;
+        while (free_devices % most != 0) {
+            most--;
+        }
+        return refuse("pipeline_parallel", stages, "is more than the model's layers", model->layers, most,
+                      err);
     }
     if (chunks > 1 && stages == 1) {
         return tc_bad_input(err,
@@ -115,7 +104,8 @@ static tc_status check_devices(const tc_job *job, tc_error *err) {
                 "devices is %lld, which tensor_parallel x context_parallel x pipeline_parallel "
                 "(%.0f) does not divide; the nearest that can run is %s %lld, or devices %.0f",
                 (long long)job->devices, product, degrees[i].key,
-                nearest_divisor(left, degrees[i].degree, left), product * (replicas > 1 ? replicas : 1));
+                (long long)tc_nearest_divisor(left, degrees[i].degree),
+                product * (replicas > 1 ? replicas : 1));
         }
         left /= degrees[i].degree;
     }
@@ -136,14 +126,14 @@ static tc_status check_replicas(const tc_job *job, const structure *model, tc_er
         bool experts = model->experts % degree != 0;
         return refuse("expert_parallel", degree,
                       experts ? "does not divide the experts" : "does not divide the replicas",
-                      experts ? model->experts : replicas, nearest_divisor(both, degree, both), err);
+                      experts ? model->experts : replicas, tc_nearest_divisor(both, degree), err);
     }
     if (job->shard_group > 0 && job->zero == 0) {
         return tc_bad_input(err, "shard_group needs zero 1, 2 or 3; hybrid FSDP is zero 3");
     }
     if (job->shard_group > 0 && replicas % job->shard_group != 0) {
         return refuse("shard_group", job->shard_group, "does not divide the replicas", replicas,
-                      nearest_divisor(replicas, job->shard_group, replicas), err);
+                      tc_nearest_divisor(replicas, job->shard_group), err);
     }
     return TC_OK;
 }
@@ -159,7 +149,7 @@ tc_status tc_layout_check(const tc_job *job, const tc_graph *graph, tc_error *er
         int64_t both = model.attends && graph->tokens > 0 ? common_divisor(graph->tokens, job->devices) : 1;
         return refuse("context_parallel", job->context_parallel,
                       "does not divide the tokens that attention takes", model.attends ? graph->tokens : 0,
-                      nearest_divisor(both, job->context_parallel, both), err);
+                      tc_nearest_divisor(both, job->context_parallel), err);
     }
     TC_TRY(check_devices(job, err));
     return check_replicas(job, &model, err);

@@ -85,7 +85,8 @@ int64_t tc_nearest_divisor(int64_t number, int64_t wanted) {
     for (int64_t low = 1; low <= MOST_TRIES && low * low <= number; low++) {
         int64_t pair[] = {low, number / low};
         for (int i = 0; number % low == 0 && i < 2; i++) {
-            best = llabs(pair[i] - wanted) < llabs(best - wanted) ? pair[i] : best;
+            int64_t gain = llabs(best - wanted) - llabs(pair[i] - wanted);
+            best = gain > 0 || (gain == 0 && pair[i] < best) ? pair[i] : best;
         }
     }
     return best;
