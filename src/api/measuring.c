@@ -6,6 +6,7 @@
 #include "api/machine.h"
 #include "api/models.h"
 #include "api/store.h"
+#include "base/clock.h"
 #include "base/stats.h"
 #include "forecast/job.h"
 #include "learn/blueprint.h"
@@ -49,12 +50,6 @@ typedef struct {
     bool keras, wants_gpu;
 } group;
 
-double tc_measuring_clock(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 static double option_or(const tc_measuring *measuring, const char *name, double fallback) {
     double value = tc_json_get_number(measuring->options, name);
     return isnan(value) ? fallback : value;
@@ -89,7 +84,7 @@ static tc_status write_message(json_t **out, tc_measuring *measuring, const grou
 }
 
 static double time_left_s(const tc_measuring *measuring) {
-    return measuring->deadline_s > 0 ? measuring->deadline_s - tc_measuring_clock() : INFINITY;
+    return measuring->deadline_s > 0 ? measuring->deadline_s - tc_now_s() : INFINITY;
 }
 
 static tc_status run_trial(tc_measuring *measuring, const group *jobs, member *one, tc_error *err) {
@@ -100,7 +95,7 @@ static tc_status run_trial(tc_measuring *measuring, const group *jobs, member *o
     double limit_s = fmin(option_or(measuring, "timeout", USUAL_TIMEOUT_S), fmax(0, time_left_s(measuring)));
     json_t *trial = tc_timer_trial(&measuring->timer, one->message, limit_s);
     if (job_says(trial, "status", "timeout") && time_left_s(measuring) < clock_grain_s) {
-        measuring->deadline_s = tc_measuring_clock(); /* cut short by us, so it says nothing of the job */
+        measuring->deadline_s = tc_now_s(); /* cut short by us, so it says nothing of the job */
         json_decref(trial);
         return TC_OK;
     }
@@ -232,7 +227,7 @@ static tc_status join(bool *joined, tc_measuring *measuring, group *jobs, json_t
 }
 
 static void show_progress(const tc_measuring *measuring, size_t done, size_t count, double began_s) {
-    double now_s = tc_measuring_clock();
+    double now_s = tc_now_s();
     if (measuring->deadline_s > 0) {
         tc_session_progress(measuring->timer.session, "measured %zu jobs; %s left", measuring->finished,
                             tc_format_duration(fmax(0, measuring->deadline_s - now_s)).text);
@@ -247,11 +242,11 @@ static void show_progress(const tc_measuring *measuring, size_t done, size_t cou
 
 static tc_status measure_group(tc_measuring *measuring, group *jobs, json_t *records, size_t first,
                                tc_error *err) {
-    double began_s = tc_measuring_clock();
+    double began_s = tc_now_s();
     for (bool open = true; open;) {
         TC_TRY(join(&open, measuring, jobs, json_array_get(records, first + jobs->count), err));
         open = open && jobs->count < GROUP_JOBS && first + jobs->count < json_array_size(records) &&
-               trials_of(measuring, jobs) > 1 && tc_measuring_clock() < began_s + group_pass_s &&
+               trials_of(measuring, jobs) > 1 && tc_now_s() < began_s + group_pass_s &&
                time_left_s(measuring) > 0;
     }
     for (int trial = 1; trial < trials_of(measuring, jobs); trial++) {
@@ -276,7 +271,7 @@ tc_status tc_measure(tc_measuring *measuring, json_t *records, tc_error *err) {
     tc_store *store;
     TC_TRY(tc_session_store(&store, measuring->timer.session, err));
     TC_TRY(tc_store_check_writable(store, err));
-    double began_s = tc_measuring_clock();
+    double began_s = tc_now_s();
     tc_status status = TC_OK;
     for (size_t done = 0; done < json_array_size(records) && status == TC_OK && time_left_s(measuring) > 0;) {
         group jobs = {0};

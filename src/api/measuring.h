@@ -4,6 +4,7 @@
 
 #include "api/command.h"
 #include "api/timer.h"
+#include "base/clock.h"
 
 extern const tc_field tc_timing_options[];
 
@@ -13,7 +14,7 @@ typedef tc_status (*tc_measured)(json_t *record, size_t index, void *user, tc_er
 typedef struct tc_measuring {
     tc_timer timer;
     const json_t *options; /* keys of tc_timing_options */
-    double deadline_s;     /* on tc_measuring_clock: a trial still running then is dropped. 0 for none */
+    double deadline_s;     /* on tc_now_s: a trial still running then is dropped. 0 for none */
     tc_measured done;
     void *user;
 
@@ -21,8 +22,6 @@ typedef struct tc_measuring {
     size_t unsteady; /* of those */
     bool warned_of_cpu;
 } tc_measuring;
-
-double tc_measuring_clock(void);
 
 /* Checks a job, and gives it the keys that will run: the device, and defaults for the rest. */
 tc_status tc_prepare_job(json_t *job, tc_session *session, json_t *notes, tc_error *err);

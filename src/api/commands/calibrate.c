@@ -3,6 +3,7 @@
 #include "api/machine.h"
 #include "api/measuring.h"
 #include "api/store.h"
+#include "base/clock.h"
 #include "report/fit_view.h"
 
 #include <string.h>
@@ -102,10 +103,9 @@ static tc_status count_record(json_t *record, size_t index, void *user, tc_error
 
 static tc_status measure(calibration *state, double time_s, tc_error *err) {
     const double fitting_s = 0.5 + 0.01 * time_s;
-    state->measuring.deadline_s = tc_measuring_clock() + time_s - fitting_s;
+    state->measuring.deadline_s = tc_now_s() + time_s - fitting_s;
     tc_status status = TC_OK;
-    while (status == TC_OK && state->tried < MOST_JOBS &&
-           tc_measuring_clock() < state->measuring.deadline_s) {
+    while (status == TC_OK && state->tried < MOST_JOBS && tc_now_s() < state->measuring.deadline_s) {
         json_t *records = json_array();
         for (int i = 0; i < ROUND_JOBS && status == TC_OK; i++) {
             status = add_job(records, state, err);
