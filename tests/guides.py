@@ -1,8 +1,8 @@
 """Runs the commands that a page of the manual shows. `python tests/guides.py PAGE...` refreshes their output.
 
-In a `console` block, a line that starts with `$ ` is a command, and the lines under it are an excerpt of what it
-prints, in order; `...` marks a gap. A `console varies` block shows timings, so its digits may differ. A block
-marked `file=NAME` is saved under that name. All run in one new folder, which holds a link to `examples`.
+In a `console` block, a line that starts with `$ ` is a command, and the lines under it are an excerpt of what
+it prints, in order; `...` marks a gap. A `console varies` block shows timings, so its digits may differ. A
+block marked `file=NAME` is saved under that name. All run in one new folder, with a link to `examples`.
 """
 
 import difflib
