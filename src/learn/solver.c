@@ -75,8 +75,8 @@ static void find_slopes(tc_slopes *slopes, const solver *s, const tc_calibration
 }
 
 /* Solves matrix x = vector in place, by Cholesky's method on the lower triangle. */
-static void solve_symmetric(double matrix[N][N], double vector[N]) {
-    for (int i = 0; i < N; i++) {
+static void solve_symmetric(double matrix[N][N], double vector[N], int size) {
+    for (int i = 0; i < size; i++) {
         for (int j = 0; j <= i; j++) {
             double sum = matrix[i][j];
             for (int k = 0; k < j; k++) {
@@ -89,11 +89,31 @@ static void solve_symmetric(double matrix[N][N], double vector[N]) {
         }
         vector[i] /= matrix[i][i];
     }
-    for (int i = N - 1; i >= 0; i--) {
-        for (int k = i + 1; k < N; k++) {
+    for (int i = size - 1; i >= 0; i--) {
+        for (int k = i + 1; k < size; k++) {
             vector[i] -= matrix[k][i] * vector[k];
         }
         vector[i] /= matrix[i][i];
+    }
+}
+
+/* Only the `coupled` unknowns have entries off the diagonal. They are few, so they are packed and solved
+ * apart. */
+static void solve_sparse(double x[N], double matrix[N][N], const double vector[N], const int *coupled,
+                         int count) {
+    double packed[N];
+    for (int j = 0; j < N; j++) {
+        x[j] = vector[j] / matrix[j][j];
+    }
+    for (int i = 0; i < count; i++) {
+        packed[i] = vector[coupled[i]];
+        for (int j = 0; j <= i; j++) {
+            matrix[i][j] = matrix[coupled[i]][coupled[j]];
+        }
+    }
+    solve_symmetric(matrix, packed, count);
+    for (int i = 0; i < count; i++) {
+        x[coupled[i]] = packed[i];
     }
 }
 
@@ -120,13 +140,16 @@ static void improve_step(double change[N], solver *s, const tc_slopes *slopes, c
             }
         }
     }
+    int coupled[N], coupled_count = 0;
     for (int j = 0; j < N; j++) {
+        if (s->matrix[j][j] != 0) {
+            coupled[coupled_count++] = j;
+        }
         double firmness = moves(problem, j) ? 1 / pow(tc_coefficients[j].spread, 2) : 1;
         s->matrix[j][j] += firmness + damping;
         pull[j] -= moves(problem, j) ? firmness * distance_from_prior(s, at, j) : 0;
     }
-    solve_symmetric(s->matrix, pull);
-    memcpy(change, pull, sizeof pull);
+    solve_sparse(change, s->matrix, pull, coupled, coupled_count);
 }
 
 /* Levenberg and Marquardt's rule: damp the step until the true cost falls. Returns the fall. */
