@@ -162,14 +162,28 @@ static bool is_bar_glyph(const unsigned char *bytes, size_t size) {
     return size >= 3 && bytes[0] == 0xE2 && bytes[1] >= 0x94 && bytes[1] <= 0x96 && (bytes[2] & 0xC0) == 0x80;
 }
 
+/* Tests eight bytes at once: one below a space borrows into its top bit, and 0x7F carries into it. */
+static bool are_printable(const unsigned char *bytes) {
+    const uint64_t each = UINT64_C(0x0101010101010101);
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return ((word | (word - ' ' * each) | (word + each)) & 0x80 * each) == 0;
+}
+
 static size_t plain_length(const unsigned char *bytes, size_t size) {
-    for (size_t length = 0;; length += 3) {
+    for (size_t length = 0;;) {
+        while (length + sizeof(uint64_t) <= size && are_printable(bytes + length)) {
+            length += sizeof(uint64_t);
+        }
         while (length < size && ((bytes[length] >= ' ' && bytes[length] < 0x7F) || bytes[length] == '\t')) {
             length++;
         }
         if (!is_bar_glyph(bytes + length, size - length)) {
             return length;
         }
+        do {
+            length += 3;
+        } while (is_bar_glyph(bytes + length, size - length));
     }
 }
 

@@ -44,6 +44,8 @@ struct tc_logs {
     /* Four bytes of a line hash to a slot, which picks the set of rules that have them as their cue. */
     uint8_t slots[SLOTS];
     uint64_t cued[MOST_RULES + 1];
+    /* A cue holds three pairs of bytes, so only every third pair of a line need be looked up here first. */
+    bool in_a_cue[SLOTS];
 
     tc_log_line line;
     tc_reading readings[FORMATS];
@@ -61,7 +63,16 @@ static size_t slot_of(const char *bytes) {
     return ((word | 0x20202020U) * 2654435761U) >> 16;
 }
 
+static size_t pair_of(const char *bytes) {
+    uint16_t pair;
+    memcpy(&pair, bytes, sizeof pair);
+    return pair | 0x2020U;
+}
+
 static void add_rule(tc_logs *logs, const tc_log_rule *row, size_t format) {
+    for (size_t at = 0; at + 1 < CUE_BYTES; at++) {
+        logs->in_a_cue[pair_of(row->cue + at)] = true;
+    }
     uint8_t *slot = &logs->slots[slot_of(row->cue)];
     *slot = *slot ? *slot : (uint8_t)(logs->rule_count + 1);
     logs->cued[*slot] |= UINT64_C(1) << logs->rule_count;
@@ -151,6 +162,18 @@ bool tc_logs_begin(tc_logs *logs, const char *name) {
     return line->status == TC_OK;
 }
 
+static uint64_t find_cues(const tc_logs *logs, const char *text, size_t length) {
+    uint64_t cued = 0;
+    for (size_t from = 0; from + CUE_BYTES <= length; from += 3) {
+        if (logs->in_a_cue[pair_of(text + from + 2)]) {
+            for (size_t at = from; at < from + 3 && at + CUE_BYTES <= length; at++) {
+                cued |= logs->cued[logs->slots[slot_of(text + at)]];
+            }
+        }
+    }
+    return cued;
+}
+
 static void take_line(tc_logs *logs) {
     tc_log_line *line = &logs->line;
     for (size_t i = 0; i < FORMATS; i++) {
@@ -158,11 +181,8 @@ static void take_line(tc_logs *logs) {
             formats[i]->follow(&logs->readings[i]);
         }
     }
-    uint64_t cued = 0;
-    for (size_t at = 0; at + CUE_BYTES <= line->length; at++) {
-        cued |= logs->cued[logs->slots[slot_of(line->text + at)]];
-    }
-    for (; cued && line->status == TC_OK; cued &= cued - 1) {
+    for (uint64_t cued = find_cues(logs, line->text, line->length); cued && line->status == TC_OK;
+         cued &= cued - 1) {
         rule *one = &logs->rules[__builtin_ctzll(cued)];
         if (!one->pattern) {
             line->status = tc_pattern_compile(&one->pattern, one->row->pattern, line->err);

@@ -13,8 +13,8 @@ enum { EXACT_DIGITS = 15, WORD_DIGITS = 19, EXACT_POWER = 22 };
 #define MOST_BYTES 0x1p56 /* Slurm marks an unknown size with one near 2^63 or 2^64 */
 
 static const char *add_digits(uint64_t *whole, const char *at) {
-    for (; tc_is_digit(*at); at++) {
-        *whole = *whole * 10 + (uint64_t)(*at - '0');
+    for (uint64_t digit; (digit = (uint64_t)(unsigned char)*at - '0') < 10; at++) {
+        *whole = *whole * 10 + digit;
     }
     return at;
 }

@@ -425,3 +425,9 @@ def test_the_pilots_kind_of_gpu_is_asked_for(tmp_path, resources, flag):
 
 def test_a_waiting_job_gives_no_request(tmp_path):
     assert "waiting to start" in pilot(tmp_path, sacct(0, "PENDING"))["reason"]
+
+
+@pytest.mark.parametrize("column", range(6))
+def test_a_message_is_found_in_any_column_and_at_the_end_of_a_line(column, tmp_path):
+    log = keras([5, 5]) + " " * column + "loss=nan\n"
+    assert pilot(tmp_path, log)["observed"]["diverged"] is True

@@ -27,6 +27,22 @@ TEST(text_comes_out_the_same_however_it_was_saved) {
     CLEANS("", "");
 }
 
+TEST(an_odd_byte_is_found_wherever_it_stands) {
+    const char line[] = "~ abcdefghijklmnopqrst ~";
+    const char *odd[][2] = {{"\x01", ""},  {"\x1F", ""}, {"\x7F", ""},    {"\x80", "€"},
+                            {"\xFF", "ÿ"}, {"\t", "\t"}, {"━━\x7F", "━━"}};
+    for (size_t i = 0; i < TC_COUNT_OF(odd); i++) {
+        for (int at = 0; at < (int)sizeof line; at++) {
+            tc_text saved = {0}, clean = {0};
+            tc_text_printf(&saved, "%.*s%s%s", at, line, odd[i][0], line + at);
+            tc_text_printf(&clean, "%.*s%s%s", at, line, odd[i][1], line + at);
+            assert_cleans_to(saved.data, saved.length, clean.data);
+            tc_text_free(&saved);
+            tc_text_free(&clean);
+        }
+    }
+}
+
 TEST(what_was_pasted_around_a_file_is_dropped) {
     const char *prompts[] = {"$ cat a.json",          "(base) ada@login1:~/runs$ cat a.json",
                              "[ada@login1 ~]$ cat a", "ada@laptop runs % cat a.json",
@@ -237,6 +253,7 @@ TEST(a_users_text_stays_text) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(text_comes_out_the_same_however_it_was_saved),
+                                       cmocka_unit_test(an_odd_byte_is_found_wherever_it_stands),
                                        cmocka_unit_test(what_was_pasted_around_a_file_is_dropped),
                                        cmocka_unit_test(gzip_is_unpacked_whole_or_refused),
                                        cmocka_unit_test(bad_json_is_refused_at_its_place),

@@ -191,7 +191,7 @@ tc_row_fit tc_columns_split(tc_columns *table, const char *line) {
     cell cells[TC_MOST_COLUMNS];
     size_t count = split(cells, table, line, table->separator);
     clear_cells(table);
-    if (line[strspn(line, "-+=:|,; \t\"")] == '\0') {
+    if (!tc_is_digit(*line) && line[strspn(line, "-+=:|,; \t\"")] == '\0') {
         for (size_t i = 0; table->separator == ' ' && count == table->count && i < count; i++) {
             table->column[i].start = cells[i].start;
             table->column[i].end = cells[i].end;
