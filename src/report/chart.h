@@ -13,6 +13,7 @@ typedef struct tc_axis {
     tc_unit unit;
     bool log;
     bool from_zero;
+    bool whole; /* it counts things, so no tick falls between two of them */
 } tc_axis;
 
 /* A dashed line across a chart. */

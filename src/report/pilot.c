@@ -229,7 +229,7 @@ static void draw_pace(tc_text *out, const json_t *result) {
     tc_rule steady = {"steady rate",
                       tc_json_get_number(result, in_epochs ? "request.epoch_s" : "request.step_s"), true};
     tc_chart chart = {in_epochs ? "Time of each epoch" : "Time of a step, through the pilot",
-                      {in_epochs ? "epoch of the pilot" : "stretch of the log"},
+                      {in_epochs ? "epoch of the pilot" : "stretch of the log", .whole = true},
                       {in_epochs ? "an epoch" : "a step", TC_UNIT_SECONDS, .from_zero = true},
                       &series,
                       1,

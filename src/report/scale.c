@@ -60,6 +60,7 @@ static void add_even_ticks(tc_scale *scale) {
                    : least <= 2 * power ? 2
                    : least <= 5 * power ? 5
                                         : 10);
+    step = scale->axis.whole ? fmax(1, step) : step;
     for (int i = 0; i < TC_MOST_TICKS; i++) {
         add_tick(scale, (floor(scale->low / step) + i) * step, unit);
     }

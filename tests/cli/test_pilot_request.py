@@ -1,6 +1,7 @@
 """The request, the chain and htr2hpc's rule, against arithmetic done here."""
 
 import random
+import re
 import subprocess
 
 import pytest
@@ -169,7 +170,9 @@ def test_text_and_page(tmp_path):
     text = run("pilot", *save(tmp_path, STEADY), "--html", tmp_path / "pilot.html").stdout
     assert text.startswith("#SBATCH --time=")
     assert "val_accuracy 0.5004 at epoch 4" in text
-    assert "Time of each epoch" in (tmp_path / "pilot.html").read_text()
+    page = (tmp_path / "pilot.html").read_text()
+    assert "Time of each epoch" in page
+    assert re.findall(r'text-anchor="middle">([\d.]+)<', page) == ["1", "2", "3", "4"]
 
 
 def said(result):
