@@ -1,6 +1,6 @@
 """Names that have been released stay. `python tests/cli/test_interface.py` adds today's to interface.txt.
 
-tests/unit/test_abi.c pins the C types.
+tests/unit/test_abi.c pins the C types, and tests/frameworks/test_measuring.py the keys that take a framework.
 """
 
 import ast
@@ -24,6 +24,7 @@ ANSWERS = [
     ("db export", "--output out.csv"),
     ("db import", "node1.jsonl"),
     ("db list", ""),
+    ("db recheck", ""),
     ("describe", "gpt2"),
     ("devices", "H100"),
     ("env", ""),
@@ -35,6 +36,7 @@ ANSWERS = [
     ("pilot", "train.log sacct.txt --epochs=50"),
     ("plan", "gpt2 --device=H100 --steps=10 --global-batch=8 --max-devices=1"),
     ("prices", "T4"),
+    ("refit", "my-runs.jsonl"),
     ("simulate", "gpt2 --device=H100 --steps=10 --runs=2"),
     ("timeline", "statistics.json"),
     ("trace", "resnet32-cifar --output=trace.json"),

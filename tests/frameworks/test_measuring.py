@@ -33,6 +33,12 @@ BRANCHES = {
     "grad_accum": 2,
     "optimizer": "sgd",
 }
+RELEASED_KEYS = {
+    "record": "id version kind source time status implementation job measured environment hardware",
+    "measured": "step_s step_s_min step_s_max spread steady epoch_s epoch_steps epochs runs setup_s build_s "
+    "memory_bytes memory_kind trainable_params",
+    "rechecked": "id model reason previous_step_s step_s drift drifted",
+}
 OWN_CODE = """
 import os, time, torch
 
@@ -125,5 +131,7 @@ def test_a_killed_run_resumes_and_a_recheck_reports_drift(tmp_path):
     (row,) = answer("db recheck", *QUICK, env=other)["rechecked"]
     assert (row["reason"], row["drifted"]) == ("framework", True)
     assert row["drift"] < -0.99
+    for name, value in {"record": record, "measured": record["measured"], "rechecked": row}.items():
+        assert set(RELEASED_KEYS[name].split()) <= value.keys()
     assert answer("db recheck", env=other)["due"] == 0
     assert answer("fit", env=other)["records"] == 1
