@@ -91,8 +91,12 @@ void tc_text_free(tc_text *text) {
     *text = (tc_text){0};
 }
 
+/* Stops at the first difference, since either may be the rest of a long document. */
 bool tc_starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+    while (*prefix && *text == *prefix) {
+        text++, prefix++;
+    }
+    return *prefix == '\0';
 }
 
 bool tc_ends_with(const char *text, const char *suffix) {

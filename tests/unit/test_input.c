@@ -43,6 +43,21 @@ TEST(an_odd_byte_is_found_wherever_it_stands) {
     }
 }
 
+TEST(a_million_nulls_are_read) {
+    tc_text text = {0};
+    tc_text_puts(&text, "[");
+    for (int i = 0; i < 1000000; i++) {
+        tc_text_puts(&text, "null,");
+    }
+    tc_text_puts(&text, "false]");
+    json_t *list;
+    assert_ok(tc_json_parse(&list, text.data, "sample", 1, NULL));
+    assert_int_equal(json_array_size(list), 1000001);
+    assert_true(json_is_false(json_array_get(list, 1000000)));
+    json_decref(list);
+    tc_text_free(&text);
+}
+
 TEST(what_was_pasted_around_a_file_is_dropped) {
     const char *prompts[] = {"$ cat a.json",          "(base) ada@login1:~/runs$ cat a.json",
                              "[ada@login1 ~]$ cat a", "ada@laptop runs % cat a.json",
@@ -254,6 +269,7 @@ TEST(a_users_text_stays_text) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(text_comes_out_the_same_however_it_was_saved),
                                        cmocka_unit_test(an_odd_byte_is_found_wherever_it_stands),
+                                       cmocka_unit_test(a_million_nulls_are_read),
                                        cmocka_unit_test(what_was_pasted_around_a_file_is_dropped),
                                        cmocka_unit_test(gzip_is_unpacked_whole_or_refused),
                                        cmocka_unit_test(bad_json_is_refused_at_its_place),
