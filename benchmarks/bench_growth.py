@@ -4,58 +4,73 @@ A module of benchmarks/growth has CASES: each writes input of the given scale, a
 """
 
 import os
+import re
 import runpy
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 TRAINCAST = Path(os.environ.get("TRAINCAST_BUILD", "build")).resolve() / "traincast"
 SCALE = 10
-ALLOWED = 1.5 * SCALE  # sorting, caches and a busy machine
-CLOCK_S = 0.01  # below this, a time is mostly the start of the process
+ALLOWED = 1.25 * SCALE  # sorting, and numbers of more digits
+
+# GNU time starts the command, since a child of this Python would inherit our peak memory.
+TIMER = ["/usr/bin/time", "-f", "%U %S %M"]
+# Growth is judged by instructions: a busy machine's clock varies enough to hide a quadratic term.
+COUNTER = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts"]
 
 Case = Callable[[Path, int], list[str]]
 
 
-def usage(arguments: list[str], folder: Path) -> tuple[float, float]:
-    """CPU seconds and peak megabytes. GNU time starts it: a child of this Python would inherit our peak."""
+class Usage(NamedTuple):
+    cpu_s: float
+    megabytes: float
+    instructions: int
+
+
+def report_of(tool: list[str], arguments: list[str], folder: str) -> str:
     with tempfile.TemporaryDirectory() as home:
-        report = Path(home) / "peak"
-        command = ["/usr/bin/time", "-f", "%M", "-o", str(report), str(TRAINCAST), *arguments]
-        before = os.times()
         done = subprocess.run(
-            command,
+            [*tool, str(TRAINCAST), *arguments],
             cwd=folder,
-            env={**os.environ, "TRAINCAST_HOME": str(folder / "home")},
+            env={**os.environ, "TRAINCAST_HOME": home},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
             check=False,
         )
-        after = os.times()
-        if done.returncode != 0:
-            sys.exit(f"traincast {' '.join(arguments)}: {done.stderr}")
-        seconds = after.children_user + after.children_system - before.children_user - before.children_system
-        return seconds, int(report.read_text()) * 1024 / 1e6
+    if done.returncode != 0:
+        sys.exit(f"traincast {' '.join(arguments)}: {done.stderr}")
+    return done.stderr
 
 
-def measure(case: Case, scale: int) -> tuple[float, float]:
+def measure(case: Case, scale: int) -> Usage:
     with tempfile.TemporaryDirectory() as folder:
-        return usage([str(word) for word in case(Path(folder), scale)], Path(folder))
+        arguments = [str(word) for word in case(Path(folder), scale)]
+        user_s, system_s, kibibytes = map(float, report_of(TIMER, arguments, folder).split()[-3:])
+        (count,) = re.findall(r"I +refs: +([\d,]+)", report_of(COUNTER, arguments, folder))
+    return Usage(user_s + system_s, kibibytes * 1024 / 1e6, int(count.replace(",", "")))
 
 
 def main(words: list[str]) -> int:
-    subprocess.run([Path(__file__).parent.parent / "scripts/install-packages", "time"], check=True)
-    print(f"{'case':44} {'CPU s':>7} {f'x{SCALE}':>7} {'MB':>7} {f'x{SCALE}':>7}")
+    installer = Path(__file__).parent.parent / "scripts/install-packages"
+    subprocess.run([installer, "time", "valgrind"], check=True)
+    print(f"{'case':44} {'CPU s':>7} {f'x{SCALE}':>7} {'MB':>7} {f'x{SCALE}':>7} instructions")
     too_steep = []
     for module in sorted((Path(__file__).parent / "growth").glob("*.py")):
         for name, case in runpy.run_path(str(module)).get("CASES", {}).items():
             if all(word in f"{module.stem} {name}" for word in words):
-                (usual_s, usual_mb), (large_s, large_mb) = measure(case, 1), measure(case, SCALE)
-                print(f"{name:44} {usual_s:7.2f} {large_s:7.2f} {usual_mb:7.1f} {large_mb:7.1f}", flush=True)
-                if large_s > ALLOWED * (usual_s + CLOCK_S) or large_mb > SCALE * usual_mb:
+                usual, large = measure(case, 1), measure(case, SCALE)
+                growth = large.instructions / usual.instructions
+                print(
+                    f"{name:44} {usual.cpu_s:7.2f} {large.cpu_s:7.2f} "
+                    f"{usual.megabytes:7.1f} {large.megabytes:7.1f} {growth:11.1f}x",
+                    flush=True,
+                )
+                if growth > ALLOWED or large.megabytes > SCALE * usual.megabytes:
                     too_steep.append(name)
     print(f"Grew faster than the input: {', '.join(too_steep) or 'none'}")
     return bool(too_steep)
