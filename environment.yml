@@ -13,6 +13,7 @@ dependencies:
   - zlib
   - sqlite
   - pcre2
+  - yaml
   - libzip
   - libcurl
   - cmocka

@@ -1,6 +1,6 @@
 #include "api/jobs.h"
 
-#include "api/settings/settings.h"
+#include "job/settings/settings.h"
 
 const tc_field tc_job_options[] = {
     {{"job", "FILE", "a job as one JSON object; flags change its keys"}, TC_FIELD_TEXT},

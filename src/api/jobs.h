@@ -3,7 +3,7 @@
 #define TC_API_JOBS_H
 
 #include "api/command.h"
-#include "forecast/job.h"
+#include "job/job.h"
 
 extern const tc_field tc_job_options[];  /* `job` and `from` */
 extern const tc_field tc_jobs_options[]; /* `jobs` */

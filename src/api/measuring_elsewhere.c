@@ -1,8 +1,9 @@
 /* The script that measures another machine. It carries its jobs, and leaves their records in a file. */
-#include "api/catalog.h"
+#include "api/command.h"
+#include "hardware/catalog.h"
 #include "api/jobs.h"
-#include "api/machine.h"
-#include "api/measuring.h"
+#include "store/machine.h"
+#include "learn/measuring.h"
 #include "hardware/skypilot_names.h"
 #include "report/launch.h"
 

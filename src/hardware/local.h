@@ -1,4 +1,4 @@
-/* This machine's processor and memory, as far as this process may use them. api/machine.h adds the GPUs. */
+/* This machine's processor and memory, as far as this process may use them. store/machine.h adds the GPUs. */
 #ifndef TC_HARDWARE_LOCAL_H
 #define TC_HARDWARE_LOCAL_H
 

@@ -2,7 +2,7 @@
 #ifndef TC_LEARN_COVERAGE_H
 #define TC_LEARN_COVERAGE_H
 
-#include "forecast/forecast.h"
+#include "cost/forecast.h"
 
 /* Widens `coverage`, which starts as an empty object, to hold this resolved scenario. */
 void tc_coverage_add(json_t *coverage, const tc_scenario *scenario);

@@ -2,7 +2,7 @@
 #ifndef TC_LEARN_ENCODING_H
 #define TC_LEARN_ENCODING_H
 
-#include "forecast/forecast.h"
+#include "cost/forecast.h"
 
 /* `ops` needs no row to fit; its row, for export, is the forecast's breakdown. */
 typedef enum { TC_ENCODING_OPS, TC_ENCODING_STRUCTURE, TC_ENCODING_UNITS, TC_ENCODING_FLOPS } tc_encoding;

@@ -1,7 +1,7 @@
 #include "learn/fit_physics.h"
 
 #include "base/stats.h"
-#include "forecast/cpu.h"
+#include "cost/cpu.h"
 #include "learn/solver.h"
 
 #include <math.h>

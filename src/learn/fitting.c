@@ -2,7 +2,7 @@
 
 #include "base/csv.h"
 #include "base/stats.h"
-#include "forecast/interval.h"
+#include "cost/interval.h"
 #include "learn/coverage.h"
 #include "learn/fit_physics.h"
 

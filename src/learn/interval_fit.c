@@ -1,6 +1,6 @@
 #include "learn/interval_fit.h"
 
-#include "forecast/interval.h"
+#include "cost/interval.h"
 #include "learn/evidence.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef TC_LEARN_RECORDS_H
 #define TC_LEARN_RECORDS_H
 
-#include "forecast/forecast.h"
+#include "cost/forecast.h"
 
 typedef enum { TC_ALLOCATED, TC_RESERVED, TC_WHOLE_DEVICE } tc_memory_kind;
 

@@ -7,7 +7,7 @@
 #ifndef TC_LEARN_SOLVER_H
 #define TC_LEARN_SOLVER_H
 
-#include "forecast/calibration.h"
+#include "cost/calibration.h"
 
 /* The log of forecast over measured. */
 typedef double (*tc_residual)(const tc_calibration *calibration, size_t row, void *user);

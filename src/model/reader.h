@@ -9,7 +9,8 @@
  * honour, and notes what it chose. */
 typedef struct tc_model_args {
     tc_shape input;
-    int64_t seq_len, classes, vocab_size;
+    int64_t seq_len, decoder_seq_len, classes, vocab_size;
+    bool cached_latents;
     const char *treat_as; /* a family to read an unknown Hugging Face config as */
 } tc_model_args;
 

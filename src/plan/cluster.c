@@ -1,6 +1,6 @@
 #include "plan/cluster.h"
 
-#include "plan/billing.h"
+#include "estimate/billing.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef TC_PLAN_CLUSTER_H
 #define TC_PLAN_CLUSTER_H
 
-#include "forecast/forecast.h"
+#include "cost/forecast.h"
 
 enum { TC_MOST_WORKER_GROUPS = 256 };
 

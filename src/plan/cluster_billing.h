@@ -2,7 +2,7 @@
 #ifndef TC_PLAN_CLUSTER_BILLING_H
 #define TC_PLAN_CLUSTER_BILLING_H
 
-#include "plan/billing.h"
+#include "estimate/billing.h"
 
 /* Workers alike, each on a machine of its own. */
 typedef struct tc_rented_group {

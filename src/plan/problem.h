@@ -2,11 +2,11 @@
 #ifndef TC_PLAN_PROBLEM_H
 #define TC_PLAN_PROBLEM_H
 
-#include "forecast/forecast.h"
-#include "plan/billing.h"
+#include "cost/forecast.h"
+#include "estimate/billing.h"
 #include "plan/spot_expect.h"
 
-typedef enum { TC_LEAST_COST, TC_LEAST_TIME, TC_LEAST_GPU_HOURS } tc_objective;
+typedef enum { TC_LEAST_COST, TC_LEAST_TIME, TC_LEAST_GPU_HOURS } tc_plan_goal;
 
 /* Some machines of one kind. */
 typedef struct tc_fleet {
@@ -47,7 +47,7 @@ typedef struct tc_problem {
     const tc_prices *prices; /* NULL on the user's own cluster */
     int64_t global_batch, max_devices;
     double deadline_s, budget_usd; /* infinite if there is none */
-    tc_objective objective;
+    tc_plan_goal objective;
     size_t top;
     bool roomy_only;   /* leave out plans whose memory is tight */
     bool safe_only;    /* list only plans that are safe, as ranking.h has it */

@@ -1,7 +1,7 @@
 #include "plan/ranking.h"
 
 #include "base/units.h"
-#include "forecast/interval.h"
+#include "cost/interval.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -40,7 +40,7 @@ void tc_ranking_close(tc_ranking *ranking) {
     *ranking = (tc_ranking){0};
 }
 
-double tc_plan_measure(const tc_plan *plan, tc_objective objective) {
+double tc_plan_measure(const tc_plan *plan, tc_plan_goal objective) {
     return objective == TC_LEAST_COST   ? plan->quote.cost_usd
            : objective == TC_LEAST_TIME ? plan->elapsed_s
                                         : plan->gpu_hours;
@@ -96,7 +96,7 @@ static bool takes_device(const tc_ranking *ranking, size_t list, bool unmeasured
 }
 
 /* Ties go to the faster plan, the cheaper, the one with room to spare, and the smaller. */
-static bool outranks(const tc_plan *plan, const tc_plan *other, tc_objective objective) {
+static bool outranks(const tc_plan *plan, const tc_plan *other, tc_plan_goal objective) {
     const double pairs[][2] = {{tc_plan_measure(plan, objective), tc_plan_measure(other, objective)},
                                {plan->elapsed_s, other->elapsed_s},
                                {fmin(plan->quote.cost_usd, INFINITY), fmin(other->quote.cost_usd, INFINITY)},
@@ -201,7 +201,7 @@ bool tc_ranking_holds(const tc_ranking *ranking, const json_t *estimate) {
 
 /* The longest that the fleet can work before its measure passes `value`. Billing increments and revocations
  * only add to every measure. */
-static double seconds_until(const tc_ranking *ranking, const tc_fleet *fleet, tc_objective objective,
+static double seconds_until(const tc_ranking *ranking, const tc_fleet *fleet, tc_plan_goal objective,
                             double value) {
     if (objective == TC_LEAST_COST && isnan(fleet->least_usd_hour)) {
         return 0;
@@ -224,7 +224,7 @@ static double list_cutoff(const tc_ranking *ranking, const tc_shortlist *list, c
 }
 
 tc_cutoff tc_ranking_cutoff(const tc_ranking *ranking, const tc_fleet *fleet) {
-    tc_objective weighed = ranking->priced ? TC_LEAST_COST : TC_LEAST_GPU_HOURS;
+    tc_plan_goal weighed = ranking->priced ? TC_LEAST_COST : TC_LEAST_GPU_HOURS;
     double any_s = seconds_until(ranking, fleet, weighed, INFINITY);
     for (const tc_plan *plan = ranking->front; plan && plan < ranking->front + ranking->front_count; plan++) {
         any_s = fmin(any_s, fmax(seconds_until(ranking, fleet, TC_LEAST_TIME, plan->elapsed_s),

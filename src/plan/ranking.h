@@ -6,7 +6,7 @@
 
 /* Plans within the limits, best first; one for each device and number of devices. */
 typedef struct tc_shortlist {
-    tc_objective objective;
+    tc_plan_goal objective;
     tc_plan *plans;
     size_t count, most;
 } tc_shortlist;
@@ -58,7 +58,7 @@ typedef struct tc_cutoff {
 
 tc_cutoff tc_ranking_cutoff(const tc_ranking *ranking, const tc_fleet *fleet);
 
-double tc_plan_measure(const tc_plan *plan, tc_objective objective);
+double tc_plan_measure(const tc_plan *plan, tc_plan_goal objective);
 bool tc_plan_within_limits(const tc_plan *plan, const tc_problem *problem);
 
 /* From the forecast's spread and, on spot, that of revocations. NaN without a deadline. */

@@ -1,6 +1,6 @@
 #include "report/estimate.h"
 
-#include "report/forecast_json.h"
+#include "estimate/forecast_json.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "report/chart.h"
 #include "report/estimate.h"
-#include "report/forecast_json.h"
+#include "estimate/forecast_json.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "report/timeline.h"
 
 #include "base/memory.h"
-#include "observe/rounds.h"
+#include "plan/rounds.h"
 #include "report/chart.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-/* Shows the summary of observe/rounds.h. */
+/* Shows the summary of plan/rounds.h. */
 #ifndef TC_REPORT_TIMELINE_H
 #define TC_REPORT_TIMELINE_H
 

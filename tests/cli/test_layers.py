@@ -13,7 +13,7 @@ from support import ROOT
     [
         ("learn/new.c", "base/text.h", ""),
         ("base/new.c", "model/graph.h", "src/base/new.c:1: base may not use model"),
-        ("store/new.c", "../model/graph.h", "src/store/new.c:1: store may not use model"),
+        ("hardware/new.c", "../model/graph.h", "src/hardware/new.c:1: hardware may not use model"),
         ("cli/new.c", "base/text.h", "src/cli/new.c:1: cli may not use base"),
         ("extra/new.c", "stdio.h", "src/extra: has no row"),
     ],

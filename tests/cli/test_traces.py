@@ -65,7 +65,7 @@ def test_sizes_that_a_model_cannot_take_are_refused(model, flag, value, message)
 )
 def test_a_saved_trace_forecasts_like_its_model(model, tmp_path):
     path = tmp_path / "saved trace.json"
-    assert str(path) in run("trace", model, "--output", path).stdout
+    assert str(path) in " ".join(run("trace", model, "--output", path).stdout.split())
     assert json.loads(path.read_text()) == json.loads(run("trace", model).stdout)
     jobs = [{"model": name, "device": "H100", "devices": 8, "zero": 3} for name in (model, str(path))]
     for command, keys in (

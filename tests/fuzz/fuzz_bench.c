@@ -4,8 +4,8 @@
 
 #include "external/gpus.h"
 #include "external/nvidia_smi.h"
-#include "observe/procfs.h"
-#include "observe/suite.h"
+#include "bench/procfs.h"
+#include "bench/suite.h"
 
 #include <string.h>
 

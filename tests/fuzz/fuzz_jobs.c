@@ -1,7 +1,7 @@
 /* Jobs as a file, as JSON Lines or as flags, and the settings files that fill them. */
 #include "fuzz.h"
 
-#include "forecast/job.h"
+#include "job/job.h"
 
 #include <string.h>
 

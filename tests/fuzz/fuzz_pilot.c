@@ -4,8 +4,8 @@
 #include "fuzz.h"
 
 #include "base/json.h"
-#include "observe/logs.h"
-#include "observe/logs/tfrecord.h"
+#include "pilot/logs.h"
+#include "pilot/logs/tfrecord.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Record files, and the calibrations and fits that are made from them. */
 #include "fuzz.h"
 
-#include "api/learned.h"
-#include "api/store.h"
+#include "learn/learned.h"
+#include "store/opened.h"
 
 #include <stdio.h>
 #include <stdlib.h>

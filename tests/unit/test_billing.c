@@ -1,7 +1,7 @@
 #include "check.h"
 
-#include "api/catalog.h"
-#include "api/prices.h"
+#include "hardware/catalog.h"
+#include "estimate/prices.h"
 #include "plan/cluster_billing.h"
 
 #include <stdlib.h>

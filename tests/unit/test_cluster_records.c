@@ -1,7 +1,7 @@
 /* A cluster's forecast uses the stored statistics of the same job, and of no other. */
 #include "check.h"
 
-#include "api/store.h"
+#include "store/opened.h"
 
 #include <ftw.h>
 #include <stdio.h>

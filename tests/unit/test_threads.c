@@ -3,7 +3,7 @@
 #include "check.h"
 #include "sample_calls.h"
 
-#include "api/store.h"
+#include "store/opened.h"
 #include "base/files.h"
 
 #include <pthread.h>

@@ -2,7 +2,7 @@
 #include "check.h"
 
 #include "base/text.h"
-#include "observe/watch.h"
+#include "bench/watch.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-"""Runs one trial for each message. src/api/timer.c is the other end, and restarts us after a crash."""
+"""Runs one trial for each message. src/learn/timer.c is the other end, and restarts us after a crash."""
 
 import gc
 import importlib

@@ -1,11 +1,12 @@
-#include "api/bench.h"
-#include "api/machine.h"
-#include "api/wordvec.h"
+#include "api/command.h"
+#include "bench/bench.h"
+#include "store/machine.h"
+#include "bench/wordvec/evaluate.h"
 #include "base/data.h"
 #include "base/files.h"
 #include "external/python.h"
-#include "observe/bench_report.h"
-#include "observe/suite.h"
+#include "bench/bench_report.h"
+#include "bench/suite.h"
 #include "report/bench.h"
 
 #include <string.h>

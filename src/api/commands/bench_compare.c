@@ -1,5 +1,5 @@
 #include "api/command.h"
-#include "observe/bench_report.h"
+#include "bench/bench_report.h"
 #include "report/bench.h"
 
 #include <string.h>

@@ -1,4 +1,5 @@
-#include "api/filters.h"
+#include "api/command.h"
+#include "learn/filters.h"
 #include "base/files.h"
 #include "store/exchange.h"
 #include "store/privacy.h"

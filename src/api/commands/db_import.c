@@ -1,6 +1,6 @@
 #include "api/command.h"
-#include "api/store.h"
-#include "forecast/job.h"
+#include "store/opened.h"
+#include "job/job.h"
 #include "store/exchange.h"
 
 static tc_status check_job(const json_t *object, tc_error *err) {

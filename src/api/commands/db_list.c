@@ -1,5 +1,6 @@
-#include "api/filters.h"
-#include "api/store.h"
+#include "api/command.h"
+#include "learn/filters.h"
+#include "store/opened.h"
 #include "report/records_view.h"
 
 static tc_status gather(json_t *record, void *records, tc_error *err) {

@@ -1,5 +1,5 @@
 #include "api/jobs.h"
-#include "api/scenario.h"
+#include "estimate/scenario.h"
 #include "model/summary.h"
 #include "report/models.h"
 

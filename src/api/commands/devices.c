@@ -1,5 +1,5 @@
 #include "report/devices.h"
-#include "api/catalog.h"
+#include "hardware/catalog.h"
 #include "api/command.h"
 
 /* This machine's CPU has figures but no sheet. */

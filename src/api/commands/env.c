@@ -1,6 +1,6 @@
 #include "api/command.h"
-#include "api/machine.h"
-#include "api/timer.h"
+#include "store/machine.h"
+#include "learn/timer.h"
 #include "external/gpus.h"
 #include "report/records_view.h"
 

@@ -1,9 +1,9 @@
-#include "api/estimate.h"
+#include "estimate/estimate.h"
 
-#include "api/catalog.h"
-#include "api/cluster.h"
+#include "hardware/catalog.h"
+#include "plan/cluster_estimate.h"
 #include "api/jobs.h"
-#include "api/prices.h"
+#include "estimate/prices.h"
 #include "report/cluster.h"
 #include "report/estimate.h"
 #include "report/estimate_page.h"

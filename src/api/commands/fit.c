@@ -1,4 +1,5 @@
-#include "api/fit.h"
+#include "api/command.h"
+#include "learn/fit_request.h"
 
 #include "report/fit_view.h"
 

@@ -1,5 +1,5 @@
 #include "api/command.h"
-#include "api/generating.h"
+#include "learn/generating.h"
 
 enum { USUAL_COUNT = 100 };
 

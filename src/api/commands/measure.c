@@ -1,7 +1,7 @@
 #include "api/jobs.h"
-#include "api/machine.h"
-#include "api/measuring.h"
-#include "api/store.h"
+#include "store/machine.h"
+#include "learn/measuring.h"
+#include "store/opened.h"
 #include "report/records_view.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "api/models.h"
+#include "model/models.h"
 #include "api/command.h"
 #include "report/models.h"
 

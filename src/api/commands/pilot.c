@@ -1,8 +1,8 @@
 #include "api/jobs.h"
-#include "api/pilot.h"
+#include "pilot/pilot.h"
 #include "base/units.h"
 #include "base/files.h"
-#include "observe/request.h"
+#include "pilot/request.h"
 #include "report/pilot.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
-#include "api/plan.h"
+#include "plan/planning.h"
 
-#include "api/cluster.h"
+#include "plan/cluster_estimate.h"
 #include "api/jobs.h"
-#include "api/prices.h"
+#include "estimate/prices.h"
 #include "plan/search.h"
 #include "report/emit.h"
 #include "report/plan.h"

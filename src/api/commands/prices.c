@@ -1,5 +1,6 @@
-#include "api/prices.h"
-#include "api/catalog.h"
+#include "api/command.h"
+#include "estimate/prices.h"
+#include "hardware/catalog.h"
 #include "report/prices.h"
 
 #include <math.h>

@@ -1,5 +1,6 @@
-#include "api/catalog.h"
-#include "api/prices.h"
+#include "api/command.h"
+#include "hardware/catalog.h"
+#include "estimate/prices.h"
 #include "report/prices.h"
 
 static const tc_field options[] = {

@@ -1,4 +1,5 @@
-#include "api/prices.h"
+#include "api/command.h"
+#include "estimate/prices.h"
 #include "report/prices.h"
 
 static tc_status run(tc_call *call, tc_error *err) {

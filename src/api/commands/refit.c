@@ -1,6 +1,7 @@
+#include "api/command.h"
 #include "learn/refit.h"
 
-#include "api/record_files.h"
+#include "learn/record_files.h"
 #include "base/files.h"
 #include "learn/scores.h"
 #include "report/validation.h"

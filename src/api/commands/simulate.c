@@ -1,8 +1,8 @@
-#include "api/catalog.h"
+#include "hardware/catalog.h"
 #include "api/jobs.h"
-#include "api/prices.h"
-#include "api/simulate.h"
-#include "api/spot.h"
+#include "estimate/prices.h"
+#include "plan/simulate.h"
+#include "plan/spot.h"
 #include "report/simulate.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "report/timeline.h"
 #include "api/command.h"
-#include "api/store.h"
+#include "store/opened.h"
 #include "base/random.h"
-#include "observe/rounds.h"
+#include "plan/rounds.h"
 
 #include <inttypes.h>
 

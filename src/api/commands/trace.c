@@ -1,5 +1,5 @@
 #include "api/jobs.h"
-#include "api/models.h"
+#include "model/models.h"
 #include "base/files.h"
 #include "model/trace/format.h"
 #include "report/trace.h"

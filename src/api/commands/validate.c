@@ -1,4 +1,5 @@
-#include "api/record_files.h"
+#include "api/command.h"
+#include "learn/record_files.h"
 #include "learn/refit.h"
 #include "learn/scores.h"
 #include "report/validation.h"

@@ -1,4 +1,5 @@
-#include "api/prices.h"
+#include "api/command.h"
+#include "estimate/prices.h"
 #include "base/csv.h"
 
 #include <string.h>

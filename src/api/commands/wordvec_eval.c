@@ -1,4 +1,5 @@
-#include "api/wordvec.h"
+#include "api/command.h"
+#include "bench/wordvec/evaluate.h"
 #include "report/wordvec.h"
 
 static tc_status run(tc_call *call, tc_error *err) {

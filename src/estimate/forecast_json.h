@@ -1,0 +1,19 @@
+/* A forecast as the JSON that `estimate` prints, but for its price. */
+#ifndef TC_ESTIMATE_FORECAST_JSON_H
+#define TC_ESTIMATE_FORECAST_JSON_H
+
+#include "cost/forecast.h"
+
+/* Each part's key under `breakdown`, and its name for people. */
+typedef struct tc_part_name {
+    const char *key, *label;
+} tc_part_name;
+
+extern const tc_part_name tc_time_part_names[TC_TIME_PART_COUNT];
+extern const tc_part_name tc_memory_part_names[TC_MEMORY_PART_COUNT];
+
+void tc_put_time(json_t *result, const tc_scenario *scenario, const tc_time *time);
+void tc_put_memory(json_t *result, const tc_memory *memory, int64_t max_batch_size);
+void tc_put_breakdown(json_t *result, const tc_time *time, const tc_memory *memory);
+
+#endif

@@ -1,0 +1,104 @@
+#include "estimate/scenario.h"
+
+#include "hardware/catalog.h"
+#include "model/models.h"
+#include "base/surroundings.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static tc_status open_calibration(void **out, tc_session *session, tc_error *err) {
+    (void)session;
+    tc_calibration *calibration = malloc(sizeof *calibration);
+    tc_status status = calibration ? tc_calibration_shipped(calibration, err) : tc_no_memory(err);
+    if (status != TC_OK) {
+        free(calibration);
+        return status;
+    }
+    *out = calibration;
+    return TC_OK;
+}
+
+tc_status tc_session_calibration(const tc_calibration **out, tc_session *session, tc_error *err) {
+    static const tc_service service = {open_calibration, free};
+    return tc_session_service(out, session, &service, err);
+}
+
+static void note_unknown_operators(json_t *notes, const tc_graph *graph) {
+    for (const tc_op *op = graph->ops; notes && op < graph->ops + graph->op_count; op++) {
+        if (op->kind == TC_OP_UNKNOWN) {
+            tc_note(notes, "The operator %s cannot be costed, and is charged as a copy of its output.",
+                    op->detail ? op->detail : op->name);
+        }
+    }
+}
+
+tc_model_args tc_mean_model_args(const tc_job *job, const tc_graph *longest) {
+    tc_model_args args = job->model_args;
+    int64_t length = llround(fmax(1, job->mean_seq_len));
+    if (job->mean_seq_len == 0 || length >= longest->tokens) {
+        return args;
+    }
+    if (args.input.rank > 0 && args.input.dim[0] == longest->tokens) {
+        args.input.dim[0] = length;
+    }
+    if (args.seq_len > 0 || args.input.rank == 0) {
+        args.seq_len = length;
+    }
+    return args;
+}
+
+static tc_status load_mean_graph(tc_scenario *scenario, tc_session *session, tc_error *err) {
+    scenario->mean_graph = scenario->graph;
+    if (scenario->job.mean_seq_len == 0) {
+        return TC_OK;
+    }
+    tc_model_args args = tc_mean_model_args(&scenario->job, scenario->graph);
+    tc_status status = tc_session_graph(&scenario->mean_graph, session, scenario->job.model, &args, err);
+    if (status != TC_OK) {
+        tc_error_prefix(err, "mean_seq_len");
+    }
+    return status;
+}
+
+tc_status tc_session_job(tc_scenario *out, tc_session *session, json_t *object, json_t *notes,
+                         tc_error *err) {
+    const tc_surroundings *around = tc_session_surroundings(session);
+    *out = (tc_scenario){0};
+    if (around->read_dataset && json_object_get(object, "dataset")) {
+        TC_TRY(around->read_dataset(object, session, notes, err));
+    }
+    TC_TRY(tc_job_parse(&out->job, object, err));
+    TC_TRY(tc_session_graph(&out->graph, session, out->job.model, &out->job.model_args, err));
+    if (out->graph->job_defaults) {
+        if (json_object_update_missing(object, out->graph->job_defaults) != 0) {
+            return tc_no_memory(err);
+        }
+        TC_TRY(tc_job_parse(&out->job, object, err));
+    }
+    json_array_extend(notes, out->graph->notes);
+    note_unknown_operators(notes, out->graph);
+    return load_mean_graph(out, session, err);
+}
+
+tc_status tc_session_place(tc_scenario *scenario, tc_session *session, const tc_device *device, json_t *notes,
+                           tc_error *err) {
+    scenario->device = device;
+    scenario->correction = (tc_correction){0}; /* it may have been placed before */
+    TC_TRY(tc_session_calibration(&scenario->calibration, session, err));
+    TC_TRY(tc_scenario_resolve(scenario, notes, err));
+    const tc_surroundings *around = tc_session_surroundings(session);
+    return around->correct ? around->correct(scenario, session, notes, err) : TC_OK;
+}
+
+tc_status tc_session_scenario(tc_scenario *out, tc_session *session, json_t *object, json_t *notes,
+                              tc_error *err) {
+    TC_TRY(tc_session_job(out, session, object, notes, err));
+    if (!out->job.device) {
+        return tc_bad_input(err,
+                            "the job has no device; add one, such as H100 (`traincast devices` lists them)");
+    }
+    const tc_device *device;
+    TC_TRY(tc_session_device(&device, session, out->job.device, notes, err));
+    return tc_session_place(out, session, device, notes, err);
+}
