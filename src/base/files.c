@@ -13,6 +13,37 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* A request that reads more names them in its arguments, which are checked as well. */
+enum { MOST_INPUTS = 64 };
+
+static _Thread_local struct {
+    struct {
+        dev_t device;
+        ino_t inode;
+    } files[MOST_INPUTS];
+    size_t count;
+} inputs;
+
+bool tc_inputs_include(const struct stat *file) {
+    for (size_t i = 0; i < inputs.count; i++) {
+        if (inputs.files[i].device == file->st_dev && inputs.files[i].inode == file->st_ino) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void tc_inputs_add(const struct stat *file) {
+    if (inputs.count < MOST_INPUTS && !tc_inputs_include(file)) {
+        inputs.files[inputs.count].device = file->st_dev;
+        inputs.files[inputs.count++].inode = file->st_ino;
+    }
+}
+
+void tc_inputs_clear(void) {
+    inputs.count = 0;
+}
+
 static tc_status read_stream(tc_bytes *out, int descriptor, const char *path, tc_error *err) {
     tc_text text = {0};
     char chunk[1 << 14];
@@ -43,6 +74,7 @@ tc_status tc_bytes_open(tc_bytes *out, const char *path, tc_error *err) {
     struct stat facts;
     void *map = MAP_FAILED;
     if (fstat(descriptor, &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size > 0) {
+        tc_inputs_add(&facts);
         map = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     }
     tc_status status = TC_OK;

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 
+#include <sys/stat.h>
+
 /* A file's bytes as they are. A regular file is mapped, so only the pages that are touched take memory. */
 typedef struct tc_bytes {
     const unsigned char *data;
@@ -14,7 +16,13 @@ typedef struct tc_bytes {
 tc_status tc_bytes_open(tc_bytes *out, const char *path, tc_error *err);
 void tc_bytes_close(tc_bytes *bytes);
 
-/* Replaces the file in one step: a failure leaves the old one as it was. */
+/* The files that this thread has read since its request began, which no output may replace. */
+void tc_inputs_add(const struct stat *file);
+bool tc_inputs_include(const struct stat *file);
+void tc_inputs_clear(void);
+
+/* Replaces the file in one step: a failure leaves the old one as it was. This is for traincast's own files:
+ * one that the user names goes through base/outputs.h. */
 tc_status tc_file_write(const char *path, const void *bytes, size_t size, tc_error *err);
 
 bool tc_file_exists(const char *path);

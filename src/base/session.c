@@ -1,5 +1,6 @@
 #include "base/session.h"
 
+#include "base/files.h"
 #include "base/memory.h"
 #include "base/surroundings.h"
 #include "base/text.h"
@@ -135,4 +136,5 @@ unsigned long tc_session_request_number(const tc_session *session) {
 
 void tc_session_begin_request(tc_session *session) {
     session->request_number++;
+    tc_inputs_clear();
 }

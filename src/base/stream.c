@@ -1,5 +1,7 @@
 #include "base/stream.h"
 
+#include "base/files.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -48,8 +50,10 @@ tc_status tc_stream_open(tc_stream **out, const char *path, tc_error *err) {
                                         S_ISREG(facts.st_mode) ? (size_t)facts.st_size : 0, err);
     if (status != TC_OK) {
         close(descriptor);
+        return status;
     }
-    return status;
+    tc_inputs_add(&facts);
+    return TC_OK;
 }
 
 tc_status tc_stream_from_memory(tc_stream **out, const void *bytes, size_t size, const char *name,

@@ -4,7 +4,7 @@
 #include "store/machine.h"
 #include "learn/samples.h"
 #include "store/opened.h"
-#include "base/files.h"
+#include "base/outputs.h"
 #include "learn/fit_summary.h"
 
 #include <string.h>
@@ -71,7 +71,8 @@ static tc_status export_features(const tc_call *call, const tc_sample_set *set, 
     }
     tc_text table = {0};
     tc_write_features(&table, set->samples, set->count, encoding_of(call));
-    tc_status status = table.failed ? tc_no_memory(err) : tc_file_write(path, table.data, table.length, err);
+    tc_status status =
+        table.failed ? tc_no_memory(err) : tc_output_write(call, "export", table.data, table.length, err);
     tc_text_free(&table);
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include "store/machine.h"
 #include "base/files.h"
+#include "base/outputs.h"
 
 #include <time.h>
 #include <unistd.h>
@@ -10,7 +11,7 @@ static tc_status open_store(void **out, tc_session *session, tc_error *err) {
     (void)session;
     tc_text path = {0};
     tc_store *store = NULL;
-    tc_status status = tc_home_path(&path, TC_HOME_DATA, "store.sqlite", err);
+    tc_status status = tc_home_path(&path, TC_HOME_DATA, TC_STORE_NAME, err);
     if (status == TC_OK) {
         status = tc_store_open(&store, tc_text_string(&path), err);
     }

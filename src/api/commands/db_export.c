@@ -1,6 +1,6 @@
 #include "api/command.h"
 #include "learn/filters.h"
-#include "base/files.h"
+#include "base/outputs.h"
 #include "store/exchange.h"
 #include "store/privacy.h"
 
@@ -62,7 +62,7 @@ static tc_status deliver(export *from, tc_error *err) {
         return from->table ? tc_call_emit_as(from->call, json_pack("{ss}", "csv", text), &table_view, err)
                            : TC_OK;
     }
-    TC_TRY(tc_file_write(path, text, from->text.length, err));
+    TC_TRY(tc_output_write(from->call, "output", text, from->text.length, err));
     json_t *result = json_pack("{sI so}", "records", (json_int_t)from->count, "output", tc_json_string(path));
     return tc_call_emit_as(from->call, result, &written_view, err);
 }
