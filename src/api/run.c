@@ -4,6 +4,7 @@
 #include "base/exhaustion.h"
 #include "base/files.h"
 #include "base/memory.h"
+#include "base/notes.h"
 #include "base/utf8.h"
 
 #include <math.h>
@@ -27,6 +28,7 @@ static tc_status write_html(tc_call *call, tc_result *result, tc_error *err) {
 }
 
 tc_status tc_call_emit_as(tc_call *call, json_t *result, const tc_view *view, tc_error *err) {
+    tc_notes_settle(result);
     if (!result || tc_exhaustion_check(err) != TC_OK) {
         json_decref(result);
         return tc_no_memory(err);

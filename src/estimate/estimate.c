@@ -1,5 +1,6 @@
 #include "estimate/estimate.h"
 
+#include "base/notes.h"
 #include "estimate/prices.h"
 #include "estimate/advice.h"
 #include "cost/interval.h"
@@ -74,7 +75,8 @@ static tc_status fill(json_t *result, tc_session *session, const tc_scenario *sc
     TC_TRY(put_memory(result, &memory, scenario, err));
     tc_put_breakdown(result, &time, &memory);
     json_object_set_new(result, "job", tc_job_to_json(&scenario->job));
-    return json_object_set(result, "assumptions", notes) == 0 ? TC_OK : tc_no_memory(err);
+    tc_notes_put(result, notes);
+    return TC_OK;
 }
 
 tc_status tc_estimate_scenario(json_t **out, tc_session *session, const tc_scenario *scenario,

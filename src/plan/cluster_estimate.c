@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "cost/interval.h"
 #include "estimate/forecast_json.h"
+#include "base/notes.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -200,9 +201,8 @@ static tc_status fill(json_t *result, tc_session *session, const tc_workers *wor
                                              : json_null());
     json_object_set_new(result, "job", tc_job_to_json(&workers->job));
     json_object_set_new(result, "warnings", list_warnings(workers, notes));
-    return json_object_set_new(result, "assumptions", notes ? json_incref(notes) : json_array()) == 0
-               ? TC_OK
-               : tc_no_memory(err);
+    tc_notes_put(result, notes);
+    return TC_OK;
 }
 
 tc_status tc_cluster_estimate(json_t **out, tc_session *session, const tc_scenario *unplaced, json_t *notes,
