@@ -1,12 +1,17 @@
 #include "api/jobs.h"
 
+#include "base/files.h"
 #include "job/settings/settings.h"
+
+#include <string.h>
 
 const tc_field tc_job_options[] = {
     {{"job", "FILE", "a job as one JSON object; flags change its keys"}, TC_FIELD_TEXT},
     {{"from", "FILE",
       "fill the job from a DeepSpeed config, Hugging Face training arguments or a peft config"},
      TC_FIELD_REPEATED},
+    {{"trust_code", NULL, "let a job or settings file, or a model's folder, name Python code to run"},
+     TC_FIELD_SWITCH},
     {{0}}};
 
 const tc_field tc_jobs_options[] = {
@@ -14,10 +19,43 @@ const tc_field tc_jobs_options[] = {
      TC_FIELD_TEXT},
     {{0}}};
 
-static tc_status read_job_file(json_t **out, const char *path, tc_error *err) {
+/* FILE.py, FILE.py:FUNCTION or MODULE:FUNCTION, but for the libraries whose models we build ourselves. */
+static bool names_code(const char *model) {
+    static const char *const known[] = {"timm:", "torchvision:", "transformers:", "diffusers:"};
+    if (tc_starts_with(model, "hf:")) {
+        return false;
+    }
+    if (tc_ends_with(model, ".py") || strstr(model, ".py:")) {
+        return true;
+    }
+    for (size_t i = 0; i < TC_COUNT_OF(known); i++) {
+        if (tc_starts_with(model, known[i])) {
+            return false;
+        }
+    }
+    return strchr(model, ':') && !tc_file_exists(model);
+}
+
+tc_status tc_call_check_code(const tc_call *call, const json_t *job, tc_error *err) {
+    static const char *const keys[] = {"model", "teacher"};
+    for (size_t i = 0; i < TC_COUNT_OF(keys) && !tc_call_switch(call, "trust_code"); i++) {
+        const char *name = tc_json_get_string(job, keys[i]);
+        if (name && names_code(name)) {
+            return tc_bad_input(err, "%s is %.200s, which is Python code; add --trust-code to run it",
+                                keys[i], name);
+        }
+    }
+    return TC_OK;
+}
+
+static tc_status read_job_file(json_t **out, const tc_call *call, const char *path, tc_error *err) {
     TC_TRY(tc_json_read_job(out, path, err));
     tc_job checked;
     tc_status status = tc_job_parse(&checked, *out, err);
+    if (status == TC_OK && tc_call_argument(call, 0)) {
+        json_object_del(*out, "model");
+    }
+    status = status == TC_OK ? tc_call_check_code(call, *out, err) : status;
     if (status != TC_OK) {
         tc_error_prefix(err, "%s", path);
         json_decref(*out);
@@ -31,7 +69,7 @@ static tc_status given_job(json_t **out, const tc_call *call, tc_error *err) {
     const char *path = tc_call_text(call, "job"), *model = tc_call_argument(call, 0);
     json_t *job;
     if (path) {
-        TC_TRY(read_job_file(&job, path, err));
+        TC_TRY(read_job_file(&job, call, path, err));
     } else {
         job = json_object();
     }
@@ -91,6 +129,7 @@ static tc_status answer_line(json_t **result, const tc_view **view, tc_call *cal
     if (!json_is_object(job)) {
         return tc_bad_input(err, "each line must be one JSON object, such as {\"model\": \"resnet50\"}");
     }
+    TC_TRY(tc_call_check_code(call, job, err));
     json_t *notes = json_array();
     tc_status status = notes ? fill(job, common, notes, err) : tc_no_memory(err);
     if (status == TC_OK) {

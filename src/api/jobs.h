@@ -11,6 +11,9 @@ extern const tc_field tc_jobs_options[]; /* `jobs` */
 /* The call's one job, as a new object. Flags outrank `job`, which outranks `from`. */
 tc_status tc_call_job(json_t **out, const tc_call *call, json_t *notes, tc_error *err);
 
+/* Refuses a job that was read from a file and names Python code, unless the call has `trust_code`. */
+tc_status tc_call_check_code(const tc_call *call, const json_t *job, tc_error *err);
+
 /* Sets *result to the answer for one job. `notes` already holds what gathering the job assumed. It may set
  * *view to show the result otherwise than the command's row does. */
 typedef tc_status (*tc_job_answerer)(json_t **result, const tc_view **view, tc_call *call, json_t *job,
