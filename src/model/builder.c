@@ -109,49 +109,6 @@ int tc_builder_weight(tc_builder *builder, tc_shape shape) {
     return graph->weight_count++;
 }
 
-static bool is_size(int64_t size) {
-    return size >= 1 && size <= TC_MAX_COUNT;
-}
-
-static bool window_is_valid(const tc_op *op, const tc_shape *input) {
-    const tc_window *window = &op->window;
-    bool valid =
-        window->axes >= 1 && window->axes <= 3 && input->rank > window->axes && op->shape.rank > window->axes;
-    for (int i = 0; valid && i < window->axes; i++) {
-        valid = is_size(window->kernel[i]) && is_size(window->stride[i]);
-    }
-    return valid && (op->kind == TC_OP_POOL || (window->groups >= 1 && input->dim[0] % window->groups == 0 &&
-                                                op->shape.dim[0] % window->groups == 0));
-}
-
-/* What the forecast divides by, or looks up with, must be sound whatever a file said. */
-static bool attributes_are_valid(const tc_graph *graph, const tc_op *op) {
-    const tc_attention *attention = &op->attention;
-    switch (op->kind) {
-    case TC_OP_LINEAR:
-        return is_size(op->linear.inputs) && is_size(op->linear.outputs) && op->linear.experts >= 0;
-    case TC_OP_CONV:
-    case TC_OP_POOL:
-        return window_is_valid(op, &graph->ops[op->inputs[0]].shape);
-    case TC_OP_MATMUL:
-        return is_size(op->matmul_depth);
-    case TC_OP_ATTENTION:
-        return is_size(attention->groups) && is_size(attention->heads) && is_size(attention->kv_heads) &&
-               is_size(attention->key_width) && is_size(attention->value_width) &&
-               is_size(attention->queries) && is_size(attention->keys) && attention->window >= 0;
-    case TC_OP_RECURRENT:
-        return (unsigned)op->recurrent.cell <= TC_CELL_LSTM && is_size(op->recurrent.steps) &&
-               is_size(op->recurrent.inputs) && is_size(op->recurrent.units);
-    case TC_OP_NORM:
-        return (unsigned)op->norm <= TC_NORM_GROUP;
-    case TC_OP_DISPATCH:
-    case TC_OP_COMBINE:
-        return is_size(op->experts);
-    default:
-        return (unsigned)op->kind < TC_OP_KIND_COUNT;
-    }
-}
-
 static bool links_are_valid(const tc_graph *graph, const tc_op *op) {
     bool source = op->kind == TC_OP_INPUT || op->kind == TC_OP_CONSTANT;
     bool valid = op->input_count >= !source && op->weight_count >= 0 &&
@@ -203,7 +160,7 @@ int tc_builder_add(tc_builder *builder, const tc_op *op) {
     if (builder->status == TC_OK && !links_are_valid(graph, op)) {
         return tc_builder_fail(builder, "%s takes an input or weight that nothing before it makes", name);
     }
-    if (builder->status == TC_OK && !attributes_are_valid(graph, op)) {
+    if (builder->status == TC_OK && !tc_op_is_sound(graph, op)) {
         return tc_builder_fail(builder, "%s has sizes that are not positive or do not suit its input", name);
     }
     if (op->kind == TC_OP_UNKNOWN) {

@@ -10,7 +10,8 @@ typedef struct tc_builder {
     tc_status status;
     tc_error *err;
     bool block_open;
-    json_t *unknown; /* the names of unknown operators, as keys */
+    bool needs_trace; /* the failure is a config that no row covers, which its own library could build */
+    json_t *unknown;  /* the names of unknown operators, as keys */
     size_t op_capacity, weight_capacity, block_capacity;
 } tc_builder;
 

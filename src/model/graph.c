@@ -106,47 +106,6 @@ void tc_graph_free(tc_graph *graph) {
     free(graph);
 }
 
-const char *tc_op_kind_name(tc_op_kind kind) {
-    static const char *const names[TC_OP_KIND_COUNT] = {
-        "input",    "constant",   "linear",      "conv",    "matmul",  "attention", "recurrent", "embedding",
-        "norm",     "activation", "elementwise", "softmax", "dropout", "rotary",    "pool",      "reduce",
-        "dispatch", "combine",    "copy",        "slice",   "view",    "unknown"};
-    return names[kind];
-}
-
-static double conv_flops(const tc_graph *graph, const tc_op *op) {
-    const tc_op *input = &graph->ops[op->inputs[0]];
-    /* A transposed convolution applies its kernel once for each element of its input. */
-    double applications = op->window.transposed ? input->elements : op->elements;
-    double channels = (double)(op->window.transposed ? op : input)->shape.dim[0] / (double)op->window.groups;
-    double flops = 2 * applications * channels;
-    for (int i = 0; i < op->window.axes; i++) {
-        flops *= (double)op->window.kernel[i];
-    }
-    return flops;
-}
-
-double tc_op_flops(const tc_graph *graph, const tc_op *op) {
-    static const double gates[] = {[TC_CELL_SIMPLE] = 1, [TC_CELL_GRU] = 3, [TC_CELL_LSTM] = 4};
-    const tc_attention *attention = &op->attention;
-    switch (op->kind) {
-    case TC_OP_LINEAR:
-        return 2 * op->elements * (double)op->linear.inputs;
-    case TC_OP_CONV:
-        return conv_flops(graph, op);
-    case TC_OP_MATMUL:
-        return 2 * op->elements * (double)op->matmul_depth;
-    case TC_OP_ATTENTION:
-        return 2.0 * attention->groups * attention->heads * attention->queries * attention->keys *
-               (attention->key_width + attention->value_width);
-    case TC_OP_RECURRENT:
-        return 2 * gates[op->recurrent.cell] * op->recurrent.steps * op->recurrent.units *
-               (op->recurrent.inputs + op->recurrent.units);
-    default:
-        return 0;
-    }
-}
-
 tc_counts tc_graph_counts(const tc_graph *graph) {
     tc_counts counts = {0};
     for (int i = 0; i < graph->weight_count; i++) {

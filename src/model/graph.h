@@ -45,28 +45,9 @@ int64_t tc_slice_size(int64_t *start, int64_t stop, int64_t step, int64_t size);
 int64_t tc_nearest_divisor(int64_t number, int64_t wanted);
 
 typedef enum {
-    TC_OP_INPUT,       /* data from the loader */
-    TC_OP_CONSTANT,    /* a buffer, or a weight that is read as a tensor: a mask, a class token */
-    TC_OP_LINEAR,      /* input x weight */
-    TC_OP_CONV,        /* 1D to 3D, grouped, depthwise or transposed */
-    TC_OP_MATMUL,      /* a product of two tensors */
-    TC_OP_ATTENTION,   /* scores, softmax and weighted sum; inputs are queries, keys, values, or one packed */
-    TC_OP_RECURRENT,   /* one direction of one layer over all steps, with its input projection */
-    TC_OP_EMBEDDING,   /* a lookup */
-    TC_OP_NORM,        /* with its scale and shift */
-    TC_OP_ACTIVATION,  /* a function of one tensor's elements, whose backward pass reads that tensor */
-    TC_OP_ELEMENTWISE, /* arithmetic on tensors and perhaps a weight, with broadcasting */
-    TC_OP_SOFTMAX,
-    TC_OP_DROPOUT,
-    TC_OP_ROTARY, /* rotary positions, on queries or on keys */
-    TC_OP_POOL,
-    TC_OP_REDUCE,   /* a sum, mean or maximum along axes */
-    TC_OP_DISPATCH, /* tokens to experts: [tokens, width] to [tokens, experts a token, width] */
-    TC_OP_COMBINE,  /* and back, weighted */
-    TC_OP_COPY,     /* moves elements: concatenation, padding, rolling, resizing, a transpose made real */
-    TC_OP_SLICE,    /* a view of a part, whose backward pass fills a whole gradient */
-    TC_OP_VIEW,     /* free: a reshape, a lazy transpose, one piece of a split */
-    TC_OP_UNKNOWN,  /* charged as a copy, and listed in every answer */
+#define TC_OP(KIND, ...) TC_OP_##KIND,
+#include "model/ops.def"
+#undef TC_OP
     TC_OP_KIND_COUNT
 } tc_op_kind;
 
@@ -105,7 +86,18 @@ typedef struct tc_attention {
     bool causal, dropout;
     bool fp32_softmax; /* the family's eager code casts scores to fp32 */
     bool eager_only;   /* the model's code has no fused path, as with T5's position bias */
+    bool masked;       /* the model's code passes a mask that is neither causal nor `window`'s alone */
 } tc_attention;
+
+/* A recurrence in which each head keeps a state of key_width x value_width. In Mamba's words the keys and
+ * queries are B and C, key_width is d_state and key_heads is n_groups; each of Mamba 1's channels is a head
+ * whose value_width is 1. */
+typedef struct tc_scan {
+    int64_t steps;
+    int64_t heads, key_heads;
+    int64_t key_width, value_width;
+    int64_t chunk; /* steps that the kernel takes together as matmuls; 0 in Mamba 1 */
+} tc_scan;
 
 typedef struct tc_op {
     tc_op_kind kind;
@@ -125,7 +117,10 @@ typedef struct tc_op {
     union {
         tc_linear linear;
         tc_window window;
-        tc_attention attention;
+        tc_attention attention; /* also an indexer's heads, key_width, queries and keys */
+        tc_scan scan;
+        int64_t taps;         /* a short convolution's kernel size */
+        bool sparse;          /* an embedding whose gradient holds only the rows that were looked up */
         int64_t matmul_depth; /* the length that is summed over */
         struct {
             tc_cell_kind cell;
@@ -186,6 +181,9 @@ const char *tc_op_kind_name(tc_op_kind kind);
 
 /* Products and convolutions of one sample, at 2 a multiply-add, with no causal saving. One repeat. */
 double tc_op_flops(const tc_graph *graph, const tc_op *op);
+
+/* What the forecast divides by, or looks up with, must be sound whatever a file said. */
+bool tc_op_is_sound(const tc_graph *graph, const tc_op *op);
 
 typedef struct tc_counts {
     double params, active_params, trainable_params, forward_flops;

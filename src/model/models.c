@@ -59,7 +59,8 @@ tc_status tc_model_load(tc_graph **out, tc_session *session, json_t *model, cons
     }
     const char *name = json_string_value(model);
     if (!name) {
-        return tc_model_read(out, &(tc_model_file){.name = "model", .json = model}, args, err);
+        return tc_model_read(out, &(tc_model_file){.name = "model", .json = model, .session = session}, args,
+                             err);
     }
     const tc_surroundings *around = tc_session_surroundings(session);
     const tc_source *source = claimant(tc_sources, name);
@@ -75,7 +76,7 @@ tc_status tc_model_load(tc_graph **out, tc_session *session, json_t *model, cons
     if (around->read_folder && tc_is_folder(name)) {
         return around->read_folder(out, session, name, args, err);
     }
-    return tc_file_exists(name) ? tc_model_read_path(out, name, args, err) : refuse_name(name, err);
+    return tc_file_exists(name) ? tc_model_load_path(out, session, name, args, err) : refuse_name(name, err);
 }
 
 typedef struct {
@@ -112,11 +113,12 @@ static void close_cache(void *state) {
 }
 
 static void write_key(tc_text *key, const json_t *model, const tc_model_args *args) {
-    int64_t sizes[] = {args->input.rank, args->seq_len,    args->decoder_seq_len,
-                       args->classes,    args->vocab_size, args->cached_latents};
+    int64_t sizes[] = {args->input.rank, args->seq_len,        args->decoder_seq_len, args->classes,
+                       args->vocab_size, args->cached_latents, args->images};
     tc_text_clear(key);
     tc_text_append(key, (const char *)sizes, sizeof sizes);
     tc_text_append(key, (const char *)args->input.dim, (size_t)args->input.rank * sizeof *args->input.dim);
+    tc_text_append(key, (const char *)&args->audio_seconds, sizeof args->audio_seconds);
     tc_json_write(key, model, 0);
     tc_text_puts(key, args->treat_as ? args->treat_as : "");
 }

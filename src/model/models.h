@@ -15,6 +15,10 @@ typedef struct tc_source {
     tc_status (*load)(tc_graph **out, tc_session *session, const char *name, const tc_model_args *args,
                       tc_error *err);
     void (*list)(json_t *names); /* appends its built-in names; NULL if it has none */
+    /* Builds a config that no row covers with its own library; NULL if it cannot. On entry `err` says what
+     * the rows lack. The caller puts the file's name before the message. */
+    tc_status (*trace_config)(tc_graph **out, const tc_model_file *file, const tc_model_args *args,
+                              tc_error *err);
 } tc_source;
 
 extern const tc_source *const tc_sources[]; /* ends with NULL */
@@ -29,6 +33,10 @@ tc_status tc_session_graph(const tc_graph **out, tc_session *session, json_t *mo
 /* The same without the cache: the graph is the caller's. */
 tc_status tc_model_load(tc_graph **out, tc_session *session, json_t *model, const tc_model_args *args,
                         tc_error *err);
+
+/* Sets `out` to the built-in model that a hub's ORG/NAME is, or is a tuned or quantized copy of. False if
+ * there is none. */
+bool tc_builtin_of_hub_name(tc_text *out, const char *hub_name);
 
 /* A new array. */
 json_t *tc_builtin_model_names(void);

@@ -1,7 +1,9 @@
 #include "model/reader.h"
 
 #include "base/files.h"
+#include "base/surroundings.h"
 #include "model/file_kind.h"
+#include "model/models.h"
 
 #include <string.h>
 
@@ -24,6 +26,14 @@ static tc_status refuse_format(const tc_model_file *file, tc_error *err) {
     return TC_BAD_INPUT;
 }
 
+static const tc_source *config_tracer(tc_session *session) {
+    const tc_source *const *source = session ? tc_session_surroundings(session)->sources : NULL;
+    while (source && *source && !(*source)->trace_config) {
+        source++;
+    }
+    return source ? *source : NULL;
+}
+
 tc_status tc_model_read(tc_graph **out, const tc_model_file *file, const tc_model_args *args, tc_error *err) {
     const tc_reader *const *reader = tc_readers;
     while (*reader && !(*reader)->sniff(file)) {
@@ -36,6 +46,10 @@ tc_status tc_model_read(tc_graph **out, const tc_model_file *file, const tc_mode
     TC_TRY(tc_builder_start(&builder, file->name, err));
     (*reader)->read(&builder, file, args);
     tc_status status = tc_builder_finish(out, &builder);
+    const tc_source *tracer = builder.needs_trace ? config_tracer(file->session) : NULL;
+    if (tracer) {
+        status = tracer->trace_config(out, file, args, err);
+    }
     if (status != TC_OK) {
         tc_error_prefix(err, "%s", file->name);
     }
@@ -81,10 +95,19 @@ static tc_status parse_json(tc_model_file *file, tc_error *err) {
 }
 
 tc_status tc_model_read_path(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err) {
+    return tc_model_load_path(out, NULL, path, args, err);
+}
+
+tc_status tc_model_load_path(tc_graph **out, tc_session *session, const char *path, const tc_model_args *args,
+                             tc_error *err) {
     tc_bytes bytes;
     TC_TRY(tc_bytes_open(&bytes, path, err));
-    tc_model_file file = {
-        .name = path, .path = path, .bytes = bytes.data, .size = bytes.size, .mapped = bytes.mapped};
+    tc_model_file file = {.name = path,
+                          .path = path,
+                          .bytes = bytes.data,
+                          .size = bytes.size,
+                          .mapped = bytes.mapped,
+                          .session = session};
     tc_status status = looks_like_json(&bytes) ? parse_json(&file, err) : TC_OK;
     if (status == TC_OK) {
         status = tc_model_read(out, &file, args, err);

@@ -3,6 +3,7 @@
 #ifndef TC_MODEL_READER_H
 #define TC_MODEL_READER_H
 
+#include "base/session.h"
 #include "model/builder.h"
 
 /* What a job may change about a model. Zero and NULL leave the model's own. A reader refuses what it cannot
@@ -10,6 +11,8 @@
 typedef struct tc_model_args {
     tc_shape input;
     int64_t seq_len, decoder_seq_len, classes, vocab_size;
+    int64_t images;       /* in a sample of a vision-language model, each of the size `input` */
+    double audio_seconds; /* of sound in a sample */
     bool cached_latents;
     const char *treat_as; /* a family to read an unknown Hugging Face config as */
 } tc_model_args;
@@ -19,8 +22,9 @@ typedef struct tc_model_file {
     const char *path;           /* NULL for an inline or built-in model */
     const unsigned char *bytes; /* NULL for an inline or built-in model */
     size_t size;
-    json_t *json; /* NULL if the file is not JSON */
-    bool mapped;  /* the bytes are a read-only map of the file, so pages can be given back */
+    json_t *json;        /* NULL if the file is not JSON */
+    bool mapped;         /* the bytes are a read-only map of the file, so pages can be given back */
+    tc_session *session; /* through which a config that no row covers is traced; or NULL */
 } tc_model_file;
 
 /* The largest config, layer list or trace. Parsing takes ten to twenty times as much memory. */
@@ -41,5 +45,7 @@ tc_status tc_model_parse_json(json_t **out, const void *bytes, size_t size, cons
 /* Reads a file with the reader that claims it. */
 tc_status tc_model_read(tc_graph **out, const tc_model_file *file, const tc_model_args *args, tc_error *err);
 tc_status tc_model_read_path(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err);
+tc_status tc_model_load_path(tc_graph **out, tc_session *session, const char *path, const tc_model_args *args,
+                             tc_error *err);
 
 #endif

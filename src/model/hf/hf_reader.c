@@ -31,6 +31,7 @@ const tc_hf_family *tc_hf_family_of(tc_builder *builder, const json_t *config, c
     if (family) {
         return family;
     }
+    builder->needs_trace = name && builder->status == TC_OK;
     const char *nearest = tc_hf_family_nearest(name ? name : "", config)->name;
     if (name) {
         tc_builder_fail(

@@ -44,6 +44,7 @@ static void check_key(tc_builder *builder, const tc_hf_spec *spec, const unmodel
     bool empty = (json_is_number(value) && json_number_value(value) == 0) || strcmp(shown, "{}") == 0 ||
                  strcmp(shown, "[]") == 0;
     if (!empty && strcmp(shown, row->harmless) != 0) {
+        builder->needs_trace |= builder->status == TC_OK;
         tc_builder_fail(
             builder,
             "%s%s is %.40s, which asks for %s. That is not modelled for the %s family: remove the "

@@ -39,6 +39,19 @@ static tc_status find_line(tc_text *line, const char *name, tc_error *err) {
     return status;
 }
 
+bool tc_builtin_of_hub_name(tc_text *out, const char *hub_name) {
+    const char *slash = strchr(hub_name, '/');
+    tc_text line = {0};
+    tc_error ignored;
+    bool found = slash && find_line(&line, slash + 1, &ignored) == TC_OK && line.length > 0;
+    row at = {0};
+    if (found && next_row(&at, &line)) {
+        tc_text_puts(out, at.name);
+    }
+    tc_text_free(&line);
+    return found;
+}
+
 static bool claims(const char *name) {
     tc_text line = {0};
     tc_error ignored;
