@@ -4,6 +4,7 @@
 
 #include "cost/calibration.h"
 #include "job/lora.h"
+#include "trainer/trainer.h"
 #include "hardware/device.h"
 
 /* What the user's own measurements say about this device or job. Zeroed, it changes nothing. */
@@ -29,6 +30,7 @@ typedef struct tc_scenario {
     const tc_graph *teacher;              /* for distillation, at seq_len */
     const struct tc_recording *recording; /* the step that a script ran, in place of the graphs' */
     const tc_device *device;
+    const tc_trainers *trainers;
     const tc_calibration *calibration;
     tc_correction correction;
     tc_harness harness;

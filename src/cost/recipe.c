@@ -7,16 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-int tc_parse_version(const char *text) {
-    text += *text == 'v';
-    if (*text < '0' || *text > '9') {
-        return -1;
-    }
-    char *rest;
-    long major = strtol(text, &rest, 10), minor = *rest == '.' ? strtol(rest + 1, &rest, 10) : 0;
-    return major < 100 && minor >= 0 && minor < 100 ? (int)(100 * major + minor) : -1;
-}
-
 static int choose_flash(const tc_recipe *recipe) {
     const tc_job *job = recipe->job;
     tc_generation generation = recipe->device->generation;
