@@ -17,6 +17,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -25,7 +26,7 @@ extern "C" {
 #define TC_API __attribute__((visibility("default")))
 
 /* Rises when functions are added. None is ever removed or changed. */
-#define TC_API_VERSION 1
+#define TC_API_VERSION 2
 
 /* The release, such as "0.1.0". */
 TC_API const char *tc_version(void);
@@ -37,7 +38,8 @@ typedef enum tc_status {
     TC_BAD_INPUT = 1, /* a value or file that cannot be used */
     TC_BAD_USAGE = 2, /* an unknown command or option, or a missing argument */
     TC_FAILED = 3,    /* the system or another program let the work down */
-    TC_NO_MEMORY = 4
+    TC_NO_MEMORY = 4,
+    TC_NOT_FOUND = 5 /* a result has no such path */
 } tc_status;
 
 typedef struct tc_error {
@@ -53,12 +55,13 @@ TC_API void tc_session_free(tc_session *session);
 
 typedef enum tc_message_kind {
     TC_MESSAGE_WARNING = 0,
-    TC_MESSAGE_PROGRESS = 1 /* replaces the one before it; an empty text ends the series */
+    TC_MESSAGE_PROGRESS = 1, /* replaces the one before it; an empty text ends the series */
+    TC_MESSAGE_OUTPUT = 2    /* a piece of what a watched program printed, with its own line endings */
 } tc_message_kind;
 
 typedef void (*tc_message_handler)(tc_message_kind kind, const char *text, void *user);
 
-/* Without a handler, warnings and progress are dropped. */
+/* Without a handler, messages are dropped. */
 TC_API void tc_session_on_message(tc_session *session, tc_message_handler handler, void *user);
 
 /* ---- Requests ---- */
@@ -71,6 +74,10 @@ TC_API void tc_request_free(tc_request *request);
 
 /* Sets a job key or an option from text, as it would be typed in the shell: "1.28M", "90m", "3,224,224". */
 TC_API tc_status tc_request_set(tc_request *request, const char *key, const char *value, tc_error *err);
+
+/* The same from a number, in the key's own unit: a duration is in seconds. */
+TC_API tc_status tc_request_set_integer(tc_request *request, const char *key, int64_t value, tc_error *err);
+TC_API tc_status tc_request_set_number(tc_request *request, const char *key, double value, tc_error *err);
 
 /* Sets every key of a JSON object. */
 TC_API tc_status tc_request_set_json(tc_request *request, const char *object, tc_error *err);
@@ -104,6 +111,14 @@ TC_API tc_status tc_run_each(tc_session *session, const tc_request *request, tc_
 TC_API double tc_result_number(const tc_result *result, const char *path);
 TC_API const char *tc_result_string(const tc_result *result, const char *path);
 
+/* The same, but a path that does not exist gives TC_NOT_FOUND, and a value of another type TC_BAD_INPUT. An
+ * unknown value gives TC_OK, with NaN, NULL or 0. The length is an array's; the path "" is the whole result.
+ * The string is borrowed. */
+TC_API tc_status tc_result_get_number(double *out, const tc_result *result, const char *path, tc_error *err);
+TC_API tc_status tc_result_get_string(const char **out, const tc_result *result, const char *path,
+                                      tc_error *err);
+TC_API tc_status tc_result_get_length(size_t *out, const tc_result *result, const char *path, tc_error *err);
+
 /* The whole result on one line, for people, or as a self-contained page. The text lasts until the next of
  * these calls on the result. NULL means no memory or, for a page, that the command draws none. `columns` is
  * the width to wrap prose at; 0 wraps nothing. */
@@ -126,11 +141,18 @@ typedef struct tc_option_info {
     const char *value; /* a word for the value, such as "FILE"; NULL for a switch */
     const char *help;
     const char *const *choices; /* NULL, or the valid values followed by NULL */
+    const char *group; /* the subject of a job's key, such as "Model"; NULL for a command's own option */
 } tc_option_info;
 
 /* Each returns NULL past the last row. */
 TC_API const tc_command_info *tc_command_at(size_t index);
 TC_API const tc_option_info *tc_option_at(const char *command, size_t index);
+
+/* The other names that an option answers to, as "tensor_parallel" does to "tp". */
+TC_API const char *tc_option_alias(const tc_option_info *option, size_t index);
+
+/* By its name or an alias; NULL if the command has no such option. */
+TC_API const tc_option_info *tc_option_find(const char *command, const char *key);
 
 #ifdef __cplusplus
 }

@@ -1,9 +1,11 @@
 """include/traincast.h, through ctypes."""
 
+import codecs
 import ctypes
 import functools
 import json
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_void_p
@@ -15,7 +17,7 @@ from ._places import native_file, offer_this_interpreter
 
 TEXT_COLUMNS = 110
 MESSAGE_BYTES = 1024
-WARNING = 0
+WARNING, OUTPUT = 0, 2
 ERRORS: dict[int, type[Exception]] = {1: InputError, 2: InputError, 4: MemoryError}
 
 MessageHandler = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)
@@ -91,10 +93,13 @@ def execute(command: str, arguments: Sequence[str], options: dict[str, Any]) -> 
     """Each call has a session of its own, so threads may call at once."""
     library, outcome = _library(), Outcome()
     session, request = c_void_p(), c_void_p()
+    output = codecs.getincrementaldecoder("utf-8")("replace")
 
     def on_message(kind: int, text: bytes, _: int) -> None:
         if kind == WARNING:
             outcome.warnings.append(text.decode())
+        elif kind == OUTPUT:
+            sys.stderr.write(output.decode(text))
 
     def on_result(result: int, _: int) -> bool:
         value, text = library.tc_result_json(result), library.tc_result_text(result, TEXT_COLUMNS)

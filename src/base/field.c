@@ -1,6 +1,7 @@
 #include "base/field.h"
 
 #include "base/memory.h"
+#include "base/synonyms.h"
 #include "base/units.h"
 
 #include <math.h>
@@ -9,7 +10,7 @@
 
 enum { MOST_ITEMS = 10000 };
 
-static bool same_key(const char *key, const char *typed) {
+bool tc_same_key(const char *key, const char *typed) {
     while (*key && (*key == *typed || (*key == '_' && *typed == '-'))) {
         key++, typed++;
     }
@@ -18,7 +19,7 @@ static bool same_key(const char *key, const char *typed) {
 
 const tc_field *tc_field_find(const tc_field *table, const char *name) {
     for (; table && table->info.name; table++) {
-        if (same_key(table->info.name, name)) {
+        if (tc_same_key(table->info.name, name)) {
             return table;
         }
     }
@@ -89,6 +90,11 @@ static tc_status to_number(json_t **out, const tc_field *field, json_t *value, t
                                : "a number with no commas or currency sign, such as 2.5 or 5K",
                       err);
     }
+    if (whole && text && tc_may_group_thousands(text)) {
+        return tc_bad_input(
+            err, "%s is %s, where the point may mark decimals or thousands; write the number without it",
+            field->info.name, text);
+    }
     TC_TRY(check_range(field, number, whole, err));
     *out = json_is_integer(value) ? json_incref(value) : tc_json_number(number);
     return TC_OK;
@@ -113,8 +119,12 @@ static tc_status to_choice(json_t **out, const tc_field *field, json_t *value, t
     const char *const *choices = field->info.choices;
     const char *text = json_string_value(value);
     int index = text ? tc_choice_index(choices, text) : -1;
+    if (index < 0) {
+        tc_label number = tc_format_integer(json_number_value(value)); /* Lightning's precision=16 */
+        index = tc_choice_index(choices, tc_synonym(field->info.name, text ? text : number.text));
+    }
     if (index >= 0) {
-        *out = strcmp(text, choices[index]) == 0 ? json_incref(value) : json_string(choices[index]);
+        *out = text && strcmp(text, choices[index]) == 0 ? json_incref(value) : json_string(choices[index]);
         return TC_OK;
     }
     tc_nearest nearest = {.wanted = text ? text : ""};
@@ -125,7 +135,7 @@ static tc_status to_choice(json_t **out, const tc_field *field, json_t *value, t
     }
     refuse(field, value, tc_text_string(&wanted), err);
     tc_text_free(&wanted);
-    return text && err ? tc_bad_input(err, "%s; the nearest is %s", err->message, nearest.best)
+    return text && err ? tc_bad_input(err, "%s%s", err->message, tc_nearest_hint(&nearest).text)
                        : TC_BAD_INPUT;
 }
 

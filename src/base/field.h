@@ -28,6 +28,7 @@ typedef struct tc_field {
 } tc_field;
 
 /* Dashes in `name` match underscores. */
+bool tc_same_key(const char *key, const char *name);
 const tc_field *tc_field_find(const tc_field *table, const char *name);
 void tc_field_offer_names(tc_nearest *nearest, const tc_field *table);
 

@@ -124,6 +124,16 @@ void tc_session_progress(tc_session *session, const char *format, ...) {
     va_end(args);
 }
 
+/* Not repaired, since a character may be split between two pieces. */
+void tc_session_output(tc_session *session, const char *bytes, size_t size) {
+    tc_session_end_progress(session);
+    char *text = session->on_message ? strndup(bytes, size) : NULL;
+    if (text) {
+        session->on_message(TC_MESSAGE_OUTPUT, text, session->user);
+    }
+    free(text);
+}
+
 void tc_session_end_progress(tc_session *session) {
     if (session->progress_showing) {
         tc_session_progress(session, "%s", "");

@@ -21,6 +21,9 @@ void tc_session_forget_all(tc_session *session);
 void tc_session_warn(tc_session *session, const char *format, ...) TC_PRINTF(2, 3);
 void tc_session_progress(tc_session *session, const char *format, ...) TC_PRINTF(2, 3);
 
+/* Passes on a piece of what a watched program printed. */
+void tc_session_output(tc_session *session, const char *bytes, size_t size);
+
 /* Rises with each request, so that a cache can tell when to look at its files again. */
 unsigned long tc_session_request_number(const tc_session *session);
 void tc_session_begin_request(tc_session *session);

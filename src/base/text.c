@@ -136,26 +136,45 @@ bool tc_same_name(const char *a, const char *b) {
     }
 }
 
-/* Levenshtein's distance over the first characters. Adding to the end of `typed` costs a third of any other
- * edit, since people shorten names more often than they garble them. */
+enum { EDIT = 3, LETTERS_AN_EDIT = 4, MOST_EDITS = 2 };
+
+static bool same_letter(char a, char b) {
+    return lower(a) == lower(b) || (strchr(" -_", a) && strchr(" -_", b));
+}
+
+/* The edits between the first characters, where a swap of neighbours is one. Adding to the end of `typed`
+ * costs a third of any other edit, since people shorten names more often than they garble them. */
 static size_t edit_distance(const char *typed, const char *name) {
-    enum { LONGEST = 64, EDIT = 3 };
-    size_t rows = strnlen(typed, LONGEST), columns = strnlen(name, LONGEST), cost[LONGEST + 1];
+    enum { LONGEST = 64 };
+    size_t rows = strnlen(typed, LONGEST), columns = strnlen(name, LONGEST);
+    unsigned short cost[LONGEST + 1][LONGEST + 1];
     for (size_t j = 0; j <= columns; j++) {
-        cost[j] = EDIT * j;
+        cost[0][j] = (unsigned short)(EDIT * j);
     }
     for (size_t i = 1; i <= rows; i++) {
-        size_t diagonal = cost[0];
-        cost[0] = EDIT * i;
+        cost[i][0] = (unsigned short)(EDIT * i);
         for (size_t j = 1; j <= columns; j++) {
-            size_t best = diagonal + (lower(typed[i - 1]) == lower(name[j - 1]) ? 0 : EDIT);
-            size_t deleted = cost[j] + EDIT, inserted = cost[j - 1] + (i == rows ? 1 : EDIT);
+            int best = cost[i - 1][j - 1] + (same_letter(typed[i - 1], name[j - 1]) ? 0 : EDIT);
+            int deleted = cost[i - 1][j] + EDIT, inserted = cost[i][j - 1] + (i == rows ? 1 : EDIT);
+            bool swap = i > 1 && j > 1 && typed[i - 1] == name[j - 2] && typed[i - 2] == name[j - 1];
+            int swapped = swap ? cost[i - 2][j - 2] + EDIT : best;
             best = deleted < best ? deleted : best;
-            diagonal = cost[j];
-            cost[j] = inserted < best ? inserted : best;
+            best = inserted < best ? inserted : best;
+            cost[i][j] = (unsigned short)(swapped < best ? swapped : best);
         }
     }
-    return cost[columns];
+    return cost[rows][columns];
+}
+
+static bool same_digits(const char *a, const char *b) {
+    static const char digits[] = "0123456789";
+    for (;; a++, b++) {
+        a += strcspn(a, digits);
+        b += strcspn(b, digits);
+        if (*a != *b || *a == '\0') {
+            return *a == *b;
+        }
+    }
 }
 
 void tc_nearest_offer(tc_nearest *nearest, const char *candidate) {
@@ -164,4 +183,20 @@ void tc_nearest_offer(tc_nearest *nearest, const char *candidate) {
         nearest->best = candidate;
         nearest->distance = distance;
     }
+}
+
+const char *tc_nearest_likely(const tc_nearest *nearest) {
+    size_t edits = strlen(nearest->wanted) / LETTERS_AN_EDIT;
+    edits = edits < 1 ? 1 : edits > MOST_EDITS ? MOST_EDITS : edits;
+    bool likely =
+        nearest->best && nearest->distance <= EDIT * edits && same_digits(nearest->wanted, nearest->best);
+    return likely ? nearest->best : NULL;
+}
+
+tc_hint tc_nearest_hint(const tc_nearest *nearest) {
+    tc_hint hint = {""};
+    if (tc_nearest_likely(nearest)) {
+        snprintf(hint.text, sizeof hint.text, "; the nearest is %s", nearest->best);
+    }
+    return hint;
 }

@@ -45,4 +45,15 @@ typedef struct tc_nearest {
 
 void tc_nearest_offer(tc_nearest *nearest, const char *candidate);
 
+/* The nearest candidate if the name is likely a typo or the start of it, and else NULL. Names that differ in
+ * their digits are different things, such as two sizes of a model. */
+const char *tc_nearest_likely(const tc_nearest *nearest);
+
+/* "; the nearest is NAME" for such a candidate, and else "". */
+typedef struct tc_hint {
+    char text[128];
+} tc_hint;
+
+tc_hint tc_nearest_hint(const tc_nearest *nearest);
+
 #endif

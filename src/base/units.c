@@ -65,6 +65,14 @@ bool tc_parse_count(const char *text, double *out) {
     return isfinite(*out);
 }
 
+bool tc_may_group_thousands(const char *text) {
+    static const char digits[] = "0123456789";
+    text = skip_spaces(text);
+    size_t whole = strspn(text, digits);
+    return whole >= 1 && whole <= 3 && *text != '0' && text[whole] == '.' &&
+           strspn(text + whole + 1, digits) == 3 && *skip_spaces(text + whole + 4) == '\0';
+}
+
 /* Slurm's forms: M:S, H:M:S, D-H, D-H:M and D-H:M:S. */
 static bool parse_clock(const char *text, double *out) {
     double days = 0, parts[3] = {0};

@@ -31,4 +31,7 @@ tc_label tc_format_percent(double fraction); /* 12%, 4.5% */
 /* "2.71 to 3.90 h", in the unit that tc_format_duration picks for `middle`. */
 tc_label tc_format_duration_range(double low, double middle, double high);
 
+/* As "50.000" does, which is 50 to some readers and 50,000 to others. */
+bool tc_may_group_thousands(const char *text);
+
 #endif

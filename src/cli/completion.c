@@ -113,11 +113,17 @@ static void offer_commands(const char *typed, const char *group) {
 static void offer_flag(const char *typed, const tc_option_info *option) {
     name_text flag = flag_of_key(option->name);
     offer(typed, flag.text, strlen(flag.text), option->help);
+    const char *alias;
+    for (size_t i = 0; (alias = tc_option_alias(option, i)); i++) {
+        flag = flag_of_key(alias);
+        offer(typed, flag.text, strlen(flag.text), option->help);
+    }
 }
 
 static void offer_within(const tc_command_info *command, const char *before, const char *typed) {
-    const tc_option_info *option =
-        *before == '-' && !strchr(before, '=') ? find_option(command->name, key_of_flag(before).text) : NULL;
+    const tc_option_info *option = *before == '-' && !strchr(before, '=')
+                                       ? tc_option_find(command->name, key_of_flag(before).text)
+                                       : NULL;
     if (option && option->value) {
         for (size_t i = 0; option->choices && option->choices[i]; i++) {
             offer(typed, option->choices[i], strlen(option->choices[i]), NULL);

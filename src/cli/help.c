@@ -50,26 +50,73 @@ static void print_paragraph(const char *text, int columns) {
     puts("\n");
 }
 
-void help_overview(const char *prefix, int columns) {
+/* By a command's first word. One that no group names is listed in the last. */
+static const struct {
+    const char *title, *commands[8];
+} groups[] = {
+    {"Everyday commands", {"estimate", "plan", "pilot", "describe"}},
+    {"Look up", {"models", "devices", "trainers", "prices", "env", "version"}},
+    {"Learn from your own machines", {"calibrate", "measure", "fit", "generate", "db", "validate", "refit"}},
+    {"More"}};
+
+enum { GROUPS = sizeof groups / sizeof *groups };
+
+static bool starts_with_word(const char *name, const char *word) {
+    size_t length = strlen(word);
+    return strncmp(name, word, length) == 0 && (name[length] == '\0' || name[length] == ' ');
+}
+
+static bool is_grouped(const char *name) {
+    for (size_t group = 0; group < GROUPS; group++) {
+        for (const char *const *word = groups[group].commands; *word; word++) {
+            if (starts_with_word(name, *word)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* Those that start with `word`, or without one those of no group. */
+static void print_commands(const char *word, int columns) {
     int indent = columns < 60 ? 6 : 18;
-    print_paragraph("traincast forecasts the time, memory and cost of training a neural network.", columns);
-    print_paragraph("Usage: traincast COMMAND [ARGUMENTS] [OPTIONS]", columns);
-    puts("Commands");
     const tc_command_info *command;
     for (size_t i = 0; (command = tc_command_at(i)); i++) {
-        if (strncmp(command->name, prefix, strlen(prefix)) == 0) {
+        if (word ? starts_with_word(command->name, word) : !is_grouped(command->name)) {
             move_to(printf("  %s", command->name), indent);
             print_words(command->summary, indent, indent, columns);
             puts("");
         }
     }
+}
+
+void help_overview(const char *prefix, int columns) {
+    print_paragraph("traincast forecasts the time, memory and cost of training a neural network.", columns);
+    print_paragraph("Usage: traincast COMMAND [ARGUMENTS] [OPTIONS]", columns);
+    if (*prefix) {
+        puts("Commands");
+        print_commands(prefix, columns);
+        return;
+    }
+    print_words("Start from a config, a script, a model's name or a log:", 0, 0, columns);
     puts("");
-    print_paragraph("`traincast --man` prints the man page, and `traincast --completion bash` (or zsh) a "
-                    "script for the Tab key.",
-                    columns);
-    print_words("`traincast COMMAND --help` gives its options and examples. Start with:", 0, 0, columns);
+    print_example("traincast estimate config.yaml --gpu 4090", columns);
+    print_example("traincast estimate --gpu H100 -- python train.py", columns);
+    print_example("traincast estimate llama-3.1-8b --qlora --tokens 100M", columns);
+    print_example("traincast pilot train.log --epochs 50", columns);
+    for (size_t group = 0; group < GROUPS; group++) {
+        printf("\n%s\n", groups[group].title);
+        for (const char *const *word = groups[group].commands; *word; word++) {
+            print_commands(*word, columns);
+        }
+    }
+    print_commands(NULL, columns);
     puts("");
-    print_example("traincast estimate resnet50 --samples 1.28M --epochs 90", columns);
+    print_words(
+        "`traincast COMMAND --help` gives its options and examples, `traincast --man` the man page, and "
+        "`traincast --completion bash` (or zsh) a script for the Tab key.",
+        0, 0, columns);
+    puts("");
 }
 
 static void print_option(const tc_option_info *option, int columns) {
@@ -80,6 +127,13 @@ static void print_option(const tc_option_info *option, int columns) {
         char word[80];
         snprintf(word, sizeof word, "%s%s%s", i == 0 ? "(" : "", option->choices[i],
                  option->choices[i + 1] ? "," : ")");
+        column = print_words(word, column, indent, columns);
+    }
+    const char *alias;
+    for (size_t i = 0; (alias = tc_option_alias(option, i)); i++) {
+        char word[160];
+        snprintf(word, sizeof word, "%s%s%s", i == 0 ? "[or " : "", flag_of_key(alias).text,
+                 tc_option_alias(option, i + 1) ? "," : "]");
         column = print_words(word, column, indent, columns);
     }
     puts("");
@@ -100,7 +154,20 @@ void help_command(const tc_command_info *command, int columns) {
     puts("\nOptions");
     print_option(&common_options[0], columns);
     const tc_option_info *option;
+    const char *group = "";
     for (size_t i = 0; (option = tc_option_at(command->name, i)); i++) {
+        if (option->group && strcmp(command->name, "estimate") != 0) {
+            puts("");
+            print_words("It also takes a job's keys, such as --device, --batch-size and --seq-len, which "
+                        "`traincast estimate --help` lists.",
+                        0, 0, columns);
+            puts("");
+            return;
+        }
+        if (option->group && strcmp(option->group, group) != 0) {
+            group = option->group;
+            printf("\n%s\n", group);
+        }
         print_option(option, columns);
     }
 }

@@ -50,7 +50,7 @@ static tc_status take_flag(tc_request *request, const char *command, char ***wor
     const char *flag = **words, *equals = strchr(flag, '='), *value = equals ? equals + 1 : NULL;
     name_text name = key_of_flag(flag);
     const char *key = name.text;
-    const tc_option_info *option = find_option(command, key);
+    const tc_option_info *option = tc_option_find(command, key);
     const char *next = (*words)[1];
     if (option && !value && (option->value ? next && !is_flag(next) : is_truth(next))) {
         value = *++*words;

@@ -63,20 +63,12 @@ static void print_option(const tc_option_info *option) {
         print_escaped(option->choices[i]);
         fputs(option->choices[i + 1] ? ", " : ")", stdout);
     }
-    puts("");
-}
-
-/* The job's keys are the last options of the commands that take them, from `model` on. */
-static bool is_job_key(const tc_option_info *option) {
-    const tc_option_info *key;
-    bool reached = false;
-    for (size_t i = 0; (key = tc_option_at("describe", i)); i++) {
-        reached = reached || strcmp(key->name, "model") == 0;
-        if (key == option) {
-            return reached;
-        }
+    const char *alias;
+    for (size_t i = 0; (alias = tc_option_alias(option, i)); i++) {
+        fputs(i == 0 ? "; also " : ", ", stdout);
+        print_escaped(flag_of_key(alias).text);
     }
-    return false;
+    puts("");
 }
 
 static void print_command(const tc_command_info *command) {
@@ -96,7 +88,7 @@ static void print_command(const tc_command_info *command) {
     const tc_option_info *option;
     bool takes_job = false;
     for (size_t i = 0; (option = tc_option_at(command->name, i)); i++) {
-        if (is_job_key(option)) {
+        if (option->group) {
             takes_job = true;
         } else {
             print_option(option);
@@ -116,9 +108,15 @@ void print_manual(void) {
     for (size_t i = 0; (command = tc_command_at(i)); i++) {
         print_command(command);
     }
-    puts(".SH THE JOB\nWith underscores for its dashes, each flag is also a key of a job file.");
+    puts(".SH THE JOB\nWith underscores for its dashes, the first name of each flag but the shorthands is "
+         "also a key of a job file.");
+    const char *group = "";
     for (size_t i = 0; (option = tc_option_at("describe", i)); i++) {
-        if (is_job_key(option)) {
+        if (option->group && strcmp(option->group, group) != 0) {
+            group = option->group;
+            printf(".SS \"%s\"\n", group);
+        }
+        if (option->group) {
             print_option(option);
         }
     }

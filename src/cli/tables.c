@@ -34,16 +34,6 @@ bool has_subcommands(const char *name) {
     return false;
 }
 
-const tc_option_info *find_option(const char *command, const char *key) {
-    const tc_option_info *option;
-    for (size_t i = 0; (option = tc_option_at(command, i)); i++) {
-        if (strcmp(option->name, key) == 0) {
-            break;
-        }
-    }
-    return option;
-}
-
 static name_text respell(const char *prefix, const char *name, char from, char to) {
     name_text out;
     snprintf(out.text, sizeof out.text, "%s%.*s", prefix, (int)strcspn(name, "="), name);

@@ -14,8 +14,6 @@ const tc_command_info *find_command(const char *name);
 const tc_command_info *find_subcommand(const char *first, const char *second);
 bool has_subcommands(const char *name);
 
-const tc_option_info *find_option(const char *command, const char *key);
-
 /* "--batch-size=8" gives "batch_size", and "batch_size" gives "--batch-size". */
 name_text key_of_flag(const char *flag);
 name_text flag_of_key(const char *key);

@@ -41,9 +41,11 @@ static void show_progress(progress_line *line, const char *text) {
 }
 
 void show_message(tc_message_kind kind, const char *text, void *line) {
-    show_progress(line, kind == TC_MESSAGE_WARNING ? "" : text);
+    show_progress(line, kind == TC_MESSAGE_PROGRESS ? text : "");
     if (kind == TC_MESSAGE_WARNING) {
         fprintf(stderr, "traincast: warning: %s\n", text);
+    } else if (kind == TC_MESSAGE_OUTPUT) {
+        fputs(text, stderr);
     }
 }
 

@@ -47,7 +47,8 @@ static tc_status parse_key(tc_job *job, json_t *object, void *entry, tc_error *e
     if (!field || strchr(key, '-')) {
         tc_nearest nearest = {.wanted = key};
         tc_field_offer_names(&nearest, tc_job_fields);
-        return tc_bad_input(err, "unknown key \"%.80s\"; the nearest known one is \"%s\"", key, nearest.best);
+        return tc_bad_input(err, "unknown key \"%.80s\"%s; `traincast estimate --help` lists the keys", key,
+                            tc_nearest_hint(&nearest).text);
     }
     if (json_is_null(value)) {
         return TC_OK;

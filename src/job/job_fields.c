@@ -4,6 +4,7 @@
 #define ROW(member, key, kind, word, ...)                                                                    \
     {.info.name = key,                                                                                       \
      .info.value = word,                                                                                     \
+     .info.group = TC_GROUP,                                                                                 \
      .type = kind,                                                                                           \
      .offset = offsetof(tc_job, member),                                                                     \
      .info.help = __VA_ARGS__},

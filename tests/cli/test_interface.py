@@ -92,8 +92,8 @@ def names(folder):
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", BUILD / "libtraincast.so"], text=True)
     found = {f"function {name}" for name in re.findall(r" T (tc_\w+)", symbols)}
     for command in workspace.commands():
-        text = run(*command.split(), "--help").stdout.split("\nOptions\n")[1]
-        found |= {f"flag {command} {flag}" for flag in re.findall(r"^  (--[\w-]+)", text, re.MULTILINE)}
+        text = run("--complete", *command.split(), "-").stdout
+        found |= {f"flag {command} {flag}" for flag in re.findall(r"^(--[\w-]+)", text, re.MULTILINE)}
     for command, arguments in ANSWERS:
         value = json.loads(run(*command.split(), "--json", *arguments.split(), cwd=folder).stdout)
         found |= set(keys_of(value, f"key {command}"))
