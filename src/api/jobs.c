@@ -1,7 +1,9 @@
 #include "api/jobs.h"
 
+#include "api/shorthands.h"
 #include "base/files.h"
 #include "job/settings/settings.h"
+#include "model/trust.h"
 
 #include <string.h>
 
@@ -90,6 +92,9 @@ typedef struct {
 
 static tc_status gather(common_keys *out, const tc_call *call, tc_error *err) {
     *out = (common_keys){0};
+    if (tc_call_switch(call, "trust_code")) {
+        TC_TRY(tc_session_set_trust(call->session, TC_TRUST_ALL_CODE, err));
+    }
     TC_TRY(given_job(&out->given, call, err));
     return tc_settings_read(&out->settings, tc_call_option(call, "from"), err);
 }
@@ -103,7 +108,11 @@ static tc_status fill(json_t *job, const common_keys *common, json_t *notes, tc_
     if (!job || json_object_update_missing(job, common->given) != 0) {
         return tc_no_memory(err);
     }
-    return tc_settings_apply(job, &common->settings, notes, err);
+    json_t *later;
+    TC_TRY(tc_shorthands_before(job, &later, notes, err));
+    tc_status status = tc_settings_apply(job, &common->settings, notes, err);
+    json_object_update_missing_new(job, later);
+    return status;
 }
 
 tc_status tc_call_job(json_t **out, const tc_call *call, json_t *notes, tc_error *err) {

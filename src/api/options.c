@@ -134,6 +134,31 @@ tc_status tc_command_field(const tc_field **out, tc_option_kind *kind, const tc_
     return (*out = find_field(kind, command, key)) ? TC_OK : refuse_key(command, key, err);
 }
 
+const tc_command_info *tc_command_at(size_t index) {
+    const tc_command *const *command = tc_commands;
+    for (; *command && index > 0; index--) {
+        command++;
+    }
+    return *command ? &(*command)->info : NULL;
+}
+
+const tc_option_info *tc_option_at(const char *command, size_t index) {
+    const tc_command *found = find_command(command);
+    const tc_field *tables[MOST_TABLES];
+    for (size_t i = 0, count = found ? list_tables(tables, found) : 0; i < count; i++) {
+        for (const tc_field *field = tables[i]; field->info.name; field++) {
+            bool hidden = false;
+            for (size_t before = 0; before < i; before++) {
+                hidden = hidden || tc_field_find(tables[before], field->info.name);
+            }
+            if (!hidden && index-- == 0) {
+                return &field->info;
+            }
+        }
+    }
+    return NULL;
+}
+
 const tc_option_info *tc_option_find(const char *command, const char *key) {
     const tc_command *found = find_command(command);
     tc_option_kind kind;
