@@ -38,5 +38,4 @@ def fill(folder):
 
 
 def commands():
-    listed = run("--help").stdout.split("Commands\n")[1].split("\n\n")[0]
-    return re.findall(r"^  (\w+(?: \w+)?)  ", listed, re.MULTILINE)
+    return re.findall(r"^  (\w+(?: \w+)?)  ", run("--help").stdout, re.MULTILINE)
