@@ -1,44 +1,29 @@
+/* The rules are those of peft 0.22: check_target_module_exists, get_pattern_key, _set_trainable and
+ * _convert_peft_config_moe. */
 #include "job/lora.h"
 
+#include "base/notes.h"
+#include "job/modules.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-static bool is_named(const tc_op *op, const char *target) {
-    size_t length = strlen(op->name), tail = strlen(target);
-    return tc_ends_with(op->name, target) && (length == tail || op->name[length - tail - 1] == '.');
-}
+static const char all_linear[] = "all-linear";
 
-static bool matches(const tc_op *op, const char *target) {
-    /* transformers 5 renamed these in some families, and adapters still use the old names. */
-    static const char *const renamed[][2] = {{"query", "q_proj"}, {"key", "k_proj"}, {"value", "v_proj"}};
-    if (!target || strcmp(target, "all-linear") == 0) {
-        return !op->linear.head && op->linear.experts == 0;
-    }
-    for (size_t i = 0; i < TC_COUNT_OF(renamed); i++) {
-        if (*target == *renamed[i][0] && strcmp(target, renamed[i][0]) == 0 && is_named(op, renamed[i][1])) {
-            return true;
-        }
-    }
-    return is_named(op, target);
-}
+/* All that the rules ask about a module. */
+typedef struct {
+    const tc_graph *graph; /* or NULL, with `block` */
+    const tc_block *block;
+    const char *name;
+    tc_linear matrix; /* what an adapter would wrap; zero if none can */
+    bool linear;
+    bool fixed; /* the model's own code freezes it */
+} module;
 
-static const char *target_at(const tc_job *job, size_t index) {
-    return json_string_value(json_array_get(job->lora_targets, index));
-}
-
-bool tc_lora_adapts(const tc_job *job, const tc_op *op) {
-    if (job->lora_rank == 0 || op->kind != TC_OP_LINEAR) {
-        return false;
-    }
-    bool found = matches(op, target_at(job, 0));
-    for (size_t i = 1; !found && i < json_array_size(job->lora_targets); i++) {
-        found = matches(op, target_at(job, i));
-    }
-    return found;
-}
-
-double tc_lora_params(const tc_job *job, const tc_op *op) {
-    double copies = op->linear.experts > 0 ? (double)op->linear.experts : 1;
-    return copies * (double)job->lora_rank * (double)(op->linear.inputs + op->linear.outputs);
+static const char *item_at(const json_t *list, size_t index) {
+    return json_string_value(json_array_get(list, index));
 }
 
 static const char *last_part(const char *name) {
@@ -46,49 +31,514 @@ static const char *last_part(const char *name) {
     return dot ? dot + 1 : name;
 }
 
-static tc_status check_target(const char *target, const tc_graph *graph, tc_error *err) {
-    for (const tc_op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
-        if (op->kind == TC_OP_LINEAR && matches(op, target)) {
-            return TC_OK;
+static const char *fact(const module *self, const char *key) {
+    const char *value = self->graph ? tc_json_get_string(self->graph->facts, key) : NULL;
+    return value ? value : "";
+}
+
+static bool lists(const json_t *list, const char *path, tc_match how) {
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (tc_module_matches(path, item_at(list, i), how)) {
+            return true;
         }
     }
-    tc_nearest nearest = {.wanted = target ? target : ""};
+    return false;
+}
+
+/* Words that stand for a part of any multimodal model, whatever its own name for it. */
+static const struct {
+    const char *word, *tower;
+} towers[] = {{"vision_tower", "vision"}, {"multi_modal_projector", "projector"}, {"audio_tower", "audio"}};
+
+static bool is_in_tower(const module *self, const char *path, const char *tower) {
+    const json_t *all = self->graph ? json_object_get(self->graph->facts, "towers") : NULL;
+    return lists(json_object_get(all, tower), path, TC_MATCH_WITHIN);
+}
+
+static const char *tower_named(const char *item) {
+    for (size_t i = 0; i < TC_COUNT_OF(towers); i++) {
+        if (strcmp(item, towers[i].word) == 0) {
+            return towers[i].tower;
+        }
+    }
+    return NULL;
+}
+
+static bool holds(const char *item, const module *self, const char *path) {
+    const char *tower = tower_named(item);
+    if (tower && is_in_tower(self, path, tower)) { /* a projector may lie inside the tower's module */
+        return strcmp(tower, "projector") == 0 || !is_in_tower(self, path, "projector");
+    }
+    return tc_module_matches(path, item, TC_MATCH_WITHIN);
+}
+
+static bool any_holds(const json_t *list, const module *self, const char *path) {
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (holds(item_at(list, i), self, path)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+typedef enum { NO_EXPERT, ALWAYS_FUSED, LIKE_MIXTRAL, LIKE_QWEN2_MOE } expert_names;
+
+/* In some families the experts were linear layers in transformers 4, and peft adapts their fused weights for
+ * the targets that named those layers. From transformers' _MODEL_TO_CONVERSION_PATTERN. */
+static expert_names former_experts(const module *self) {
+    static const char like_mixtral[] = " mixtral minimax minimax_m2 ";
+    static const char like_qwen2_moe[] =
+        " qwen2_moe qwen3_moe qwen3_next qwen3_omni_moe deepseek_v2 deepseek_v3 deepseek_v32 dots1 afmoe "
+        "ernie4_5_moe glm4_moe glm4_moe_lite glm_moe_dsa glm4v_moe olmoe flex_olmo longcat_flash solar_open "
+        "exaone_moe hunyuan_v1_moe cohere2_moe ";
+    if (self->matrix.experts == 0) {
+        return NO_EXPERT;
+    }
+    char word[64];
+    snprintf(word, sizeof word, " %s ", fact(self, "family"));
+    return strstr(like_mixtral, word)     ? LIKE_MIXTRAL
+           : strstr(like_qwen2_moe, word) ? LIKE_QWEN2_MOE
+                                          : ALWAYS_FUSED;
+}
+
+/* Whether the target names the module by what it was called before transformers 5. */
+static bool names_former(const char *target, const module *self, const char *path) {
+    static const struct {
+        const char *now, *before;
+        expert_names where;
+    } renamed[] = {{"q_proj", "query", NO_EXPERT},
+                   {"k_proj", "key", NO_EXPERT},
+                   {"v_proj", "value", NO_EXPERT},
+                   {"gate_up_proj", "gate_proj", LIKE_QWEN2_MOE},
+                   {"gate_up_proj", "up_proj", LIKE_QWEN2_MOE},
+                   {"down_proj", "down_proj", LIKE_QWEN2_MOE},
+                   {"gate_up_proj", "w1", LIKE_MIXTRAL},
+                   {"gate_up_proj", "w3", LIKE_MIXTRAL},
+                   {"down_proj", "w2", LIKE_MIXTRAL}};
+    const char *last = last_part(path);
+    expert_names where = former_experts(self);
+    for (size_t i = 0; i < TC_COUNT_OF(renamed) && (where != NO_EXPERT || !tc_is_pattern(target)); i++) {
+        if (renamed[i].where == where && strcmp(last, renamed[i].now) == 0) {
+            tc_module_path former;
+            snprintf(former.text, sizeof former.text, "%.*s%s", (int)(last - path), path, renamed[i].before);
+            if (tc_module_matches(former.text, target, TC_MATCH_MODULE)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* How many of the layers that the module stands for the target names: two for experts' fused gate and up
+ * projections, whose adapter then has twice the rank. */
+static int count_named(const char *target, const module *self, const char *path) {
+    bool all = strcmp(target, all_linear) == 0;
+    if (self->matrix.experts == 0) {
+        return all ? self->linear && !self->matrix.head
+                   : tc_module_matches(path, target, TC_MATCH_MODULE) || names_former(target, self, path);
+    }
+    if (former_experts(self) != ALWAYS_FUSED && (all || names_former(target, self, path))) {
+        return tc_ends_with(path, "gate_up_proj") ? 2 : 1;
+    }
+    /* As in peft's target_parameters. */
+    return strstr(target, "experts") && tc_module_matches(path, target, TC_MATCH_MODULE);
+}
+
+static int count_targeted(const tc_job *job, const module *self, const char *path) {
+    bool expert = self->matrix.experts > 0;
+    const json_t *targets = job->lora_targets;
+    if (!targets && self->graph) {
+        targets = json_object_get(self->graph->facts, "lora_targets");
+    }
+    if (expert && !job->lora_experts && (!targets || TC_JOB_STATES(job, lora_experts))) {
+        return 0;
+    }
+    int count = expert ? job->lora_experts : !targets && count_named(all_linear, self, path);
+    for (size_t i = 0; i < json_array_size(targets) && count <= expert; i++) {
+        int named = count_named(item_at(targets, i), self, path);
+        count = named > count ? named : count;
+    }
+    return count;
+}
+
+/* "3" or "0-7". */
+static bool read_range(int64_t *first, int64_t *last, const char *item) {
+    char *end;
+    *first = *last = strtoll(item, &end, 10);
+    if (end > item && *end == '-' && end[1]) {
+        *last = strtoll(end + 1, &end, 10);
+    }
+    return end > item && !*end && 0 <= *first && *first <= *last;
+}
+
+static bool chooses_layers(const tc_job *job) {
+    return job->lora_layers || job->first_layers > 0 || job->last_layers > 0;
+}
+
+static bool is_chosen(const tc_job *job, const module *self, int64_t repeat, const char *path) {
+    if (!self->block || !self->block->layer) {
+        return false;
+    }
+    int64_t index = tc_layer_index(self->graph, self->block, repeat), first, last;
+    for (size_t i = 0; i < json_array_size(job->lora_layers); i++) {
+        if (read_range(&first, &last, item_at(job->lora_layers, i)) && first <= index && index <= last) {
+            return true;
+        }
+    }
+    return !is_in_tower(self, path, "vision") && !is_in_tower(self, path, "audio") &&
+           (index < job->first_layers ||
+            index >= tc_stack_depth(self->graph, self->block) - job->last_layers);
+}
+
+static double rank_at(const tc_job *job, const char *path, int named) {
+    const char *key;
+    json_t *rank;
+    json_object_foreach(job->lora_ranks, key, rank) {
+        if (tc_module_matches(path, key, TC_MATCH_END)) {
+            return json_number_value(rank);
+        }
+    }
+    return (double)job->lora_rank * named;
+}
+
+static double adapter_params(const tc_job *job, tc_linear matrix, double rank) {
+    double magnitudes = job->dora && matrix.experts == 0 ? (double)matrix.outputs : 0;
+    return fmax(1, (double)matrix.experts) * rank * ((double)matrix.inputs + (double)matrix.outputs) +
+           magnitudes;
+}
+
+static tc_tuning tune_repeat(const tc_job *job, const module *self, int64_t repeat) {
+    tc_module_path path;
+    tc_module_path_of(&path, self->graph, self->block, repeat, self->name);
+    if (any_holds(job->frozen, self, path.text)) {
+        return (tc_tuning){0};
+    }
+    bool chosen = !chooses_layers(job) || is_chosen(job, self, repeat, path.text);
+    bool unfrozen = any_holds(job->unfrozen, self, path.text);
+    if (job->lora_rank == 0) {
+        bool kept = unfrozen || (chosen && (chooses_layers(job) || !job->unfrozen));
+        return (tc_tuning){.trained = kept && !self->fixed};
+    }
+    /* A classifier's head is new, so peft saves it unasked. */
+    if (any_holds(job->modules_to_save, self, path.text) ||
+        (self->matrix.head && strcmp(fact(self, "head"), "classification") == 0 && self->graph->tokens > 0)) {
+        return (tc_tuning){.trained = 1, .copied = true};
+    }
+    bool may = chosen && self->matrix.inputs > 0 && !lists(job->lora_exclude, path.text, TC_MATCH_MODULE);
+    int named = may ? count_targeted(job, self, path.text) : 0;
+    return (tc_tuning){
+        .trained = unfrozen, .adapted = named > 0, .rank = named ? rank_at(job, path.text, named) : 0};
+}
+
+static tc_tuning tune(const tc_job *job, const module *self) {
+    enum { MOST_REPEATS = 1024 }; /* deeper stacks are sampled evenly */
+    int64_t repeats = self->block && !self->block->shares_weights ? self->block->repeat : 1;
+    int64_t count = repeats < MOST_REPEATS ? repeats : MOST_REPEATS;
+    tc_tuning sum = {0};
+    for (int64_t i = 0; i < count; i++) {
+        tc_tuning one = tune_repeat(job, self, (int64_t)((double)i * (double)repeats / (double)count));
+        sum.trained += one.trained;
+        sum.adapted += one.adapted;
+        sum.reached += sum.trained + sum.adapted > 0;
+        sum.rank += one.rank;
+        sum.copied |= one.copied;
+    }
+    sum.rank /= fmax(1, sum.adapted);
+    sum.trained /= (double)count;
+    sum.adapted /= (double)count;
+    sum.reached /= (double)count;
+    return sum;
+}
+
+static uint64_t mix(uint64_t hash, uint64_t value) {
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+}
+
+static uint64_t mix_text(uint64_t hash, const char *text) {
+    while (*text) {
+        hash = (hash ^ (unsigned char)*text++) * 0x100000001b3; /* FNV-1a */
+    }
+    return mix(hash, 1);
+}
+
+/* Of all that `tune` reads. */
+static uint64_t question(const tc_job *job, const module *self) {
+    const json_t *all[] = {job->lora_targets,    job->lora_exclude, job->lora_layers,
+                           job->modules_to_save, job->frozen,       job->unfrozen};
+    uint64_t hash = mix_text(mix_text(mix_text(1, self->name), self->block->name), self->graph->name);
+    hash = self->matrix.experts > 0 || self->matrix.head
+               ? mix_text(mix_text(hash, fact(self, "family")), fact(self, "head"))
+               : hash;
+    for (size_t i = 0; i < TC_COUNT_OF(all); i++) {
+        for (size_t j = 0, count = all[i] ? json_array_size(all[i]) : 0; j < count; j++) {
+            hash = mix_text(mix(hash, i), item_at(all[i], j));
+        }
+    }
+    const char *key;
+    json_t *rank;
+    json_object_foreach(job->lora_ranks, key, rank) {
+        hash = mix(mix_text(hash, key), (uint64_t)json_integer_value(rank));
+    }
+    const int64_t numbers[] = {job->lora_rank,
+                               job->first_layers,
+                               job->last_layers,
+                               job->lora_experts + TC_JOB_STATES(job, lora_experts),
+                               self->block->repeat,
+                               self->graph->op_count,
+                               tc_layer_index(self->graph, self->block, 0),
+                               chooses_layers(job) ? tc_stack_depth(self->graph, self->block) : 0,
+                               self->block - self->graph->blocks,
+                               self->fixed + 2 * self->linear + 4 * self->matrix.head +
+                                   8 * self->matrix.experts};
+    for (size_t i = 0; i < TC_COUNT_OF(numbers); i++) {
+        hash = mix(hash, (uint64_t)numbers[i]);
+    }
+    return hash | 1;
+}
+
+/* A plan asks about the same modules thousands of times, and patterns are slow, so answers are remembered. */
+static tc_tuning recall(const tc_job *job, const module *self) {
+    enum { SETS = 128, WAYS = 4 };
+    static _Thread_local struct memo {
+        uint64_t question;
+        tc_tuning answer;
+    } memos[SETS][WAYS];
+    uint64_t asked = question(job, self);
+    struct memo *set = memos[asked / 2 % SETS];
+    int way = 0;
+    while (way < WAYS && set[way].question != asked) {
+        way++;
+    }
+    if (way == WAYS) {
+        memmove(set + 1, set, (WAYS - 1) * sizeof *set);
+        set[way = 0] = (struct memo){asked, tune(job, self)};
+    }
+    tc_tuning answer = set[way].answer;
+    answer.params = answer.adapted > 0 ? adapter_params(job, self->matrix, answer.rank) : 0;
+    return answer;
+}
+
+static module module_of(const tc_graph *graph, const tc_op *op) {
+    const tc_weight *weight = &graph->weights[op->weights[0]];
+    module self = {graph, &graph->blocks[op->block], op->name, .fixed = weight->frozen};
+    if (op->kind == TC_OP_LINEAR) {
+        self.matrix = op->linear;
+        self.linear = true;
+    } else if (op->kind == TC_OP_EMBEDDING || op->kind == TC_OP_CONV) {
+        self.matrix.outputs = op->kind == TC_OP_CONV ? op->shape.dim[0] : tc_shape_last(&op->shape);
+        self.matrix.inputs = weight->elements / self.matrix.outputs;
+    }
+    return self;
+}
+
+static bool trains_everything(const tc_job *job) {
+    return job->lora_rank == 0 && !job->frozen && !job->unfrozen && !chooses_layers(job);
+}
+
+tc_tuning tc_tuning_of(const tc_job *job, const tc_graph *graph, const tc_op *op) {
+    if (op->weight_count == 0) {
+        return (tc_tuning){0};
+    }
+    if (trains_everything(job)) {
+        double trained = !graph->weights[op->weights[0]].frozen;
+        return (tc_tuning){.trained = trained, .reached = trained};
+    }
+    module self = module_of(graph, op);
+    return op->detached ? (tc_tuning){0} : recall(job, &self);
+}
+
+bool tc_lora_adapts(const tc_job *job, const tc_op *op) {
+    return job->lora_rank > 0 && op->kind == TC_OP_LINEAR && !op->detached &&
+           count_targeted(job, &(module){.matrix = op->linear, .linear = true}, op->name) > 0;
+}
+
+double tc_lora_rank(const tc_job *job, const tc_op *op) {
+    return rank_at(job, op->name, 1);
+}
+
+double tc_lora_params(const tc_job *job, const tc_op *op) {
+    return adapter_params(job, op->linear, tc_lora_rank(job, op));
+}
+
+static bool matches_any(const tc_graph *graph, const char *item, bool target) {
+    for (const tc_op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
+        if (op->weight_count == 0) {
+            continue;
+        }
+        module self = module_of(graph, op);
+        int64_t repeats = strpbrk(item, "0123456789") ? self.block->repeat : 1;
+        for (int64_t repeat = 0; repeat < repeats && repeat < 1024; repeat++) {
+            tc_module_path path;
+            tc_module_path_of(&path, graph, self.block, repeat, op->name);
+            if (target
+                    ? self.matrix.inputs > 0 && count_named(item, &self, path.text) > 0
+                    : holds(item, &self, path.text) || tc_module_matches(path.text, item, TC_MATCH_MODULE)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static tc_nearest nearest_linear(const tc_graph *graph, const char *item) {
+    tc_nearest nearest = {.wanted = item};
     for (const tc_op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
         if (op->kind == TC_OP_LINEAR) {
             tc_nearest_offer(&nearest, last_part(op->name));
         }
     }
-    if (!nearest.best || !target) {
-        return tc_bad_input(
-            err, "lora_rank: %s has no linear layer to adapt but its head, if any; leave lora_rank out",
-            graph->name);
-    }
-    return tc_bad_input(err,
-                        "lora_targets: %s has no linear layer \"%s\"; the nearest is \"%s\" (`traincast "
-                        "describe` lists them), or give all-linear",
-                        graph->name, target, nearest.best);
+    return nearest;
 }
 
-tc_status tc_lora_check(const tc_job *job, const tc_graph *graph, tc_error *err) {
-    if (job->lora_rank == 0) {
-        return job->lora_targets ? tc_bad_input(err, "lora_targets needs lora_rank; add one, such as 16")
-                                 : TC_OK;
+static void note_unmatched(const json_t *list, const char *key, bool targets, const tc_graph *graph,
+                           json_t *notes) {
+    tc_text absent = {0};
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *item = item_at(list, i);
+        if (!tower_named(item) && !matches_any(graph, item, targets)) {
+            tc_text_printf(&absent, "%s%.80s", absent.length ? ", " : "", item);
+        }
     }
-    for (size_t i = 0; i == 0 || i < json_array_size(job->lora_targets); i++) {
-        TC_TRY(check_target(target_at(job, i), graph, err));
+    if (absent.length > 0) {
+        tc_note(notes, "%s has nothing for these %s, which are left out: %.400s.", graph->name, key,
+                tc_text_string(&absent));
+    }
+    tc_text_free(&absent);
+}
+
+void tc_lora_note(const tc_job *job, const tc_graph *graph, json_t *notes) {
+    if (!notes) {
+        return;
+    }
+    note_unmatched(job->lora_targets, "lora_targets", true, graph, notes);
+    note_unmatched(job->modules_to_save, "modules_to_save", false, graph, notes);
+    note_unmatched(job->frozen, "names in frozen", false, graph, notes);
+    note_unmatched(job->unfrozen, "names in unfrozen", false, graph, notes);
+    for (const tc_op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
+        if (op->kind == TC_OP_LINEAR && op->linear.experts > 0 && !job->lora_experts &&
+            tc_adapted_share(job, graph, op) > 0) {
+            tc_note_default(notes, "lora_experts",
+                            "Every expert gets adapters, as peft gives them for these targets; lora_experts "
+                            "false leaves them out.");
+        }
+    }
+}
+
+static tc_status check_patterns(const json_t *list, const char *key, tc_error *err) {
+    for (size_t i = 0; list && i < json_array_size(list); i++) {
+        if (tc_is_pattern(item_at(list, i))) {
+            TC_TRY(tc_check_pattern(item_at(list, i), key, err));
+        }
     }
     return TC_OK;
 }
 
-tc_status tc_trainable_params(double *out, const tc_graph *graph, const tc_job *job, tc_error *err) {
-    TC_TRY(tc_lora_check(job, graph, err));
-    *out = job->lora_rank == 0 ? tc_graph_counts(graph).trainable_params : 0;
-    for (int i = 0; job->lora_rank > 0 && i < graph->op_count; i++) {
-        const tc_op *op = &graph->ops[i];
-        const tc_block *block = &graph->blocks[op->block];
-        if (tc_lora_adapts(job, op)) {
-            *out += tc_lora_params(job, op) * (block->shares_weights ? 1 : (double)block->repeat);
+static tc_status check_ranks(json_t *ranks, tc_error *err) {
+    enum { MOST_RANK = 65536 };
+    const char *key;
+    json_t *rank;
+    if (ranks && !json_is_object(ranks)) {
+        return tc_bad_input(err, "lora_ranks must give modules' ranks, such as {\"q_proj\": 8}");
+    }
+    json_object_foreach(ranks, key, rank) {
+        if (json_integer_value(rank) < 1 || json_integer_value(rank) > MOST_RANK) {
+            return tc_bad_input(err, "lora_ranks: %.80s must be a whole number from 1 to %d", key, MOST_RANK);
+        }
+        TC_TRY(tc_is_pattern(key) ? tc_check_pattern(key, "lora_ranks", err) : TC_OK);
+    }
+    return TC_OK;
+}
+
+static tc_status check_keys(const tc_job *job, tc_error *err) {
+    const char *needy = job->lora_targets      ? "lora_targets"
+                        : job->lora_exclude    ? "lora_exclude"
+                        : job->lora_layers     ? "lora_layers"
+                        : job->lora_ranks      ? "lora_ranks"
+                        : job->lora_experts    ? "lora_experts"
+                        : job->modules_to_save ? "modules_to_save"
+                        : job->dora            ? "dora"
+                                               : NULL;
+    if (needy && job->lora_rank == 0) {
+        return tc_bad_input(err, "%s needs lora_rank; add one, such as 16", needy);
+    }
+    for (size_t i = 0; i < json_array_size(job->lora_layers); i++) {
+        int64_t first, last;
+        if (!read_range(&first, &last, item_at(job->lora_layers, i))) {
+            return tc_bad_input(err, "lora_layers: \"%.40s\" is not an index or a range, such as 3 or 0-7",
+                                item_at(job->lora_layers, i));
         }
     }
+    TC_TRY(check_patterns(job->lora_targets, "lora_targets", err));
+    TC_TRY(check_patterns(job->lora_exclude, "lora_exclude", err));
+    TC_TRY(check_patterns(job->modules_to_save, "modules_to_save", err));
+    TC_TRY(check_patterns(job->frozen, "frozen", err));
+    TC_TRY(check_patterns(job->unfrozen, "unfrozen", err));
+    return check_ranks(job->lora_ranks, err);
+}
+
+static tc_status refuse_idle(const tc_job *job, const tc_graph *graph, tc_error *err) {
+    const char *target = job->lora_targets ? item_at(job->lora_targets, 0) : all_linear;
+    if (job->lora_rank == 0) {
+        return tc_bad_input(err, "%s leaves nothing of %s to train; `traincast describe` lists its modules",
+                            job->unfrozen ? "unfrozen"
+                            : job->frozen ? "frozen"
+                                          : "the choice of layers",
+                            graph->name);
+    }
+    if (matches_any(graph, target, true)) {
+        return tc_bad_input(
+            err,
+            "no module of %s is left for an adapter, once the chosen layers, lora_exclude and "
+            "frozen are applied; `traincast describe` lists its modules",
+            graph->name);
+    }
+    tc_nearest nearest = nearest_linear(graph, target);
+    if (!nearest.best || strcmp(target, all_linear) == 0) {
+        return tc_bad_input(
+            err, "lora_rank: %s has no linear layer to adapt but its head, if any; leave lora_rank out",
+            graph->name);
+    }
+    return tc_bad_input(
+        err,
+        "lora_targets: %s has no linear layer \"%.120s\"%s (`traincast describe` lists them), or "
+        "give all-linear",
+        graph->name, target, tc_nearest_hint(&nearest).text);
+}
+
+tc_status tc_lora_check(const tc_job *job, const tc_graph *graph, tc_error *err) {
+    TC_TRY(check_keys(job, err));
+    if (trains_everything(job)) {
+        return TC_OK;
+    }
+    for (const tc_op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
+        tc_tuning tuning = tc_tuning_of(job, graph, op);
+        if ((job->lora_rank > 0 ? tuning.adapted : tuning.trained) > 0) {
+            return TC_OK;
+        }
+    }
+    return refuse_idle(job, graph, err);
+}
+
+tc_status tc_trainable_params(double *out, const tc_graph *graph, const tc_job *job, tc_error *err) {
+    TC_TRY(tc_lora_check(job, graph, err));
+    if (trains_everything(job)) {
+        *out = tc_graph_counts(graph).trainable_params;
+        return TC_OK;
+    }
+    double sum = 0;
+    for (int i = 0; i < graph->op_count; i++) {
+        const tc_op *op = &graph->ops[i];
+        const tc_block *block = &graph->blocks[op->block];
+        tc_tuning tuning = tc_tuning_of(job, graph, op);
+        sum += tuning.adapted * tuning.params * (block->shares_weights ? 1 : (double)block->repeat);
+        for (int j = 0; j < op->weight_count; j++) {
+            const tc_weight *weight = &graph->weights[op->weights[j]];
+            if (tuning.copied || weight->op == i) {
+                sum += tuning.trained * (double)weight->elements * (double)weight->copies;
+            }
+        }
+    }
+    *out = round(sum);
     return TC_OK;
 }
