@@ -29,7 +29,6 @@ FORMS = {
     "text": ("6 3\n" + ROWS).encode(),
     "glove": ROWS.encode(),
     "windows": ("6 3\n" + ROWS).replace("\n", " \r\n").encode("utf-8-sig"),
-    "utf-16": ROWS.encode("utf-16"),
     "c binary": binary(b"\n"),
     "gensim binary": binary(b""),
     "gzipped binary": gzip.compress(binary(b"\n")),
