@@ -1,5 +1,6 @@
 #include "model/builder.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -44,6 +45,18 @@ static bool has_room(tc_builder *builder, void *items, size_t *capacity, int cou
            tc_builder_allocated(builder, tc_reserve(items, capacity, (size_t)count + 1, size));
 }
 
+static const char *scoped_copy(tc_builder *builder, const char *name) {
+    if (!builder->scope || !*name) {
+        return tc_arena_copy(&builder->graph->arena, name);
+    }
+    size_t size = strlen(builder->scope) + strlen(name) + sizeof ".";
+    char *path = tc_arena_alloc(&builder->graph->arena, size, 1);
+    if (path) {
+        snprintf(path, size, "%s.%s", builder->scope, name);
+    }
+    return path;
+}
+
 void tc_builder_begin_block(tc_builder *builder, tc_block block) {
     enum { MOST_REPEATS = 1000000 };
     tc_graph *graph = builder->graph;
@@ -54,7 +67,7 @@ void tc_builder_begin_block(tc_builder *builder, tc_block block) {
     }
     if (builder->status != TC_OK ||
         !has_room(builder, &graph->blocks, &builder->block_capacity, graph->block_count, sizeof block) ||
-        !tc_builder_allocated(builder, (block.name = tc_arena_copy(&graph->arena, block.name)) != NULL)) {
+        !tc_builder_allocated(builder, (block.name = scoped_copy(builder, block.name)) != NULL)) {
         return;
     }
     block.first_op = graph->op_count;
@@ -171,7 +184,7 @@ int tc_builder_add(tc_builder *builder, const tc_op *op) {
         return TC_NO_OP;
     }
     int *inputs = tc_arena_alloc(&graph->arena, (size_t)op->input_count, sizeof *inputs);
-    copy.name = tc_arena_copy(&graph->arena, name);
+    copy.name = scoped_copy(builder, name);
     copy.detail = op->detail ? tc_arena_copy(&graph->arena, op->detail) : NULL;
     if (!tc_builder_allocated(builder, inputs && copy.name && (copy.detail || !op->detail))) {
         return TC_NO_OP;
@@ -186,6 +199,34 @@ int tc_builder_add(tc_builder *builder, const tc_op *op) {
     block->op_count++;
     graph->ops[graph->op_count] = copy;
     return graph->op_count++;
+}
+
+tc_builder_mark tc_builder_here(tc_builder *builder) {
+    const tc_graph *graph = builder->graph;
+    tc_builder_end_block(builder);
+    return (tc_builder_mark){graph->op_count, graph->weight_count, graph->block_count};
+}
+
+void tc_builder_leave_idle(tc_builder *builder, tc_builder_mark mark) {
+    tc_graph *graph = builder->graph;
+    for (int i = mark.weights; i < graph->weight_count; i++) {
+        tc_weight *weight = &graph->weights[i];
+        if (weight->op != TC_NO_OP) {
+            const tc_op *op = &graph->ops[weight->op];
+            weight->module = op->name;
+            weight->linear = op->kind == TC_OP_LINEAR && op->weights[0] == i ? op->linear : (tc_linear){0};
+        }
+        weight->op = TC_NO_OP;
+        weight->block = 0;
+    }
+    for (const tc_op *op = graph->ops + mark.ops; op < graph->ops + graph->op_count; op++) {
+        for (int i = 0; i < op->input_count; i++) {
+            graph->ops[op->inputs[i]].readers--;
+        }
+    }
+    graph->op_count = mark.ops;
+    graph->block_count = mark.blocks;
+    tc_builder_end_block(builder);
 }
 
 tc_shape tc_builder_shape(const tc_builder *builder, int op) {

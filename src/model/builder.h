@@ -9,6 +9,7 @@ typedef struct tc_builder {
     tc_graph *graph;
     tc_status status;
     tc_error *err;
+    const char *scope; /* a module whose name goes before those of new operators and blocks; or NULL */
     bool block_open;
     bool needs_trace; /* the failure is a config that no row covers, which its own library could build */
     json_t *unknown;  /* the names of unknown operators, as keys */
@@ -35,6 +36,16 @@ int tc_builder_weight(tc_builder *builder, tc_shape shape);
 
 /* Checks and copies an operator, with its name, detail and inputs. Returns its index, or TC_NO_OP. */
 int tc_builder_add(tc_builder *builder, const tc_op *op);
+
+/* Ends the open block, and gives a place to come back to. */
+typedef struct tc_builder_mark {
+    int ops, weights, blocks;
+} tc_builder_mark;
+
+tc_builder_mark tc_builder_here(tc_builder *builder);
+
+/* Takes back the operators since `mark` but keeps their weights: a module that is loaded and never run. */
+void tc_builder_leave_idle(tc_builder *builder, tc_builder_mark mark);
 
 /* A scalar's shape for TC_NO_OP. */
 tc_shape tc_builder_shape(const tc_builder *builder, int op);

@@ -149,6 +149,10 @@ typedef struct tc_weight {
     double active_share; /* of routed experts: those a token visits over all; otherwise 1 */
     bool frozen;
     int op; /* the first operator that uses it, or TC_NO_OP */
+
+    /* Of a weight in a module that this job does not run, such as a vision tower without images. */
+    const char *module; /* the name of the operator that would use it; or NULL */
+    tc_linear linear;   /* zero unless it is a linear layer's matrix */
 } tc_weight;
 
 /* A run of operators that is stored once and runs `repeat` times, each feeding the next. */
@@ -172,6 +176,7 @@ typedef struct tc_graph {
     json_t *notes;        /* sentences: what the reader assumed */
     json_t *job_defaults; /* job keys that the model's file states, such as an adapter's rank; or NULL */
     json_t *facts;        /* more keys for `describe`, such as the family; or NULL */
+    const struct tc_recording *recording; /* the step that a script ran, in the arena; or NULL */
     tc_arena arena;
 } tc_graph;
 

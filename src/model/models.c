@@ -113,8 +113,9 @@ static void close_cache(void *state) {
 }
 
 static void write_key(tc_text *key, const json_t *model, const tc_model_args *args) {
-    int64_t sizes[] = {args->input.rank, args->seq_len,        args->decoder_seq_len, args->classes,
-                       args->vocab_size, args->cached_latents, args->images};
+    int64_t sizes[] = {args->input.rank, args->seq_len,    args->decoder_seq_len,
+                       args->classes,    args->vocab_size, args->cached_latents,
+                       args->images,     args->text_only,  args->routed_experts};
     tc_text_clear(key);
     tc_text_append(key, (const char *)sizes, sizeof sizes);
     tc_text_append(key, (const char *)args->input.dim, (size_t)args->input.rank * sizeof *args->input.dim);

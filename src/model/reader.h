@@ -13,6 +13,8 @@ typedef struct tc_model_args {
     int64_t seq_len, decoder_seq_len, classes, vocab_size;
     int64_t images;       /* in a sample of a vision-language model, each of the size `input` */
     double audio_seconds; /* of sound in a sample */
+    bool text_only;       /* images is given as 0 */
+    bool routed_experts;
     bool cached_latents;
     const char *treat_as; /* a family to read an unknown Hugging Face config as */
 } tc_model_args;
