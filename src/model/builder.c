@@ -45,16 +45,22 @@ static bool has_room(tc_builder *builder, void *items, size_t *capacity, int cou
            tc_builder_allocated(builder, tc_reserve(items, capacity, (size_t)count + 1, size));
 }
 
-static const char *scoped_copy(tc_builder *builder, const char *name) {
-    if (!builder->scope || !*name) {
-        return tc_arena_copy(&builder->graph->arena, name);
-    }
-    size_t size = strlen(builder->scope) + strlen(name) + sizeof ".";
+/* "outer.inner" in the arena, up to the first `end` in inner. `outer` may be NULL. */
+static const char *joined(tc_builder *builder, const char *outer, const char *inner, const char *end) {
+    outer = outer ? outer : "";
+    int length = (int)strcspn(inner, end);
+    size_t size = strlen(outer) + (size_t)length + sizeof ".";
     char *path = tc_arena_alloc(&builder->graph->arena, size, 1);
-    if (path) {
-        snprintf(path, size, "%s.%s", builder->scope, name);
+    if (tc_builder_allocated(builder, path != NULL)) {
+        snprintf(path, size, "%s%s%.*s", outer, *outer && length ? "." : "", length, inner);
     }
     return path;
+}
+
+void tc_builder_enter(tc_builder *builder, const char *scope, const char *label) {
+    tc_builder_end_block(builder);
+    builder->scope = scope ? joined(builder, NULL, scope, "") : NULL;
+    builder->label = label ? joined(builder, NULL, label, "") : NULL;
 }
 
 void tc_builder_begin_block(tc_builder *builder, tc_block block) {
@@ -66,8 +72,14 @@ void tc_builder_begin_block(tc_builder *builder, tc_block block) {
                         (long long)block.repeat, MOST_REPEATS);
     }
     if (builder->status != TC_OK ||
-        !has_room(builder, &graph->blocks, &builder->block_capacity, graph->block_count, sizeof block) ||
-        !tc_builder_allocated(builder, (block.name = scoped_copy(builder, block.name)) != NULL)) {
+        !has_room(builder, &graph->blocks, &builder->block_capacity, graph->block_count, sizeof block)) {
+        return;
+    }
+    if (block.path || builder->scope) {
+        block.path = block.path ? joined(builder, NULL, block.path, "")
+                                : joined(builder, builder->scope, block.name, " ");
+    }
+    if (!(block.name = joined(builder, builder->label, block.name, ""))) {
         return;
     }
     block.first_op = graph->op_count;
@@ -184,7 +196,7 @@ int tc_builder_add(tc_builder *builder, const tc_op *op) {
         return TC_NO_OP;
     }
     int *inputs = tc_arena_alloc(&graph->arena, (size_t)op->input_count, sizeof *inputs);
-    copy.name = scoped_copy(builder, name);
+    copy.name = tc_arena_copy(&graph->arena, name);
     copy.detail = op->detail ? tc_arena_copy(&graph->arena, op->detail) : NULL;
     if (!tc_builder_allocated(builder, inputs && copy.name && (copy.detail || !op->detail))) {
         return TC_NO_OP;
@@ -213,7 +225,11 @@ void tc_builder_leave_idle(tc_builder *builder, tc_builder_mark mark) {
         tc_weight *weight = &graph->weights[i];
         if (weight->op != TC_NO_OP) {
             const tc_op *op = &graph->ops[weight->op];
-            weight->module = op->name;
+            const tc_block *block = &graph->blocks[op->block];
+            char index[16];
+            snprintf(index, sizeof index, "%d", block->indexes ? *block->indexes : block->first_index);
+            weight->module = joined(
+                builder, block->layer ? joined(builder, block->path, index, "") : block->path, op->name, "");
             weight->linear = op->kind == TC_OP_LINEAR && op->weights[0] == i ? op->linear : (tc_linear){0};
         }
         weight->op = TC_NO_OP;

@@ -9,7 +9,7 @@ typedef struct tc_builder {
     tc_graph *graph;
     tc_status status;
     tc_error *err;
-    const char *scope; /* a module whose name goes before those of new operators and blocks; or NULL */
+    const char *scope, *label; /* see tc_builder_enter */
     bool block_open;
     bool needs_trace; /* the failure is a config that no row covers, which its own library could build */
     json_t *unknown;  /* the names of unknown operators, as keys */
@@ -36,6 +36,10 @@ int tc_builder_weight(tc_builder *builder, tc_shape shape);
 
 /* Checks and copies an operator, with its name, detail and inputs. Returns its index, or TC_NO_OP. */
 int tc_builder_add(tc_builder *builder, const tc_op *op);
+
+/* What follows lies in the module `scope`, which blocks without a path of their own take as theirs. `label`
+ * goes before the blocks' names. Either may be NULL. */
+void tc_builder_enter(tc_builder *builder, const char *scope, const char *label);
 
 /* Ends the open block, and gives a place to come back to. */
 typedef struct tc_builder_mark {

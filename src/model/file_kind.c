@@ -90,6 +90,10 @@ static const char *json_advice(const json_t *json) {
 }
 
 static const char *text_advice(const tc_model_file *file) {
+    if (file->size >= 2 &&
+        (memcmp(file->bytes, "\xFF\xFE", 2) == 0 || memcmp(file->bytes, "\xFE\xFF", 2) == 0)) {
+        return "this is UTF-16 text; save it as UTF-8";
+    }
     tc_text glance = {0};
     tc_input_clean(&glance, file->bytes, file->size < GLANCE_BYTES ? file->size : GLANCE_BYTES, "", NULL);
     const char *text = tc_text_string(&glance), *advice = NULL;

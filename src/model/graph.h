@@ -151,7 +151,7 @@ typedef struct tc_weight {
     int op; /* the first operator that uses it, or TC_NO_OP */
 
     /* Of a weight in a module that this job does not run, such as a vision tower without images. */
-    const char *module; /* the name of the operator that would use it; or NULL */
+    const char *module; /* its full name, with a layer's first index; or NULL */
     tc_linear linear;   /* zero unless it is a linear layer's matrix */
 } tc_weight;
 
@@ -163,6 +163,11 @@ typedef struct tc_block {
     bool layer;          /* a unit of recomputation, sharding and pipelining, such as a transformer layer */
     bool shares_weights; /* among its repeats, as in ALBERT */
     bool checkpointed;   /* the model's own code recomputes it */
+
+    /* An operator's module is PATH.INDEX.name in a layer, and PATH.name elsewhere. */
+    const char *path; /* as named_modules() spells it, or ""; NULL stands for `name` up to its first space */
+    const int *indexes; /* of each repeat, in the graph's arena; NULL counts up from first_index */
+    int first_index;
 } tc_block;
 
 typedef struct tc_graph {

@@ -94,10 +94,6 @@ static tc_status parse_json(tc_model_file *file, tc_error *err) {
     return status == TC_BAD_INPUT && tc_file_kind_advice(file) ? refuse_format(file, err) : status;
 }
 
-tc_status tc_model_read_path(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err) {
-    return tc_model_load_path(out, NULL, path, args, err);
-}
-
 tc_status tc_model_load_path(tc_graph **out, tc_session *session, const char *path, const tc_model_args *args,
                              tc_error *err) {
     tc_bytes bytes;

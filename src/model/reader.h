@@ -46,7 +46,6 @@ tc_status tc_model_parse_json(json_t **out, const void *bytes, size_t size, cons
 
 /* Reads a file with the reader that claims it. */
 tc_status tc_model_read(tc_graph **out, const tc_model_file *file, const tc_model_args *args, tc_error *err);
-tc_status tc_model_read_path(tc_graph **out, const char *path, const tc_model_args *args, tc_error *err);
 tc_status tc_model_load_path(tc_graph **out, tc_session *session, const char *path, const tc_model_args *args,
                              tc_error *err);
 

@@ -64,10 +64,10 @@ CONFIG = json.dumps({"model_type": "gpt2", **SIZES}, indent=2)
         f"GPT2Config {CONFIG}\n".encode(),
         f">>> model.config\nGPT2Config {CONFIG}\n>>> ".encode(),
         f"Here it is:\n```json\n{CONFIG}\n```\n".encode(),
-        CONFIG.replace("\n", "\r\n").encode("utf-16"),
+        CONFIG.replace("\n", "\r\n").encode("utf-8-sig"),
         gzip.compress(CONFIG.encode(), mtime=0),
     ],
-    ids=["printed", "prompt", "fence", "utf-16", "gzip"],
+    ids=["printed", "prompt", "fence", "utf-8-sig", "gzip"],
 )
 def test_a_config_is_read_as_people_save_it(tmp_path, data):
     (tmp_path / "config").write_bytes(data)
