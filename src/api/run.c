@@ -6,6 +6,8 @@
 #include "base/memory.h"
 #include "base/notes.h"
 #include "base/utf8.h"
+#include "base/outputs.h"
+#include "api/result_paths.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,12 +21,11 @@ struct tc_result {
 };
 
 static tc_status write_html(tc_call *call, tc_result *result, tc_error *err) {
-    const char *path = tc_call_text(call, "html");
-    if (!path || !result->view->html) {
+    if (!tc_call_option(call, "html") || !result->view->html) {
         return TC_OK;
     }
     const char *page = tc_result_html(result);
-    return page ? tc_file_write(path, page, result->rendered.text.length, err) : tc_no_memory(err);
+    return page ? tc_output_write(call, "html", page, result->rendered.text.length, err) : tc_no_memory(err);
 }
 
 tc_status tc_call_emit_as(tc_call *call, json_t *result, const tc_view *view, tc_error *err) {
@@ -33,7 +34,11 @@ tc_status tc_call_emit_as(tc_call *call, json_t *result, const tc_view *view, tc
         json_decref(result);
         return tc_no_memory(err);
     }
-    tc_result shown = {.value = result, .view = view};
+    tc_result shown = {.value = result, .view = view, .rendered.verbose = tc_call_switch(call, "verbose")};
+    if (view->html && tc_output_check(call, "html", err) != TC_OK) {
+        json_decref(result);
+        return TC_BAD_INPUT;
+    }
     tc_session_end_progress(call->session);
     bool delivered = call->handler(&shown, call->user);
     tc_status status = write_html(call, &shown, err); /* even if the reader has left, as `head` does */
@@ -99,7 +104,9 @@ static bool gather(tc_result *result, void *user) {
         tc_exhaustion_note();
         return false;
     }
-    *item = (tc_result){.value = json_incref(result->value), .view = result->view};
+    *item = (tc_result){.value = json_incref(result->value),
+                        .view = result->view,
+                        .rendered.verbose = result->rendered.verbose};
     series->items[series->item_count++] = item;
     return json_array_append(series->value, result->value) == 0;
 }
@@ -136,6 +143,10 @@ void tc_result_free(tc_result *result) {
     free(result);
 }
 
+const json_t *tc_result_value(const tc_result *result) {
+    return result->value;
+}
+
 double tc_result_number(const tc_result *result, const char *path) {
     const json_t *value = tc_json_at(result->value, path);
     return json_is_boolean(value)  ? json_is_true(value)
@@ -153,6 +164,7 @@ static void write_json(tc_page *page, const tc_result *result) {
 
 static void write_text(tc_page *page, const tc_result *result) {
     for (size_t i = 0; i < result->item_count; i++) {
+        page->verbose = result->items[i]->rendered.verbose;
         write_text(page, result->items[i]);
     }
     if (result->view && result->view->text) {

@@ -76,19 +76,17 @@ static tc_status find_remedy(bool *found, tc_scenario *remedy, const tc_scenario
     return TC_OK;
 }
 
-static tc_status append_remedy(json_t *advice, const tc_scenario *remedy, const tc_job *old, tc_error *err) {
+static tc_status append_remedy(tc_advice *advice, const tc_scenario *remedy, const tc_job *old,
+                               tc_error *err) {
     tc_memory memory;
     TC_TRY(tc_forecast_memory(&memory, remedy, err));
-    json_t *change = tc_job_changes(&remedy->job, old);
     bool learns_otherwise =
         remedy->job.lora_rank != old->lora_rank || remedy->job.weight_bits != old->weight_bits;
-    json_array_append_new(advice, json_pack("{sososb}", "change", change, "memory_bytes",
-                                            tc_json_number(round(memory.needed_bytes)), "changes_training",
-                                            learns_otherwise));
+    advice->remedies[advice->count++] = (tc_remedy){remedy->job, memory.needed_bytes, learns_otherwise};
     return TC_OK;
 }
 
-static tc_status try_job(bool *found, json_t *advice, const tc_scenario *trial, const tc_job *old,
+static tc_status try_job(bool *found, tc_advice *advice, const tc_scenario *trial, const tc_job *old,
                          tc_error *err) {
     tc_scenario remedy;
     TC_TRY(find_remedy(found, &remedy, trial, err));
@@ -107,7 +105,7 @@ static tc_scenario with_more_devices(const tc_scenario *scenario, int doublings)
 }
 
 /* Finds the fewest doublings that will do, by bisection. */
-static tc_status try_more_devices(json_t *advice, const tc_scenario *scenario, tc_error *err) {
+static tc_status try_more_devices(tc_advice *advice, const tc_scenario *scenario, tc_error *err) {
     int too_few = 0, beyond = 1 + (int)fmax(0, log2((double)MOST_DEVICES / (double)scenario->job.devices)),
         enough = beyond;
     bool safe;
@@ -121,7 +119,7 @@ static tc_status try_more_devices(json_t *advice, const tc_scenario *scenario, t
     return enough < beyond ? try_job(&safe, advice, &more, &scenario->job, err) : TC_OK;
 }
 
-static tc_status try_adapters(json_t *advice, const tc_scenario *scenario, tc_error *err) {
+static tc_status try_adapters(tc_advice *advice, const tc_scenario *scenario, tc_error *err) {
     tc_scenario trial = *scenario;
     bool found = scenario->graph->tokens == 0;
     if (!found && trial.job.lora_rank == 0) {
@@ -139,8 +137,9 @@ static tc_status try_adapters(json_t *advice, const tc_scenario *scenario, tc_er
     return TC_OK;
 }
 
-tc_status tc_advise_on_memory(json_t *advice, const tc_scenario *scenario, tc_error *err) {
+tc_status tc_advise_on_memory(tc_advice *advice, const tc_scenario *scenario, tc_error *err) {
     tc_scenario smaller = *scenario;
+    advice->count = 0;
     bool found;
     TC_TRY(shrink_batch(&found, &smaller, err));
     if (found) {

@@ -4,8 +4,19 @@
 
 #include "cost/forecast.h"
 
-/* Appends {change: {job keys}, memory_bytes, changes_training} to `advice` for each remedy found, the
- * smallest first. A remedy keeps the global batch where it can. */
-tc_status tc_advise_on_memory(json_t *advice, const tc_scenario *scenario, tc_error *err);
+typedef struct tc_remedy {
+    tc_job job;
+    double needed_bytes;
+    bool changes_training;
+} tc_remedy;
+
+/* The smallest first: another batch or setting, else more devices and then adapters. */
+typedef struct tc_advice {
+    tc_remedy remedies[2];
+    size_t count;
+} tc_advice;
+
+/* A remedy keeps the global batch where it can. */
+tc_status tc_advise_on_memory(tc_advice *advice, const tc_scenario *scenario, tc_error *err);
 
 #endif

@@ -1,9 +1,12 @@
 #include "estimate/billing.h"
 
 #include "base/units.h"
+#include "base/notes.h"
 
 #include <math.h>
 #include <string.h>
+
+#define SYSTEM_BYTES (4 * TC_GIB) /* judged: the least for the system and the processes themselves */
 
 bool tc_job_has_own_price(const tc_job *job) {
     return job->usd_device_hour > 0 || job->usd_kwh > 0;
@@ -36,7 +39,7 @@ bool tc_offer_within(const tc_offer *offer, const tc_job *job) {
 }
 
 bool tc_offer_holds(const tc_offer *offer, double host_bytes) {
-    return !(host_bytes > offer->memory_gib * TC_GIB);
+    return host_bytes == 0 || !(host_bytes + SYSTEM_BYTES > offer->memory_gib * TC_GIB);
 }
 
 bool tc_offer_admitted(const tc_offer *offer, const tc_job *job) {
@@ -44,12 +47,28 @@ bool tc_offer_admitted(const tc_offer *offer, const tc_job *job) {
            tc_offer_holds(offer, job->offloaded_bytes);
 }
 
-static double network_of(const tc_offer *offer) {
+double tc_offer_network_gbps(const tc_offer *offer) {
     return isnan(offer->network_gbps) ? TC_SLOW_NETWORK_GBPS : offer->network_gbps;
 }
 
 bool tc_offer_has_network(const tc_offer *offer, const tc_offers *list, double gbps, bool stated_by_user) {
-    return network_of(offer) >= gbps || (isnan(offer->network_gbps) && list->own && stated_by_user);
+    return tc_offer_network_gbps(offer) >= gbps ||
+           (isnan(offer->network_gbps) && list->own && stated_by_user);
+}
+
+bool tc_offer_serves(const tc_offer *offer, const tc_offers *list, const tc_job *job, const tc_job *stated) {
+    return tc_offer_admitted(offer, job) && offer->count >= (double)job->devices_per_node &&
+           (job->devices <= job->devices_per_node ||
+            tc_offer_has_network(offer, list, job->network_gbps, stated->network_gbps > 0));
+}
+
+bool tc_offer_is_sure(const tc_offer *offer, const tc_job *job) {
+    return (job->market == TC_SPOT || !tc_offer_is_doubtful(offer)) &&
+           !(job->offloaded_bytes > 0 && isnan(offer->memory_gib));
+}
+
+bool tc_quote_is_doubtful(const tc_quote *quote) {
+    return quote->offer && !quote->spot && tc_offer_is_doubtful(quote->offer);
 }
 
 tc_quote tc_quote_offer(const tc_prices *prices, const tc_offer *offer, bool spot, double nodes,
@@ -68,11 +87,13 @@ tc_quote tc_quote_offer(const tc_prices *prices, const tc_offer *offer, bool spo
 /* How near an offer comes to the machines that a job assumes. */
 typedef struct {
     double per_node, gbps;
+    bool sure;
 } likeness;
 
 static int compare_likeness(likeness a, likeness b) {
     return a.per_node != b.per_node ? (a.per_node > b.per_node ? 1 : -1)
-                                    : (a.gbps > b.gbps) - (a.gbps < b.gbps);
+           : a.gbps != b.gbps       ? (a.gbps > b.gbps ? 1 : -1)
+                                    : a.sure - b.sure;
 }
 
 tc_quote tc_quote_cheapest(const tc_prices *prices, const tc_job *job, const tc_job *stated,
@@ -96,7 +117,7 @@ tc_quote tc_quote_cheapest(const tc_prices *prices, const tc_job *job, const tc_
             continue;
         }
         likeness like = {large ? wanted.per_node : floor(offer->count),
-                         joined ? wanted.gbps : network_of(offer)};
+                         joined ? wanted.gbps : tc_offer_network_gbps(offer), tc_offer_is_sure(offer, job)};
         double nodes = ceil(devices / like.per_node);
         int order = compare_likeness(like, nearest);
         double least_usd = nodes * price_of(offer, spot) * total_s / TC_HOUR_S;
@@ -149,7 +170,7 @@ void tc_offer_explain(const tc_offer *offer, bool spot, json_t *notes) {
     } else if (tc_offer_stale(offer)) {
         tc_note(
             notes,
-            "The price from %s is of %s, over six months old; `traincast prices import` takes newer ones.",
+            "The price from %s is of %s, over six months old; `traincast prices update` fetches newer ones.",
             cloud, offer->date);
     }
     if (spot && offer->source && strstr(offer->source, "spot estimated")) {
@@ -192,28 +213,30 @@ void tc_quote_explain(const tc_quote *quote, const tc_prices *prices, const tc_j
     if (!notes) {
         return;
     }
+    if (job->usd_kwh > 0) {
+        tc_note_detail(notes, "Energy is that of the devices alone, without their hosts or cooling.");
+    }
     if (!offer) {
-        explain_none(prices, job, device, notes);
+        if (!tc_job_has_own_price(job)) {
+            explain_none(prices, job, device, notes);
+        }
         return;
+    }
+    if (job->offloaded_bytes > 0 && isnan(offer->memory_gib)) {
+        tc_note(notes, "The offer does not state its RAM, and the job offloads %s on each node.",
+                tc_format_bytes(job->offloaded_bytes).text);
     }
     double idle = quote->nodes * floor(offer->count) - fmax(1, (double)job->devices);
     if (idle > 0) {
         tc_note(notes, "Machines are rented whole, so %.0f idle %s %s paid for too.", idle, device->name,
                 idle > 1 ? "are" : "is");
     }
-    if (quote->approximate) {
-        tc_note(notes,
-                "No offer has the machines that the forecast assumes, so expect a longer and dearer run on "
-                "these: "
-                "devices_per_node %.0f with network_gbps %g forecasts it.",
-                fmin(floor(offer->count), (double)job->devices_per_node), network_of(offer));
-    } else if (quote->nodes > 1 && isnan(offer->network_gbps) && job->network_gbps > TC_SLOW_NETWORK_GBPS) {
+    if (quote->nodes > 1 && isnan(offer->network_gbps) && job->network_gbps > TC_SLOW_NETWORK_GBPS) {
         tc_note(notes, "The offer states no network rate; check that it gives the job's.");
     }
     if (!isnan(quote->cost_usd)) {
-        tc_note(notes, "The cost includes %d s of start-up, but no disks, tax%s.", (int)quote->startup_s,
-                quote->spot && !quote->counts_revocations ? " or revocations (see `traincast simulate`)"
-                                                          : " or discounts");
+        tc_note_detail(notes, "The cost includes %d s of start-up, but no disks, tax or discounts.",
+                       (int)quote->startup_s);
     }
     tc_offer_explain(offer, quote->spot, notes);
 }

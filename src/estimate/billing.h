@@ -18,7 +18,8 @@ typedef struct tc_quote {
     const tc_offer *offer; /* NULL at the user's own price, or if there is no price */
     const tc_terms *terms; /* likewise */
     bool spot, counts_revocations;
-    bool approximate; /* no machine is as large or as well joined as the job assumes, so it will cost more */
+    bool
+        approximate; /* no machine is as large or as well joined as the job assumes, so it is not its price */
     double nodes;
     double usd_hour;  /* for all the machines; NaN if there is no price */
     double startup_s; /* billed, but not part of total_s */
@@ -33,12 +34,22 @@ tc_quote tc_quote_own(const tc_job *job, double devices, double total_s, double 
 /* Whether the offer is in the job's cloud and region. */
 bool tc_offer_within(const tc_offer *offer, const tc_job *job);
 
-/* Whether one machine has this much memory of its own, or does not say. */
+/* Whether one machine has room for so much offloaded memory, or does not say. */
 bool tc_offer_holds(const tc_offer *offer, double host_bytes);
 
 /* Whether the job's market, cloud and region admit the offer, and it has whole devices, a price, and room for
  * what the job offloads. */
 bool tc_offer_admitted(const tc_offer *offer, const tc_job *job);
+
+/* Whether it also has the resolved job's devices_per_node and network. */
+bool tc_offer_serves(const tc_offer *offer, const tc_offers *list, const tc_job *job, const tc_job *stated);
+
+/* False if its price may be far too low, or the job offloads and the offer does not state its memory. */
+bool tc_offer_is_sure(const tc_offer *offer, const tc_job *job);
+bool tc_quote_is_doubtful(const tc_quote *quote);
+
+/* Its own rate, or the slow one. */
+double tc_offer_network_gbps(const tc_offer *offer);
 
 /* Whether machines of this offer can be taken to have a network of `gbps`. The user's own list need not state
  * the rate that the user's own job does. */

@@ -1,44 +1,9 @@
 #include "estimate/estimate.h"
 
 #include "base/notes.h"
-#include "estimate/prices.h"
-#include "estimate/advice.h"
 #include "cost/interval.h"
-#include "estimate/forecast_json.h"
-
-static tc_status put_memory(json_t *result, const tc_memory *memory, const tc_scenario *scenario,
-                            tc_error *err) {
-    int64_t max_batch_size;
-
-    TC_TRY(tc_forecast_max_batch(&max_batch_size, scenario, false, err));
-    tc_put_memory(result, memory, max_batch_size);
-    json_t *advice = json_array();
-    if (json_object_set_new(result, "advice", advice) != 0) {
-        return tc_no_memory(err);
-    }
-    return memory->fits && !memory->tight ? TC_OK : tc_advise_on_memory(advice, scenario, err);
-}
-
-static tc_status put_cost(json_t *result, tc_session *session, const tc_scenario *scenario,
-                          const tc_job *stated, double power_w, const tc_memory *memory, json_t *notes,
-                          tc_error *err) {
-    static const struct {
-        const char *time, *cost;
-    } keys[] = {{"total_s", "cost_usd"}, {"total_s_low", "cost_usd_low"}, {"total_s_high", "cost_usd_high"}};
-    tc_quote quotes[TC_COUNT_OF(keys)];
-    tc_job job = scenario->job;
-    job.offloaded_bytes = memory->host_bytes * (double)job.devices_per_node;
-    for (size_t i = 0; i < TC_COUNT_OF(keys); i++) {
-        TC_TRY(tc_session_quote(&quotes[i], session, &job, stated, scenario->device,
-                                tc_json_get_number(result, keys[i].time), power_w, i == 0 ? notes : NULL,
-                                err));
-        tc_json_set_number(result, keys[i].cost, quotes[i].cost_usd);
-    }
-    tc_json_set_number(result, "usd_hour", quotes[0].usd_hour);
-    json_object_set_new(result, "cost_is_lower_bound", json_boolean(quotes[0].approximate));
-    json_object_set_new(result, "offer", tc_quote_to_json(&quotes[0]));
-    return TC_OK;
-}
+#include "estimate/prices.h"
+#include "hardware/catalog.h"
 
 static void note_idle_keys(json_t *notes, const tc_job *job) {
     const struct {
@@ -58,35 +23,93 @@ static void note_idle_keys(json_t *notes, const tc_job *job) {
     }
 }
 
-static tc_status fill(json_t *result, tc_session *session, const tc_scenario *scenario, const tc_job *stated,
-                      json_t *notes, tc_error *err) {
-
-    tc_time time;
-    tc_memory memory;
-    TC_TRY(tc_forecast_time(&time, scenario, err));
-    TC_TRY(tc_forecast_memory(&memory, scenario, err));
-    note_idle_keys(notes, &scenario->job);
-    tc_note_thin_evidence(notes, &time, scenario);
-    tc_json_set_string(result, "model", scenario->graph->name);
-    tc_json_set_string(result, "device", scenario->device->name);
-    json_object_set_new(result, "device_is_unmeasured", json_boolean(tc_is_unmeasured(scenario->device)));
-    tc_put_time(result, scenario, &time);
-    TC_TRY(put_cost(result, session, scenario, stated, time.power_w, &memory, notes, err));
-    TC_TRY(put_memory(result, &memory, scenario, err));
-    tc_put_breakdown(result, &time, &memory);
-    json_object_set_new(result, "job", tc_job_to_json(&scenario->job));
-    tc_notes_put(result, notes);
-    return TC_OK;
+bool tc_call_rents(const tc_call *call, const tc_job *job) {
+    return !tc_job_has_own_price(job) &&
+           (!job->device || job->market || job->cloud || job->region || tc_call_option(call, "prices"));
 }
 
-tc_status tc_estimate_scenario(json_t **out, tc_session *session, const tc_scenario *scenario,
-                               const tc_job *stated, json_t *notes, tc_error *err) {
-    json_t *result = json_object();
-    tc_status status = fill(result, session, scenario, stated, notes, err);
-    if (status != TC_OK) {
-        json_decref(result);
-        return status;
+static tc_status set_up(tc_setup *out, const tc_offer **nearest, tc_session *session,
+                        const tc_scenario *unplaced, const tc_device *device, json_t *notes, tc_error *err) {
+    out->scenario = *unplaced;
+    TC_TRY(tc_session_place(&out->scenario, session, device, notes, err));
+    TC_TRY(tc_forecast_time(&out->time, &out->scenario, err));
+    TC_TRY(tc_forecast_memory(&out->memory, &out->scenario, err));
+    return tc_rent_cheapest(&out->rental, nearest, session, &out->scenario, &unplaced->job, &out->time,
+                            &out->memory, err);
+}
+
+/* A price holds only for its own machines, so the job is forecast again on those. It then either becomes the
+ * answer, or stands beside one that has no cost. */
+static tc_status move_to_offer(tc_estimate *out, const tc_offer *offer, tc_session *session,
+                               const tc_scenario *unplaced, bool rents, size_t notes_before, tc_error *err) {
+    tc_scenario moved = *unplaced;
+    if (!tc_job_on_offer(&moved.job, &out->setup.scenario.job, offer)) {
+        return TC_OK;
     }
-    *out = result;
-    return TC_OK;
+    tc_setup setup;
+    const tc_offer *nearest;
+    json_t *notes = rents ? json_array() : NULL;
+    tc_status status = set_up(&setup, &nearest, session, &moved, out->setup.scenario.device, notes, err);
+    if (status == TC_OK && setup.rental.quote.offer && rents) {
+        out->setup = setup;
+        out->stated = moved.job;
+        while (json_array_size(out->notes) > notes_before) {
+            json_array_remove(out->notes, notes_before);
+        }
+        tc_notes_merge(out->notes, notes);
+        tc_note_detail(out->notes, "The nodes and their network are those of the offer.");
+    } else if (status == TC_OK && setup.rental.quote.offer) {
+        out->as_rented = setup;
+        out->as_rented.rental.quote.approximate = true;
+    }
+    json_decref(notes);
+    return status == TC_BAD_INPUT ? TC_OK : status; /* the job's layout may not suit those machines */
+}
+
+static tc_status explain_cost(const tc_estimate *estimate, tc_session *session, tc_error *err) {
+    const tc_setup *setup = &estimate->setup;
+    tc_job job = setup->scenario.job;
+    tc_prices *prices = NULL;
+    if (!tc_job_has_own_price(&job)) {
+        TC_TRY(tc_session_prices(&prices, session, err));
+    }
+    job.offloaded_bytes = setup->memory.host_bytes * (double)job.devices_per_node;
+    tc_quote_explain(&setup->rental.quote, prices, &job, setup->scenario.device, estimate->notes);
+    tc_rental again;
+    return setup->rental.quote.counts_revocations
+               ? tc_rent(&again, session, prices, setup->rental.quote.offer, &setup->scenario, &setup->time,
+                         estimate->notes, err)
+               : TC_OK;
+}
+
+tc_status tc_estimate_on(tc_estimate *out, tc_session *session, const tc_scenario *unplaced,
+                         const tc_device *device, bool rents, json_t *notes, tc_error *err) {
+    *out = (tc_estimate){.stated = unplaced->job, .notes = notes};
+    const tc_setup *setup = &out->setup;
+    const tc_offer *nearest;
+    size_t notes_before = json_array_size(notes);
+    TC_TRY(set_up(&out->setup, &nearest, session, unplaced, device, notes, err));
+    const tc_offer *offer = nearest ? nearest : rents ? setup->rental.quote.offer : NULL;
+    if (offer) {
+        TC_TRY(move_to_offer(out, offer, session, unplaced, rents, notes_before, err));
+    }
+    note_idle_keys(notes, &setup->scenario.job);
+    tc_note_thin_evidence(notes, &setup->time, &setup->scenario);
+    TC_TRY(explain_cost(out, session, err));
+    TC_TRY(tc_forecast_max_batch(&out->max_batch_size, &setup->scenario, false, err));
+    return setup->memory.fits && !setup->memory.tight
+               ? TC_OK
+               : tc_advise_on_memory(&out->advice, &setup->scenario, err);
+}
+
+tc_status tc_estimate_job(tc_estimate *out, const tc_call *call, const tc_scenario *unplaced, json_t *notes,
+                          tc_error *err) {
+    const tc_device *device;
+    if (!unplaced->job.device) {
+        return tc_bad_input(err,
+                            "the job has no device; add one, such as H100 (`traincast devices` lists them)");
+    }
+    TC_TRY(tc_session_device(&device, call->session, unplaced->job.device, notes, err));
+    return tc_estimate_on(out, call->session, unplaced, device, tc_call_rents(call, &unplaced->job), notes,
+                          err);
 }

@@ -61,8 +61,35 @@ void tc_put_time(json_t *result, const tc_scenario *scenario, const tc_time *tim
     tc_json_set_number(result, "samples_per_s", samples_per_s);
     tc_json_set_number(result, "tokens_per_s", length > 0 ? samples_per_s * length : NAN);
     tc_json_set_number(result, "mfu", time->model_flops / (time->step_s * devices * quoted_peak(scenario)));
-    tc_json_set_number(result, "gpu_hours", devices * time->total_s / TC_HOUR_S);
     tc_json_set_number(result, "energy_kwh", time->power_w * time->total_s / TC_HOUR_S / 1000);
+}
+
+void tc_put_rental(json_t *result, const tc_rental *rental, const tc_time *time) {
+    tc_rental_end low = tc_rental_at(rental, time, time->step_s_low),
+                  high = tc_rental_at(rental, time, time->step_s_high);
+    bool revocable = rental->outlook.paid_s > 0;
+    tc_json_set_number(result, "startup_s", rental->quote.startup_s);
+    tc_json_set_number(result, "elapsed_s", rental->elapsed_s);
+    tc_json_set_number(result, "elapsed_s_low", low.elapsed_s);
+    tc_json_set_number(result, "elapsed_s_high", high.elapsed_s);
+    tc_json_set_number(result, "revocations", revocable ? rental->outlook.revocations : NAN);
+    tc_json_set_number(result, "checkpoint_interval_s", revocable ? rental->outlook.interval_s : NAN);
+    tc_json_set_number(result, "gpu_hours", rental->gpu_hours);
+    tc_json_set_number(result, "cost_usd", rental->quote.cost_usd);
+    tc_json_set_number(result, "cost_usd_low", low.cost_usd);
+    tc_json_set_number(result, "cost_usd_high", high.cost_usd);
+    tc_json_set_number(result, "usd_hour", rental->quote.usd_hour);
+    json_object_set_new(result, "cost_is_lower_bound", json_boolean(tc_quote_is_doubtful(&rental->quote)));
+    json_object_set_new(result, "offer", tc_quote_to_json(&rental->quote));
+}
+
+void tc_put_basis(json_t *result, const tc_scenario *scenario) {
+    const json_t *trainer = scenario->job.trainer;
+    tc_json_set_string(
+        result, "trainer",
+        json_string_value(json_is_object(trainer) ? json_object_get(trainer, "name") : trainer));
+    tc_json_set_number(result, "pilots", scenario->correction.pilots);
+    tc_json_set_number(result, "fitted_records", scenario->correction.fitted_records);
 }
 
 void tc_put_memory(json_t *result, const tc_memory *memory, int64_t max_batch_size) {

@@ -3,12 +3,14 @@
 #include "hardware/catalog.h"
 #include "base/data.h"
 #include "base/files.h"
+#include "base/outputs.h"
 
 #include <errno.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <math.h>
 
 #define IMPORTED_NAME "prices.csv"
 #define IMPORTED_TITLE "# traincast prices format "
@@ -160,14 +162,15 @@ tc_status tc_session_quote(tc_quote *out, tc_session *session, const tc_job *job
                            tc_error *err) {
     if (tc_job_has_own_price(job)) {
         *out = tc_quote_own(job, job->devices > 0 ? (double)job->devices : 1, total_s, power_w);
-        if (job->usd_kwh > 0) {
-            tc_note(notes, "Energy is that of the devices alone, without their hosts or cooling.");
-        }
+        tc_quote_explain(out, NULL, job, device, notes);
         return TC_OK;
     }
     tc_prices *prices;
     TC_TRY(tc_session_prices(&prices, session, err));
     *out = tc_quote_cheapest(prices, job, stated, device, total_s);
+    if (out->approximate) {
+        *out = (tc_quote){.spot = out->spot, .nodes = out->nodes, .usd_hour = NAN, .cost_usd = NAN};
+    }
     if (!out->offer) {
         TC_TRY(tc_prices_check_limits(prices, job, err));
     }
@@ -179,6 +182,7 @@ static tc_status check_replaceable(const char *path, tc_error *err) {
     if (!tc_file_exists(path)) {
         return TC_OK;
     }
+    TC_TRY(tc_output_check_ours(path, IMPORTED_TITLE, err));
     tc_text old = {0};
     tc_status status =
         tc_input_read(&old, path, NULL) == TC_OK ? check_format(tc_text_string(&old), path, err) : TC_OK;

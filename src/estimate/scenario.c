@@ -3,6 +3,8 @@
 #include "hardware/catalog.h"
 #include "model/models.h"
 #include "base/surroundings.h"
+#include "base/notes.h"
+#include "trainer/trainer.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -22,6 +24,33 @@ static tc_status open_calibration(void **out, tc_session *session, tc_error *err
 tc_status tc_session_calibration(const tc_calibration **out, tc_session *session, tc_error *err) {
     static const tc_service service = {open_calibration, free};
     return tc_session_service(out, session, &service, err);
+}
+
+const tc_field tc_answer_options[] = {
+    {{"verbose", NULL, "show every assumption and every row"}, TC_FIELD_SWITCH},
+    {{"no_store", NULL, "leave your own pilots and fits out of the forecast"}, TC_FIELD_SWITCH},
+    {{0}}};
+
+/* Holds the number of the last request that left the store out, plus one. */
+static tc_status open_unlearned(void **out, tc_session *session, tc_error *err) {
+    (void)session;
+    *out = calloc(1, sizeof(unsigned long));
+    return *out ? TC_OK : tc_no_memory(err);
+}
+
+static const tc_service unlearned_service = {open_unlearned, free};
+
+tc_status tc_call_use_store(const tc_call *call, tc_error *err) {
+    unsigned long *unlearned;
+    TC_TRY(tc_session_service(&unlearned, call->session, &unlearned_service, err));
+    *unlearned = tc_call_switch(call, "no_store") ? tc_session_request_number(call->session) + 1 : 0;
+    return TC_OK;
+}
+
+bool tc_session_learns(tc_session *session) {
+    unsigned long *unlearned;
+    return tc_session_service(&unlearned, session, &unlearned_service, NULL) != TC_OK ||
+           *unlearned != tc_session_request_number(session) + 1;
 }
 
 static void note_unknown_operators(json_t *notes, const tc_graph *graph) {
@@ -68,27 +97,31 @@ tc_status tc_session_job(tc_scenario *out, tc_session *session, json_t *object, 
     if (around->read_dataset && json_object_get(object, "dataset")) {
         TC_TRY(around->read_dataset(object, session, notes, err));
     }
+    TC_TRY(tc_session_trainers(&out->trainers, session, object, err));
     TC_TRY(tc_job_parse(&out->job, object, err));
     TC_TRY(tc_session_graph(&out->graph, session, out->job.model, &out->job.model_args, err));
     if (out->graph->job_defaults) {
         if (json_object_update_missing(object, out->graph->job_defaults) != 0) {
             return tc_no_memory(err);
         }
+        TC_TRY(tc_session_trainers(&out->trainers, session, object, err));
         TC_TRY(tc_job_parse(&out->job, object, err));
     }
-    json_array_extend(notes, out->graph->notes);
+    tc_notes_merge(notes, out->graph->notes);
     note_unknown_operators(notes, out->graph);
     return load_mean_graph(out, session, err);
 }
 
 tc_status tc_session_place(tc_scenario *scenario, tc_session *session, const tc_device *device, json_t *notes,
                            tc_error *err) {
+    TC_TRY(tc_session_trainers(&scenario->trainers, session, NULL, err));
     scenario->device = device;
     scenario->correction = (tc_correction){0}; /* it may have been placed before */
     TC_TRY(tc_session_calibration(&scenario->calibration, session, err));
     TC_TRY(tc_scenario_resolve(scenario, notes, err));
     const tc_surroundings *around = tc_session_surroundings(session);
-    return around->correct ? around->correct(scenario, session, notes, err) : TC_OK;
+    return around->correct && tc_session_learns(session) ? around->correct(scenario, session, notes, err)
+                                                         : TC_OK;
 }
 
 tc_status tc_session_scenario(tc_scenario *out, tc_session *session, json_t *object, json_t *notes,

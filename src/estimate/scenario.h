@@ -2,8 +2,16 @@
 #ifndef TC_ESTIMATE_SCENARIO_H
 #define TC_ESTIMATE_SCENARIO_H
 
-#include "base/session.h"
+#include "base/call.h"
 #include "cost/forecast.h"
+
+extern const tc_field tc_answer_options[]; /* `verbose` and `no_store` */
+
+/* Applies the call's `no_store` to the rest of this request. */
+tc_status tc_call_use_store(const tc_call *call, tc_error *err);
+
+/* Whether the user's own records count in this request. */
+bool tc_session_learns(tc_session *session);
 
 /* Parses `object`, loads its model and adds the keys that the model's own file states. Sets the job and the
  * graphs; the job is not resolved, and there is no device yet. The object must outlive the scenario. */

@@ -337,6 +337,11 @@ bool tc_offer_stale(const tc_offer *offer) {
     return offer->date && tc_parse_date(offer->date, &seconds) && (double)time(NULL) - seconds > SIX_MONTHS_S;
 }
 
+bool tc_offer_is_doubtful(const tc_offer *offer) {
+    return offer->caveat && offer->cloud && offer->source && strcmp(offer->cloud, "gcp") == 0 &&
+           strcmp(offer->source, "skypilot") == 0;
+}
+
 void tc_offers_free(tc_offers *offers) {
     free(offers->rows);
     tc_arena_free(&offers->strings);

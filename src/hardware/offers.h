@@ -62,6 +62,10 @@ json_t *tc_offer_to_json(const tc_offer *offer);
 /* Whether the price is over six months old. */
 bool tc_offer_stale(const tc_offer *offer);
 
+/* Whether the on-demand price is one that SkyPilot's catalog has had far too low, and that we cannot check.
+ */
+bool tc_offer_is_doubtful(const tc_offer *offer);
+
 /* For the readers. The offer's strings are copied; an empty one becomes NULL. */
 tc_status tc_offers_add(tc_offers *offers, const tc_offer *offer, const tc_csv *csv, size_t row,
                         tc_error *err);

@@ -48,20 +48,22 @@ static tc_status own_graph(const tc_graph **out, tc_record_files *files, tc_sess
 
 /* A cluster has a calibration of its own, so its forecast is made once. */
 static tc_status forecast_cluster(tc_record *record, tc_session *session, json_t *job, tc_error *err) {
-    static const char *const keys[] = {
-        [TC_TIMED_STEP] = "step_s", [TC_TIMED_RUN] = "total_s", [TC_TIMED_DEVICE_HOURS] = "gpu_hours"};
     tc_scenario scenario;
-    json_t *result;
+    tc_cluster_estimate estimate;
     TC_TRY(tc_session_job(&scenario, session, job, NULL, err));
-    TC_TRY(tc_cluster_estimate(&result, session, &scenario, NULL, err));
-    double time = tc_json_get_number(result, keys[record->timed]),
-           step_s = tc_json_get_number(result, "step_s");
-    record->fixed = (tc_outcome){.time = time,
-                                 .time_low = time * tc_json_get_number(result, "step_s_low") / step_s,
-                                 .time_high = time * tc_json_get_number(result, "step_s_high") / step_s};
-    record->ran = false;
-    json_decref(result);
-    return TC_OK;
+    tc_status status = tc_cluster_estimate_open(&estimate, session, &scenario, NULL, err);
+    if (status == TC_OK) {
+        const tc_time *run = &estimate.time;
+        double time = record->timed == TC_TIMED_STEP  ? run->step_s
+                      : record->timed == TC_TIMED_RUN ? run->total_s
+                                                      : estimate.rental.gpu_hours;
+        record->fixed = (tc_outcome){.time = time,
+                                     .time_low = time * run->step_s_low / run->step_s,
+                                     .time_high = time * run->step_s_high / run->step_s};
+        record->ran = false;
+    }
+    tc_cluster_estimate_close(&estimate);
+    return status;
 }
 
 static tc_status attach_job(tc_record *record, tc_record_files *files, tc_call *call, json_t *job,

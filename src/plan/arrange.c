@@ -1,6 +1,8 @@
 #include "plan/arrange.h"
 
 #include "plan/search.h"
+#include "estimate/scenario.h"
+#include "cost/interval.h"
 
 #include <math.h>
 
@@ -11,7 +13,7 @@ enum { MOST_PASSES = 1000000 }; /* the largest grad_accum that a job may have */
 
 typedef struct {
     tc_ranking *ranking;
-    const tc_problem *problem;
+    const tc_plan_problem *problem;
     const tc_space *space;
     tc_bounds *bounds;
     const tc_job *stated;
@@ -62,8 +64,7 @@ static fit weigh(arranger *self, tc_scenario *scenario) {
 
 static tc_status time_trial(arranger *self, tc_scenario *scenario) {
     if (self->corrected) {
-        scenario->correction = (tc_correction){0};
-        TC_TRY(self->problem->correct(scenario, self->problem->user, self->err));
+        TC_TRY(tc_session_place(scenario, self->problem->session, scenario->device, NULL, self->err));
     }
     return tc_forecast_time(&self->trial.time, scenario, self->err);
 }
@@ -163,14 +164,6 @@ static void try_micro_batches(arranger *self, int64_t share) {
     }
 }
 
-/* Whether the search, and not the user, splits the model. */
-static bool chooses_to_split(const arranger *self) {
-    const tc_arrangement *at = &self->trial.arrangement;
-    const tc_job *job = self->stated;
-    return (at->tensor > 1 && !job->tensor_parallel) || (at->pipeline > 1 && !job->pipeline_parallel) ||
-           (at->context > 1 && !job->context_parallel) || (at->expert > 1 && !job->expert_parallel);
-}
-
 static void try_sharding(arranger *self, int64_t replicas) {
     const tc_job *job = self->stated;
     const tc_choices *stages = &self->space->zero;
@@ -186,12 +179,10 @@ static void try_sharding(arranger *self, int64_t replicas) {
                                                                                      : 3)) {
             break;
         }
-        at->megatron = !job->framework && !job->framework_version && !job->lora_rank && at->zero <= 1 &&
-                       chooses_to_split(self);
         at->shard_group = job->shard_group;
         try_micro_batches(self, self->problem->global_batch / replicas);
-        if (at->zero == 3 && !job->shard_group && neighbours > 1 && neighbours < replicas &&
-            replicas % neighbours == 0) {
+        if (at->zero == 3 && self->space->groups_shards && !job->shard_group && neighbours > 1 &&
+            neighbours < replicas && replicas % neighbours == 0) {
             at->shard_group = neighbours;
             try_micro_batches(self, self->problem->global_batch / replicas);
         }
@@ -277,7 +268,7 @@ tc_status tc_arrange_fleet(tc_ranking *ranking, const tc_space *space, tc_bounds
                      .by_energy = job->usd_kwh > 0,
                      .prunes = !ranking->problem->exhaustive,
                      .corrected = fleet->base->correction.log_factor != 0,
-                     .trial = {*fleet},
+                     .trial = {*fleet, .unmeasured = tc_is_unmeasured(fleet->base->device)},
                      .cutoff = tc_ranking_cutoff(ranking, fleet),
                      .err = err};
     if (measure_work(&self) && could_matter(&self, self.work.least_step_s)) {

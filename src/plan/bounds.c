@@ -12,7 +12,7 @@ enum { CACHE_SIZE = 1 << 14, MANY_REPLICAS = 1024 };
 typedef struct {
     const tc_scenario *base;
     int32_t tensor, context, expert, batch_size;
-    int16_t recompute, sequence_parallel, megatron, unused;
+    int32_t recompute, sequence_parallel;
 } kernel_key;
 
 typedef struct tc_kernel_time {
@@ -100,9 +100,8 @@ double tc_bound_by_kernels(tc_bounds *bounds, const tc_fleet *fleet, const tc_ar
                       (int32_t)arrangement->context,
                       (int32_t)arrangement->expert,
                       (int32_t)arrangement->batch_size,
-                      (int16_t)arrangement->recompute,
-                      arrangement->sequence_parallel,
-                      arrangement->megatron};
+                      (int32_t)arrangement->recompute,
+                      arrangement->sequence_parallel};
     kernel_time *known = &bounds->cache[slot_of(&key)];
     if (memcmp(&known->key, &key, sizeof key) != 0) {
         *known = (kernel_time){key, forecast_kernels(fleet, *arrangement)};

@@ -117,21 +117,34 @@ static double exposed_s(const tc_cluster *cluster, double exchange_s, double ste
     return fmax(last_share * exchange_s, exchange_s - cluster->overlap_share * step_s);
 }
 
-static void pace_in_step(tc_cluster_pace *out, const tc_cluster *cluster, const double *present,
-                         double count) {
-    double slowest_s = 0, round_trip_s = 0;
-    for (size_t i = 0; i < cluster->group_count; i++) {
-        if (present_in(cluster, present, i) > 0) {
-            slowest_s = fmax(slowest_s, cluster->groups[i].step_s);
-            round_trip_s = fmax(round_trip_s, cluster->groups[i].round_trip_s);
-        }
-    }
+/* Between regions, or where the step or the link was measured and not forecast. */
+static double tcp_exchange_s(const tc_cluster *cluster, double count, double step_s, double round_trip_s) {
     double s_per_byte = fmax(1 / cluster->link_rate, wan_s_per_byte(cluster, round_trip_s));
     double exchange_s =
         ring_s(fmin(count, cluster->workers_per_machine), cluster->up_bytes, 1 / cluster->peer_rate, 0) +
         ring_s(ceil(count / cluster->workers_per_machine), cluster->up_bytes, s_per_byte,
                HOP_S + round_trip_s / 2);
-    exchange_s = exposed_s(cluster, cluster->exchange_scale * exchange_s, slowest_s) / cluster->frequency;
+    return exposed_s(cluster, cluster->exchange_scale * exchange_s, step_s) / cluster->frequency;
+}
+
+static void pace_in_step(tc_cluster_pace *out, const tc_cluster *cluster, const double *present,
+                         double count) {
+    double slowest_s = 0, round_trip_s = 0, together_s = 0, all = tc_cluster_worker_count(cluster);
+    /* A ring of N sends (N - 1) / N of the payload. */
+    double share = count > 1 ? (1 - 1 / count) / (1 - 1 / all) : 0;
+    bool forecast = true;
+    for (size_t i = 0; i < cluster->group_count; i++) {
+        const tc_worker_group *group = &cluster->groups[i];
+        if (present_in(cluster, present, i) > 0) {
+            slowest_s = fmax(slowest_s, group->step_s);
+            round_trip_s = fmax(round_trip_s, group->round_trip_s);
+            together_s = fmax(together_s, group->step_s + cluster->exchange_scale * share * group->shared_s);
+            forecast = forecast && !isnan(group->shared_s);
+        }
+    }
+    double exchange_s = forecast && round_trip_s == 0
+                            ? together_s - slowest_s
+                            : tcp_exchange_s(cluster, count, slowest_s, round_trip_s);
     for (size_t i = 0; i < cluster->group_count; i++) {
         double step_s = cluster->groups[i].step_s;
         out->workers[i] = (tc_worker_pace){step_s, exchange_s, fmax(0, slowest_s - step_s)};

@@ -24,6 +24,7 @@ typedef struct tc_worker_group {
     double step_s;          /* of one worker alone */
     bool includes_exchange; /* with one parameter server, as a measured step_s does */
     double round_trip_s;    /* to the servers, or the farthest other worker; 0 within a region */
+    double shared_s; /* what a step adds among all the workers, as `devices` has it; NaN if not forecast */
     double joins_at_s, revoked_at_s, replaced_after_s; /* the last two are infinite for never */
 } tc_worker_group;
 

@@ -49,7 +49,7 @@ static tc_status bill_at(tc_cluster_quote *bill, const cluster *rented, const ch
                           .region = group->region ? group->region : hub};
         group->quote =
             own ? tc_quote_own(rented->job, group->count, rented->total_s, group->power_w)
-                : tc_quote_cheapest(rented->prices, &workers, &(tc_job){0}, group->device, rented->total_s);
+                : tc_quote_cheapest(rented->prices, &workers, &workers, group->device, rented->total_s);
         bill->workers_usd += group->quote.cost_usd;
         bill->usd_hour += group->quote.usd_hour;
         if (!own) {

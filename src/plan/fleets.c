@@ -9,14 +9,14 @@
 enum { MOST_KINDS = 256, MOST_FLEETS = 100000 };
 
 /* Time and GPU-hours need no price, so a machine that is listed with none at all still counts. */
-static bool usable(const tc_offer *offer, const tc_job *job, const tc_problem *problem) {
+static bool usable(const tc_offer *offer, const tc_job *job, const tc_plan_problem *problem) {
     return tc_offer_admitted(offer, job) ||
            (problem->objective != TC_LEAST_COST && offer->count >= 1 && isnan(offer->usd_hour) &&
             isnan(offer->spot_usd_hour) && tc_offer_within(offer, job));
 }
 
 /* The rate that a plan across such machines is forecast at; 0 if they cannot be joined as the job asks. */
-static double network_for(const tc_offer *offer, const tc_job *job, const tc_problem *problem) {
+static double network_for(const tc_offer *offer, const tc_job *job, const tc_plan_problem *problem) {
     if (offer->cloud && strcmp(offer->cloud, "vast") == 0) {
         return 0; /* each offer is one machine */
     }
@@ -32,7 +32,7 @@ static double network_for(const tc_offer *offer, const tc_job *job, const tc_pro
     return isnan(offer->network_gbps) ? TC_SLOW_NETWORK_GBPS : offer->network_gbps;
 }
 
-bool tc_fleet_takes(const tc_fleet *fleet, const tc_offer *offer, const tc_problem *problem) {
+bool tc_fleet_takes(const tc_fleet *fleet, const tc_offer *offer, const tc_plan_problem *problem) {
     const tc_job *job = &fleet->base->job;
     bool shaped = fleet->machine_size > 0 ? offer->count == fleet->machine_size &&
                                                 network_for(offer, job, problem) == fleet->network_gbps
@@ -57,7 +57,7 @@ typedef struct {
 } machine_kind;
 
 static tc_status list_kinds(machine_kind *kinds, size_t *kind_count, const tc_scenario *base,
-                            const tc_problem *problem, tc_error *err) {
+                            const tc_plan_problem *problem, tc_error *err) {
     const tc_job *job = &base->job;
     size_t count;
     *kind_count = 0;
@@ -143,7 +143,7 @@ static tc_status add_own_fleets(tc_space *space, const tc_scenario *base, tc_err
     return TC_OK;
 }
 
-tc_status tc_space_add_fleets(tc_space *space, const tc_scenario *base, const tc_problem *problem,
+tc_status tc_space_add_fleets(tc_space *space, const tc_scenario *base, const tc_plan_problem *problem,
                               tc_error *err) {
     if (!problem->prices) {
         return add_own_fleets(space, base, err);

@@ -4,107 +4,98 @@
 #include "estimate/scenario.h"
 #include "plan/search.h"
 #include "plan/plan_json.h"
-
-#include <string.h>
+#include "base/notes.h"
+#include "plan/cluster_estimate.h"
+#include "plan/space.h"
 
 #define GPU_HOURS_TO_A_FAULT 50000 /* an order of magnitude, for a note only */
 
 static void explain(const tc_planning *planning, const tc_plan *plan, const tc_scenario *scenario,
                     json_t *notes) {
     if (!planning->unplaced.job.precision) {
-        tc_note(notes, "precision is the usual one on each device: %s on the %s.",
-                tc_job_choice("precision", (int)scenario->job.precision), scenario->device->name);
+        tc_note_default(notes, "precision", "precision is the usual one on each device: %s on the %s.",
+                        tc_job_choice("precision", (int)scenario->job.precision), scenario->device->name);
     }
-    if (plan->arrangement.megatron) {
-        tc_note(
-            notes,
-            "Splitting the model is forecast for Megatron-Core; give --framework pytorch to keep to that.");
-    }
-    if (plan->gpu_hours > GPU_HOURS_TO_A_FAULT) {
+    if (plan->rental.gpu_hours > GPU_HOURS_TO_A_FAULT) {
         tc_note(notes, "A run this large may well meet hardware faults, whose restarts are not counted; "
                        "overhead_s adds time for them.");
     }
-    if (plan->quote.offer) {
-        tc_quote_explain(&plan->quote, planning->problem.prices, &scenario->job, scenario->device, notes);
-    }
-}
-
-/* A cluster's estimate leaves out revocations at random, and says so; its plan may count them. */
-static void explain_cluster(const tc_plan *plan, json_t *notes) {
-    const json_t *assumed = json_object_get(plan->estimate, "assumptions");
-    bool counted = plan->outlook.paid_s > 0;
-    for (size_t i = 0; i < json_array_size(assumed); i++) {
-        const char *note = json_string_value(json_array_get(assumed, i));
-        if (!counted || !strstr(note, "`traincast simulate`")) {
-            tc_note(notes, "%s", note);
-        }
-    }
-    if (counted) {
-        tc_note(notes, "A revoked worker is replaced while the others go on. The cost includes start-ups, "
-                       "but no disks or tax.");
+    if (plan->rental.quote.offer) {
+        tc_quote_explain(&plan->rental.quote, planning->problem.prices, &scenario->job, scenario->device,
+                         notes);
     }
 }
 
 /* The plan is forecast afresh, just as `estimate` does it: what the user's records say may depend on the job.
- */
-static tc_status describe(json_t **out, const tc_planning *planning, const tc_plan *found, json_t *notes,
-                          tc_error *err) {
+ * The answer's assumptions are those of the plan that is `explained`. */
+static tc_status describe(json_t **out, const tc_planning *planning, const tc_ranking *ranking,
+                          const tc_plan *found, bool explained, tc_error *err) {
     tc_plan plan = *found;
-    if (plan.estimate) {
-        explain_cluster(&plan, notes);
-        *out = tc_cluster_plan_to_json(&plan, &planning->problem);
+    json_t *notes = explained ? planning->notes : NULL;
+    if (plan.answer) {
+        tc_notes_merge(notes, json_object_get(plan.answer, "notes"));
+        *out = tc_cluster_plan_to_json(&plan, ranking);
         return TC_OK;
     }
     tc_scenario scenario = tc_arranged(&plan.fleet, &plan.arrangement);
-    scenario.correction = (tc_correction){0};
     TC_TRY(tc_session_place(&scenario, planning->session, scenario.device, notes, err));
     TC_TRY(tc_forecast_time(&plan.time, &scenario, err));
     TC_TRY(tc_forecast_memory(&plan.memory, &scenario, err));
-    TC_TRY(tc_plan_price(&plan, plan.quote.offer, &planning->problem, err));
-    if (notes) {
+    TC_TRY(tc_rent(&plan.rental, planning->session, planning->problem.prices, plan.rental.quote.offer,
+                   &scenario, &plan.time, notes, err));
+    if (explained) {
         explain(planning, &plan, &scenario, notes);
-        if (plan.quote.spot) {
-            TC_TRY(tc_plan_outlook(&plan.outlook, planning->session, &scenario, &plan, notes, err));
-        }
-    } else if (plan.quote.offer) {
-        tc_offer_explain(plan.quote.offer, plan.quote.spot, planning->notes);
+        tc_device_caveats(scenario.device, notes);
     }
-    tc_device_caveats(scenario.device, planning->notes);
     if (tc_plan_assumes_network(&plan)) {
-        tc_note(planning->notes,
-                "Where an offer states no network rate, a slow %g Gb/s is assumed between its machines.",
-                TC_SLOW_NETWORK_GBPS);
+        tc_note_as(planning->notes, explained ? TC_NOTE_CAUTION : TC_NOTE_DETAIL, NULL,
+                   "Where an offer states no network rate, a slow %g Gb/s is assumed between its machines.",
+                   TC_SLOW_NETWORK_GBPS);
     }
-    *out = tc_plan_to_json(&plan, &planning->problem);
+    *out = tc_plan_to_json(&plan, &scenario, ranking);
     return *out ? TC_OK : tc_no_memory(err);
 }
 
-/* The assumptions in full are those of the first plan, if `explained`. */
-static tc_status put_plans(json_t *result, const char *key, const tc_planning *planning, const tc_plan *plans,
-                           size_t count, bool explained, tc_error *err) {
-    json_t *list = json_array(), *plan;
-    if (json_object_set_new(result, key, list) != 0) {
+static tc_status append(json_t *list, const tc_planning *planning, const tc_ranking *ranking,
+                        const tc_plan *plan, bool explained, tc_error *err) {
+    json_t *object;
+    TC_TRY(describe(&object, planning, ranking, plan, explained, err));
+    return json_array_append_new(list, object) == 0 ? TC_OK : tc_no_memory(err);
+}
+
+/* The safe plans lead, unless the user asks otherwise. Gambles fill what room is left. */
+static tc_status put_plans(json_t *result, const tc_planning *planning, const tc_ranking *ranking,
+                           tc_error *err) {
+    const tc_shortlist *safe = &ranking->lists[TC_BEST_SAFE], *any = &ranking->lists[TC_BEST];
+    bool risky = planning->problem.risky;
+    json_t *list = json_array();
+    if (json_object_set_new(result, "plans", list) != 0) {
         return tc_no_memory(err);
     }
-    for (size_t i = 0; i < count; i++) {
-        TC_TRY(describe(&plan, planning, &plans[i], explained && i == 0 ? planning->notes : NULL, err));
-        json_array_append_new(list, plan);
+    for (size_t i = 0; !risky && i < safe->count; i++) {
+        TC_TRY(append(list, planning, ranking, &safe->plans[i], i == 0, err));
+    }
+    for (size_t i = 0; i < any->count && json_array_size(list) < any->most; i++) {
+        if (risky || tc_plan_risks(&any->plans[i], ranking) != 0) {
+            TC_TRY(append(list, planning, ranking, &any->plans[i], json_array_size(list) == 0, err));
+        }
     }
     return TC_OK;
 }
 
 static tc_status put_first(json_t *result, const char *key, const tc_planning *planning,
-                           const tc_shortlist *list, tc_error *err) {
+                           const tc_ranking *ranking, tc_shortlist_kind kind, tc_error *err) {
+    const tc_shortlist *list = &ranking->lists[kind];
     json_t *plan = json_null();
-    if (list->count > 0) {
-        TC_TRY(describe(&plan, planning, list->plans, NULL, err));
+    if (list->count > 0 && (kind != TC_BEST || tc_plan_risks(list->plans, ranking) != 0)) {
+        TC_TRY(describe(&plan, planning, ranking, list->plans, false, err));
     }
     return json_object_set_new(result, key, plan) == 0 ? TC_OK : tc_no_memory(err);
 }
 
 static tc_status fill(json_t *result, tc_planning *planning, const tc_ranking *ranking, tc_error *err) {
     static const char *const objectives[] = {"cost", "time", "gpu-hours"};
-    const tc_problem *problem = &planning->problem;
+    const tc_plan_problem *problem = &planning->problem;
     const tc_shortlist *best = &ranking->lists[TC_BEST];
     tc_json_set_string(result, "model", planning->unplaced.graph->name);
     tc_json_set_string(result, "minimize", objectives[problem->objective]);
@@ -114,14 +105,28 @@ static tc_status fill(json_t *result, tc_planning *planning, const tc_ranking *r
     tc_json_set_number(result, "global_batch",
                        problem->global_batch > 0 ? (double)problem->global_batch : NAN);
     tc_json_set_number(result, "considered", ranking->considered);
-    TC_TRY(put_plans(result, "plans", planning, best->plans, best->count, true, err));
-    TC_TRY(put_first(result, "cheapest", planning, &ranking->lists[TC_CHEAPEST], err));
-    TC_TRY(put_first(result, "fastest", planning, &ranking->lists[TC_FASTEST], err));
-    TC_TRY(put_first(result, "best_measured", planning, &ranking->lists[TC_BEST_MEASURED], err));
-    TC_TRY(put_first(result, "best_safe", planning, &ranking->lists[TC_BEST_SAFE], err));
-    TC_TRY(put_plans(result, "front", planning, ranking->front, ranking->front_count, best->count == 0, err));
+    TC_TRY(put_plans(result, planning, ranking, err));
+    TC_TRY(put_first(result, "gamble", planning, ranking, TC_BEST, err));
+    TC_TRY(put_first(result, "cheapest", planning, ranking, TC_CHEAPEST, err));
+    TC_TRY(put_first(result, "fastest", planning, ranking, TC_FASTEST, err));
+    TC_TRY(put_first(result, "best_measured", planning, ranking, TC_BEST_MEASURED, err));
+    TC_TRY(put_first(result, "best_safe", planning, ranking, TC_BEST_SAFE, err));
+    json_t *front = json_array();
+    if (json_object_set_new(result, "front", front) != 0) {
+        return tc_no_memory(err);
+    }
+    for (size_t i = 0; i < ranking->front_count; i++) {
+        TC_TRY(append(front, planning, ranking, &ranking->front[i], best->count == 0 && i == 0, err));
+    }
     json_object_set_new(result, "obstacle", best->count > 0 ? json_null() : tc_obstacle_to_json(ranking));
-    return json_object_set(result, "assumptions", planning->notes) == 0 ? TC_OK : tc_no_memory(err);
+    if (!tc_wants_cluster(&planning->unplaced.job) && tc_space_lacks_splits(problem)) {
+        bool pressing = best->count == 0 || best->plans->rental.quote.nodes > 1;
+        tc_note_as(planning->notes, pressing ? TC_NOTE_CAUTION : TC_NOTE_DETAIL, NULL,
+                   "No plan uses tensor or pipeline parallelism, which needs a trainer made for it: "
+                   "--trainer megatron or torchtitan searches those too.");
+    }
+    tc_notes_put(result, planning->notes);
+    return TC_OK;
 }
 
 tc_status tc_plan_answer(json_t **out, tc_planning *planning, const tc_ranking *ranking, tc_error *err) {

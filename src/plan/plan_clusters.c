@@ -1,8 +1,7 @@
 /* `plan` for parameter servers, parameter averaging and mixed workers: each cluster is one `estimate`. */
 #include "plan/cluster_estimate.h"
 #include "plan/planning.h"
-#include "plan/spot.h"
-#include "cost/interval.h"
+#include "estimate/forecast_json.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -12,115 +11,91 @@ typedef struct {
     tc_planning *planning;
 } cluster_search;
 
-/* Takes over `job`, and puts it in place of the resolved one, with those defaults that a launcher needs. */
-static void keep_stated_job(json_t *estimate, json_t *job) {
-    static const char *const needed[] = {"batch_size", "averaging_frequency", "precision"};
-    const json_t *resolved = json_object_get(estimate, "job");
-    for (size_t i = 0; i < TC_COUNT_OF(needed); i++) {
-        json_object_set(job, needed[i], json_object_get(resolved, needed[i]));
+/* What a plan shows of its cluster, and its notes. `job` is as stated; a launcher needs some defaults too. */
+static json_t *describe(const tc_cluster_estimate *estimate, json_t *job, bool priced) {
+    const tc_workers *workers = estimate->workers;
+    const tc_device *device = workers->cluster.group_count == 1 ? workers->kinds->device : NULL;
+    double servers = workers->cluster.servers;
+    json_t *plan = json_object();
+    tc_json_set_number(job, "batch_size", (double)workers->job.batch_size);
+    tc_json_set_string(job, "precision", tc_job_choice("precision", (int)workers->job.precision));
+    if (workers->job.averaging_frequency > 0) {
+        tc_json_set_number(job, "averaging_frequency", (double)workers->job.averaging_frequency);
     }
-    json_object_set(estimate, "devices_per_node", json_object_get(resolved, "devices_per_node"));
-    json_object_set_new(estimate, "job", job);
+    json_object_set(plan, "job", job);
+    tc_json_set_string(plan, "device", device ? device->name : "workers");
+    tc_put_basis(plan, &workers->fullest);
+    json_object_set_new(plan, "layout",
+                        servers > 0 ? json_sprintf("%.0f parameter server%s", servers, servers > 1 ? "s" : "")
+                                    : json_string(tc_job_choice("strategy", (int)workers->job.strategy)));
+    if (priced) {
+        tc_put_cluster_cost(plan, estimate);
+    }
+    json_object_set_new(plan, "workers", tc_cluster_workers_to_json(estimate));
+    tc_json_set_number(plan, "parameter_servers", servers > 0 ? servers : NAN);
+    return json_pack("{sosO}", "plan", plan, "notes", estimate->notes);
 }
 
-/* Takes over `job`. The estimate is NULL if the job was refused. */
-static tc_status estimate(json_t **out, const cluster_search *search, json_t *job, tc_error *err) {
-    tc_scenario scenario = search->planning->unplaced;
-    json_t *notes = json_array();
-    tc_status status = job && notes ? tc_job_parse(&scenario.job, job, err) : tc_no_memory(err);
-    *out = NULL;
-    status =
-        status == TC_OK ? tc_cluster_estimate(out, search->planning->session, &scenario, notes, err) : status;
-    json_decref(notes);
-    if (status != TC_OK) {
-        json_decref(job);
-        search->ranking->refusal = search->ranking->refusal.message[0] ? search->ranking->refusal : *err;
-        return status == TC_BAD_INPUT ? TC_OK : status;
+static tc_status rank(const cluster_search *search, const tc_scenario *base,
+                      const tc_cluster_estimate *estimate, json_t *job, tc_error *err) {
+    const tc_plan_problem *problem = &search->planning->problem;
+    const tc_workers *workers = estimate->workers;
+    bool priced = problem->prices || tc_job_has_own_price(&base->job);
+    tc_plan plan = {{base, workers->job.devices},
+                    .time = estimate->time,
+                    .memory = workers->memory,
+                    .rental = estimate->rental,
+                    .unmeasured = estimate->unmeasured};
+    if (!workers->all_named) {
+        plan.memory =
+            (tc_memory){.device_bytes = NAN, .needed_bytes = NAN, .capacity_bytes = NAN, .fits = true};
+    }
+    if (!priced) {
+        plan.rental.quote = (tc_quote){.nodes = plan.rental.quote.nodes, .usd_hour = NAN, .cost_usd = NAN};
+        plan.rental.elapsed_s = plan.time.total_s;
     }
     search->ranking->considered++;
-    keep_stated_job(*out, job);
-    return TC_OK;
-}
-
-static tc_plan as_plan(json_t *estimate, const tc_scenario *base, const tc_problem *problem) {
-    tc_plan plan = {
-        .fleet = {base}, .estimate = estimate, .gpu_hours = tc_json_get_number(estimate, "gpu_hours")};
-    const json_t *workers = json_object_get(estimate, "workers");
-    for (size_t i = 0; i < json_array_size(workers); i++) {
-        plan.fleet.devices += (int64_t)tc_json_get_number(json_array_get(workers, i), "count");
-    }
-    plan.time = (tc_time){.step_s = tc_json_get_number(estimate, "step_s"),
-                          .step_s_low = tc_json_get_number(estimate, "step_s_low"),
-                          .step_s_high = tc_json_get_number(estimate, "step_s_high"),
-                          .steps = tc_json_get_number(estimate, "steps"),
-                          .total_s = tc_json_get_number(estimate, "total_s")};
-    plan.time.spread = log(plan.time.step_s_high / plan.time.step_s_low) / (2 * TC_NORMAL_P90);
-    plan.memory = (tc_memory){.device_bytes = tc_json_get_number(estimate, "memory_bytes"),
-                              .needed_bytes = tc_json_get_number(estimate, "memory_needed_bytes"),
-                              .capacity_bytes = tc_json_get_number(estimate, "memory_capacity_bytes"),
-                              .fits = !json_is_false(json_object_get(estimate, "fits")),
-                              .tight = tc_json_get_switch(estimate, "tight")};
-    plan.quote = (tc_quote){.cost_usd = NAN, .usd_hour = NAN};
-    if (problem->prices || tc_job_has_own_price(&base->job)) {
-        plan.quote.cost_usd = tc_json_get_number(estimate, "cost_usd");
-        plan.quote.usd_hour = tc_json_get_number(estimate, "usd_hour");
-    }
-    if (problem->prices) {
-        plan.quote.startup_s =
-            tc_terms_of(&problem->prices->terms, tc_json_get_string(estimate, "offer.cloud"))->startup_s;
-    }
-    plan.elapsed_s = plan.quote.startup_s + plan.time.total_s;
-    return plan;
-}
-
-/* A worker of an elastic cluster is revoked alone: it loses the step in hand, waits, and starts again. */
-static tc_status add_revocations(tc_plan *plan, tc_session *session, tc_error *err) {
-    const tc_spot_rates *rates;
-    TC_TRY(tc_session_spot_rates(&rates, session, err));
-    tc_spot_zones *zones = malloc(sizeof *zones);
-    if (!zones) {
-        return tc_no_memory(err);
-    }
-    const json_t *offer = json_object_get(plan->estimate, "offer");
-    tc_spot_place place = {tc_json_get_string(offer, "cloud"), tc_json_get_string(offer, "region"),
-                           tc_json_get_string(offer, "device"), 1};
-    tc_spot_rates_match(zones, rates, &place, NULL);
-    double setup_s = fmax(0, tc_json_get_number(plan->estimate, "setup_s")),
-           workers = (double)plan->fleet.devices;
-    tc_spot_job worker = {plan->time.total_s - setup_s, 1, plan->quote.startup_s + setup_s,
-                          .interval_s = plan->time.step_s};
-    tc_spot_outlook one = tc_spot_expect(&worker, zones);
-    free(zones);
-    plan->quote.cost_usd *= one.paid_s / plan->elapsed_s;
-    plan->elapsed_s = one.elapsed_s;
-    /* The more workers, the nearer their sum comes to its mean. */
-    double spread = sqrt(log1p(expm1(one.spread * one.spread) / workers));
-    plan->outlook = (tc_spot_outlook){
-        one.elapsed_s, one.paid_s, one.revocations * workers, one.elapsed_s * exp(-spread * spread / 2),
-        spread,        NAN};
-    return TC_OK;
-}
-
-static tc_status rank(const cluster_search *search, const tc_scenario *base, json_t *estimate,
-                      tc_error *err) {
-    const tc_problem *problem = &search->planning->problem;
-    tc_plan plan = as_plan(estimate, base, problem);
     if (!plan.memory.fits || (plan.memory.tight && problem->roomy_only)) {
-        plan.estimate = NULL;
         tc_ranking_add_misfit(search->ranking, &plan);
         return TC_OK;
     }
-    if (problem->prices && isnan(plan.quote.cost_usd)) {
+    if (problem->prices && isnan(plan.rental.quote.cost_usd)) {
         search->ranking->unpriced++;
         return TC_OK;
     }
-    if (problem->prices && base->job.market == TC_SPOT && base->job.strategy > TC_DATA_PARALLEL) {
-        TC_TRY(add_revocations(&plan, search->planning->session, err));
+    plan.answer = describe(estimate, job, priced);
+    tc_status status = plan.answer ? tc_ranking_add(search->ranking, &plan, err) : tc_no_memory(err);
+    if (status == TC_OK && tc_ranking_holds(search->ranking, plan.answer) &&
+        json_array_append(search->planning->kept, plan.answer) != 0) {
+        status = tc_no_memory(err);
     }
-    TC_TRY(tc_ranking_add(search->ranking, &plan, err));
-    bool kept = !tc_ranking_holds(search->ranking, estimate) ||
-                json_array_append(search->planning->kept, estimate) == 0;
-    return kept ? TC_OK : tc_no_memory(err);
+    json_decref(plan.answer);
+    return status;
+}
+
+/* Takes over `job`. *speedup is that of one more server, or 0 if the job was refused. */
+static tc_status try_cluster(double *speedup, const cluster_search *search, const tc_scenario *base,
+                             json_t *job, tc_error *err) {
+    tc_scenario scenario = search->planning->unplaced;
+    tc_cluster_estimate estimate;
+    json_t *notes = json_array();
+    estimate.workers = NULL;
+    *speedup = 0;
+    tc_status status = job && notes ? tc_job_parse(&scenario.job, job, err) : tc_no_memory(err);
+    if (status == TC_OK) {
+        status = tc_cluster_estimate_open(&estimate, search->planning->session, &scenario, notes, err);
+    }
+    if (status == TC_OK) {
+        *speedup = estimate.servers.speedup;
+        status = rank(search, base, &estimate, job, err);
+    } else if (status == TC_BAD_INPUT) {
+        search->ranking->refusal = search->ranking->refusal.message[0] ? search->ranking->refusal : *err;
+        status = TC_OK;
+    }
+    tc_cluster_estimate_close(&estimate);
+    json_decref(notes);
+    json_decref(job);
+    return status;
 }
 
 /* Every number up to 8, then four to each doubling. */
@@ -139,16 +114,14 @@ static tc_status try_servers(const cluster_search *search, const tc_scenario *ba
     tc_status status = TC_OK;
     search->ranking->fleet_count++;
     for (int64_t servers = 1; more && servers <= workers; servers = next_count(servers)) {
-        json_t *variant = json_copy(job), *result;
+        json_t *variant = json_copy(job);
+        double speedup;
         if (open) {
             json_object_set_new(variant, "parameter_servers", json_integer(servers));
         }
         size_t unpriced = search->ranking->unpriced;
-        status = estimate(&result, search, variant, err);
-        status = status == TC_OK && result ? rank(search, base, result, err) : status;
-        more = status == TC_OK && open && unpriced == search->ranking->unpriced &&
-               tc_json_get_number(result, "servers.speedup_with_another") > 1.02;
-        json_decref(result);
+        status = try_cluster(&speedup, search, base, variant, err);
+        more = status == TC_OK && open && unpriced == search->ranking->unpriced && speedup > 1.02;
     }
     json_decref(job);
     return status;
@@ -200,7 +173,7 @@ static tc_status try_listed_workers(const cluster_search *search, tc_error *err)
 
 tc_status tc_plan_clusters(tc_ranking *ranking, tc_planning *planning, tc_error *err) {
     const cluster_search search = {ranking, planning};
-    const tc_problem *problem = &planning->problem;
+    const tc_plan_problem *problem = &planning->problem;
     const tc_job *job = &planning->unplaced.job;
     ranking->priced |= tc_job_has_own_price(job);
     if (job->workers) {

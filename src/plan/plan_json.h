@@ -4,8 +4,8 @@
 
 #include "plan/ranking.h"
 
-json_t *tc_plan_to_json(const tc_plan *plan, const tc_problem *problem);
-json_t *tc_cluster_plan_to_json(const tc_plan *plan, const tc_problem *problem);
+json_t *tc_plan_to_json(const tc_plan *plan, const tc_scenario *placed, const tc_ranking *ranking);
+json_t *tc_cluster_plan_to_json(const tc_plan *plan, const tc_ranking *ranking);
 
 /* Whether the plan spans machines whose network we had to guess. */
 bool tc_plan_assumes_network(const tc_plan *plan);

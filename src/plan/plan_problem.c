@@ -5,7 +5,7 @@
 #include "plan/planning.h"
 #include "estimate/prices.h"
 #include "estimate/scenario.h"
-#include "plan/spot.h"
+#include "base/notes.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -13,25 +13,6 @@
 
 enum { USUAL_TOP = 5, USUAL_MAX_DEVICES = 1024, USUAL_MAX_WORKERS = 32, USUAL_LORA_RANK = 16 };
 enum { ALLOW_PRECISION = 1, ALLOW_LORA = 2, ALLOW_QUANTIZATION = 4, ALLOW_OFFLOAD = 8 };
-
-tc_status tc_plan_outlook(tc_spot_outlook *out, tc_session *session, const tc_scenario *scenario,
-                          const tc_plan *plan, json_t *notes, tc_error *err) {
-    const tc_offer *offer = plan->quote.offer;
-    tc_spot_place place = {offer ? offer->cloud : scenario->job.cloud,
-                           offer ? offer->region : scenario->job.region, scenario->device->name,
-                           offer ? offer->count : (double)scenario->job.devices_per_node};
-    return tc_session_spot_outlook(out, session, scenario, &plan->time, &place, plan->quote.nodes,
-                                   plan->quote.startup_s, notes, err);
-}
-
-static tc_status quiet_outlook(tc_spot_outlook *out, void *planning, const tc_scenario *scenario,
-                               const tc_plan *plan, tc_error *err) {
-    return tc_plan_outlook(out, ((tc_planning *)planning)->session, scenario, plan, NULL, err);
-}
-
-static tc_status correct(tc_scenario *scenario, void *planning, tc_error *err) {
-    return tc_session_place(scenario, ((tc_planning *)planning)->session, scenario->device, NULL, err);
-}
 
 static void show_progress(void *user, size_t done, size_t total) {
     tc_planning *planning = user;
@@ -71,9 +52,9 @@ static tc_status add_base(tc_planning *planning, const tc_job *job, const tc_dev
     }
     TC_TRY(status);
     base.calibration = placed.calibration;
-    base.correction = placed.correction;
     base.job.precision = placed.job.precision;
     base.job.half_weights = placed.job.half_weights;
+    base.correction = placed.correction;
     if (!tc_reserve(&planning->bases, &planning->base_capacity, planning->problem.base_count + 1,
                     sizeof base)) {
         return tc_no_memory(err);
@@ -234,7 +215,8 @@ static bool rents(const tc_call *call, const tc_planning *planning) {
 
 static tc_status read_limits(tc_planning *planning, const tc_call *call, tc_error *err) {
     const tc_job *job = &planning->unplaced.job;
-    tc_problem *problem = &planning->problem;
+    tc_plan_problem *problem = &planning->problem;
+    problem->passing_prices = tc_call_option(call, "prices") != NULL;
     const char *objective = tc_call_text(call, "minimize"), *tool = tc_call_text(call, "emit");
     problem->objective = !objective || tc_same_name(objective, "cost") ? TC_LEAST_COST
                          : tc_same_name(objective, "time")             ? TC_LEAST_TIME
@@ -243,6 +225,10 @@ static tc_status read_limits(tc_planning *planning, const tc_call *call, tc_erro
     problem->budget_usd = tc_call_number(call, "budget", INFINITY);
     problem->top = (size_t)tc_call_number(call, "top", USUAL_TOP);
     problem->safe_only = tc_call_switch(call, "safe");
+    problem->risky = tc_call_switch(call, "risky");
+    if (problem->risky && problem->safe_only) {
+        return tc_fail(err, TC_BAD_USAGE, "--risky and --safe ask for opposite things; keep one of them");
+    }
     problem->roomy_only = problem->safe_only || tc_call_switch(call, "no_tight");
     problem->for_skypilot = tool && strcmp(tool, "skypilot") == 0;
     problem->exhaustive = tc_call_switch(call, "exhaustive");
@@ -264,21 +250,18 @@ static tc_status read_limits(tc_planning *planning, const tc_call *call, tc_erro
                             "your own price needs the device that it is for; add one, such as --device H100");
     }
     if (!job->devices && !job->workers && !tc_call_option(call, "max_devices")) {
-        tc_note(planning->notes, "Plans have at most %lld device%s; --max-devices changes that.",
-                (long long)usual, usual > 1 ? "s" : "");
+        tc_note_detail(planning->notes, "Plans have at most %lld device%s; --max-devices changes that.",
+                       (long long)usual, usual > 1 ? "s" : "");
     }
     return TC_OK;
 }
 
 tc_status tc_planning_open(tc_planning *out, const tc_call *call, json_t *job, json_t *notes, tc_error *err) {
-    *out = (tc_planning){.problem = {.stated = job,
-                                     .correct = correct,
-                                     .spot_outlook = quiet_outlook,
-                                     .progress = show_progress,
-                                     .user = out},
-                         .session = call->session,
-                         .kept = json_array(),
-                         .notes = notes};
+    *out = (tc_planning){
+        .problem = {.stated = job, .session = call->session, .progress = show_progress, .user = out},
+        .session = call->session,
+        .kept = json_array(),
+        .notes = notes};
     unsigned allowed;
     TC_TRY(read_allowed(&allowed, tc_call_option(call, "allow"), err));
     TC_TRY(tc_session_job(&out->unplaced, call->session, job, notes, err));
@@ -298,7 +281,8 @@ tc_status tc_planning_open(tc_planning *out, const tc_call *call, json_t *job, j
         TC_TRY(tc_prices_check_limits(prices, stated, err));
         out->problem.prices = prices;
     } else if (!tc_job_has_own_price(stated)) {
-        tc_note(notes, "The devices are taken to be your own, and have no price; give usd_device_hour or "
+        tc_note_detail(notes,
+                       "The devices are taken to be your own, and have no price; give usd_device_hour or "
                        "usd_kwh for one, or market to rent them.");
     }
     if (!stated->device && !stated->workers) {

@@ -7,7 +7,7 @@
 
 /* A problem, with what it borrows from. */
 typedef struct tc_planning {
-    tc_problem problem;
+    tc_plan_problem problem;
     tc_session *session;
     tc_scenario unplaced;
     tc_scenario *bases;
@@ -27,9 +27,5 @@ void tc_planning_close(tc_planning *planning);
 tc_status tc_plan_clusters(tc_ranking *ranking, tc_planning *planning, tc_error *err);
 
 tc_status tc_plan_answer(json_t **out, tc_planning *planning, const tc_ranking *ranking, tc_error *err);
-
-/* With `notes`, which may be NULL, for what it assumes. */
-tc_status tc_plan_outlook(tc_spot_outlook *out, tc_session *session, const tc_scenario *scenario,
-                          const tc_plan *plan, json_t *notes, tc_error *err);
 
 #endif

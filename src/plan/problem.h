@@ -2,9 +2,7 @@
 #ifndef TC_PLAN_PROBLEM_H
 #define TC_PLAN_PROBLEM_H
 
-#include "cost/forecast.h"
-#include "estimate/billing.h"
-#include "plan/spot_expect.h"
+#include "estimate/rental.h"
 
 typedef enum { TC_LEAST_COST, TC_LEAST_TIME, TC_LEAST_GPU_HOURS } tc_plan_goal;
 
@@ -25,7 +23,6 @@ typedef struct tc_arrangement {
     int64_t batch_size, grad_accum;
     tc_recompute recompute;
     bool sequence_parallel;
-    bool megatron; /* in place of the job's default framework */
 } tc_arrangement;
 
 typedef struct tc_plan {
@@ -33,14 +30,12 @@ typedef struct tc_plan {
     tc_arrangement arrangement;
     tc_time time;
     tc_memory memory;
-    tc_quote quote;
-    tc_spot_outlook outlook; /* zeroed on demand */
-    double elapsed_s;        /* with start-up and revocations: what the deadline is set against */
-    double gpu_hours;
-    json_t *estimate; /* of a cluster, which has workers in place of an arrangement; borrowed */
+    tc_rental rental; /* its elapsed_s is what the deadline is set against */
+    bool unmeasured;  /* no measurement backs the forecast for its devices */
+    json_t *answer; /* of a cluster, which has workers in place of an arrangement; borrowed, and only shown */
 } tc_plan;
 
-typedef struct tc_problem {
+typedef struct tc_plan_problem {
     const tc_scenario *bases; /* one for each device, and each recipe that is allowed on it */
     size_t base_count;
     const json_t *stated;    /* the user's job, whose keys stay fixed */
@@ -49,22 +44,20 @@ typedef struct tc_problem {
     double deadline_s, budget_usd; /* infinite if there is none */
     tc_plan_goal objective;
     size_t top;
-    bool roomy_only;   /* leave out plans whose memory is tight */
-    bool safe_only;    /* list only plans that are safe, as ranking.h has it */
-    bool for_skypilot; /* join machines only in clouds where SkyPilot can */
-    bool exhaustive;   /* forecast every arrangement, without bounds or short cuts */
+    bool roomy_only;     /* leave out plans whose memory is tight */
+    bool safe_only;      /* list only plans that are safe, as ranking.h has it */
+    bool risky;          /* rank the others beside them */
+    bool for_skypilot;   /* join machines only in clouds where SkyPilot can */
+    bool passing_prices; /* the list was given to this command alone */
+    bool exhaustive;     /* forecast every arrangement, without bounds or short cuts */
+    tc_session *session;
 
-    /* Applies the user's records to a resolved scenario. Needed only for a base with a correction. */
-    tc_status (*correct)(tc_scenario *scenario, void *user, tc_error *err);
-    /* Needed only for spot offers. */
-    tc_status (*spot_outlook)(tc_spot_outlook *out, void *user, const tc_scenario *scenario,
-                              const tc_plan *plan, tc_error *err);
     void (*progress)(void *user, size_t done, size_t total); /* may be NULL */
     void *user;
-} tc_problem;
+} tc_plan_problem;
 
 /* Whether the user gave this job key. */
-bool tc_problem_fixes(const tc_problem *problem, const char *key);
+bool tc_problem_fixes(const tc_plan_problem *problem, const char *key);
 
 /* The fleet's job, arranged and not yet resolved. */
 tc_scenario tc_arranged(const tc_fleet *fleet, const tc_arrangement *arrangement);

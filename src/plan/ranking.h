@@ -11,9 +11,17 @@ typedef struct tc_shortlist {
     size_t count, most;
 } tc_shortlist;
 
-/* A plan is safe if its memory is not tight, it is at least this likely to keep each limit, and measurements
- * back its device, where they back any of the problem's. */
-#define TC_SAFE_CHANCE 0.9
+#define TC_SAFE_CHANCE 0.9 /* of keeping each limit */
+
+/* A plan with none of these is safe. */
+typedef enum {
+    TC_RISK_MEMORY = 1,
+    TC_RISK_DEADLINE = 2,
+    TC_RISK_BUDGET = 4,
+    TC_RISK_UNMEASURED = 8, /* only where measurements back some other device of the problem */
+    TC_RISK_HOST_MEMORY = 16,
+    TC_RISK_PRICE = 32,
+} tc_risk;
 
 typedef enum {
     TC_BEST,
@@ -25,7 +33,7 @@ typedef enum {
 } tc_shortlist_kind;
 
 typedef struct tc_ranking {
-    const tc_problem *problem;
+    const tc_plan_problem *problem;
     tc_shortlist lists[TC_SHORTLIST_COUNT];
     tc_plan *front; /* whatever the limits, fastest first: nothing is both faster and cheaper than these */
     size_t front_count, front_capacity;
@@ -33,22 +41,23 @@ typedef struct tc_ranking {
     bool has_measured_device;
     double least_startup_s; /* in any cloud */
 
-    double considered;      /* arrangements whose memory was forecast */
-    tc_plan nearest_to_fit; /* of those that did not; its fleet is zeroed if there were none */
-    tc_error refusal;       /* why the first arrangement that could not run was refused */
+    double least_host_bytes; /* that a plan offloaded on a node of an offer too small for it; else infinite */
+    double considered;       /* arrangements whose memory was forecast */
+    tc_plan nearest_to_fit;  /* of those that did not; its fleet is zeroed if there were none */
+    tc_error refusal;        /* why the first arrangement that could not run was refused */
     size_t fleet_count;
     size_t unfinished,
         unpriced; /* plans that fit, but that revocations never let end or that have no price */
 } tc_ranking;
 
-tc_status tc_ranking_open(tc_ranking *out, const tc_problem *problem, tc_error *err);
+tc_status tc_ranking_open(tc_ranking *out, const tc_plan_problem *problem, tc_error *err);
 void tc_ranking_close(tc_ranking *ranking);
 
 tc_status tc_ranking_add(tc_ranking *ranking, const tc_plan *plan, tc_error *err);
 void tc_ranking_add_misfit(tc_ranking *ranking, const tc_plan *plan);
 
-/* Whether a plan with this estimate is ranked. */
-bool tc_ranking_holds(const tc_ranking *ranking, const json_t *estimate);
+/* Whether a plan with this answer is ranked. */
+bool tc_ranking_holds(const tc_ranking *ranking, const json_t *answer);
 
 /* A plan on this fleet whose total_s is longer changes nothing: `any` if its memory is tight, `roomy` if not.
  */
@@ -59,7 +68,7 @@ typedef struct tc_cutoff {
 tc_cutoff tc_ranking_cutoff(const tc_ranking *ranking, const tc_fleet *fleet);
 
 double tc_plan_measure(const tc_plan *plan, tc_plan_goal objective);
-bool tc_plan_within_limits(const tc_plan *plan, const tc_problem *problem);
+bool tc_plan_within_limits(const tc_plan *plan, const tc_plan_problem *problem);
 
 /* From the forecast's spread and, on spot, that of revocations. NaN without a deadline. */
 double tc_plan_deadline_chance(const tc_plan *plan, double deadline_s);
@@ -67,6 +76,9 @@ double tc_plan_deadline_chance(const tc_plan *plan, double deadline_s);
 /* From the forecast's spread alone. NaN without a budget or a price. */
 double tc_plan_budget_chance(const tc_plan *plan, double budget_usd);
 
-bool tc_plan_is_unmeasured(const tc_plan *plan);
+unsigned tc_plan_risks(const tc_plan *plan, const tc_ranking *ranking);
+
+/* On each node. */
+double tc_plan_offloaded_bytes(const tc_plan *plan);
 
 #endif

@@ -7,32 +7,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-static tc_quote quote_for(const tc_plan *plan, const tc_job *job, const tc_offer *offer,
-                          const tc_problem *problem, double seconds) {
-    double devices = (double)job->devices;
-    return offer ? tc_quote_offer(problem->prices, offer, job->market == TC_SPOT,
-                                  ceil(devices / (double)job->devices_per_node), seconds)
-                 : tc_quote_own(job, devices, seconds, plan->time.power_w);
-}
-
-tc_status tc_plan_price(tc_plan *plan, const tc_offer *offer, const tc_problem *problem, tc_error *err) {
-    tc_scenario scenario = tc_arranged(&plan->fleet, &plan->arrangement);
-    TC_TRY(tc_scenario_resolve(&scenario, NULL, err));
-    const tc_job *job = &scenario.job;
-    double paid_s = plan->time.total_s;
-    bool spot = job->market == TC_SPOT;
-    plan->quote = quote_for(plan, job, offer, problem, paid_s);
-    if (spot) {
-        TC_TRY(problem->spot_outlook(&plan->outlook, problem->user, &scenario, plan, err));
-        paid_s = plan->outlook.paid_s - plan->quote.startup_s;
-        plan->quote = quote_for(plan, job, offer, problem, paid_s);
-        plan->quote.counts_revocations = true;
-    }
-    plan->elapsed_s = spot ? plan->outlook.elapsed_s : plan->quote.startup_s + paid_s;
-    plan->gpu_hours = (double)job->devices * paid_s / TC_HOUR_S;
-    return TC_OK;
-}
-
 /* Whether the offer could change the ranking even with no revocation, which takes long to work out. */
 static bool worth_pricing(const tc_ranking *ranking, const tc_plan *plan, const tc_offer *offer) {
     tc_fleet fleet = plan->fleet;
@@ -44,19 +18,25 @@ static bool worth_pricing(const tc_ranking *ranking, const tc_plan *plan, const 
 }
 
 tc_status tc_search_add(tc_ranking *ranking, const tc_plan *forecast, tc_error *err) {
-    const tc_problem *problem = ranking->problem;
+    const tc_plan_problem *problem = ranking->problem;
     tc_plan plan = *forecast;
+    tc_scenario scenario = tc_arranged(&plan.fleet, &plan.arrangement);
+    TC_TRY(tc_scenario_resolve(&scenario, NULL, err));
     if (!problem->prices) {
-        TC_TRY(tc_plan_price(&plan, NULL, problem, err));
+        TC_TRY(tc_rent(&plan.rental, problem->session, NULL, NULL, &scenario, &plan.time, NULL, err));
         return tc_ranking_add(ranking, &plan, err);
     }
     size_t count;
     for (const tc_offer *offer = tc_offers_for(&count, &problem->prices->offers, plan.fleet.base->device);
          count > 0; count--, offer++) {
-        if (tc_fleet_takes(&plan.fleet, offer, problem) &&
-            tc_offer_holds(offer, plan.memory.host_bytes * (double)plan.fleet.per_node) &&
-            worth_pricing(ranking, &plan, offer)) {
-            TC_TRY(tc_plan_price(&plan, offer, problem, err));
+        if (!tc_fleet_takes(&plan.fleet, offer, problem)) {
+            continue;
+        }
+        if (!tc_offer_holds(offer, tc_plan_offloaded_bytes(&plan))) {
+            ranking->least_host_bytes = fmin(ranking->least_host_bytes, tc_plan_offloaded_bytes(&plan));
+        } else if (worth_pricing(ranking, &plan, offer)) {
+            TC_TRY(tc_rent(&plan.rental, problem->session, problem->prices, offer, &scenario, &plan.time,
+                           NULL, err));
             TC_TRY(tc_ranking_add(ranking, &plan, err));
         }
     }
@@ -82,7 +62,7 @@ static int compare_promise(const void *a, const void *b) {
 }
 
 tc_status tc_search(tc_ranking *ranking, tc_error *err) {
-    const tc_problem *problem = ranking->problem;
+    const tc_plan_problem *problem = ranking->problem;
     if (problem->base_count == 0) {
         return TC_OK;
     }

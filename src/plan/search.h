@@ -10,8 +10,4 @@ tc_status tc_search(tc_ranking *ranking, tc_error *err);
 /* Prices a forecast plan on each offer that serves its fleet, and ranks the results. */
 tc_status tc_search_add(tc_ranking *ranking, const tc_plan *forecast, tc_error *err);
 
-/* Sets the quote, outlook, elapsed_s and gpu_hours of a forecast plan. A NULL offer means the job's own
- * price. */
-tc_status tc_plan_price(tc_plan *plan, const tc_offer *offer, const tc_problem *problem, tc_error *err);
-
 #endif

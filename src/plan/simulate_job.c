@@ -2,8 +2,10 @@
 #include "plan/cluster_estimate.h"
 #include "estimate/prices.h"
 #include "plan/simulate.h"
-#include "plan/spot.h"
+#include "estimate/spot.h"
 #include "plan/workers.h"
+#include "estimate/estimate.h"
+#include "hardware/catalog.h"
 
 #include <stdlib.h>
 
@@ -72,15 +74,21 @@ static void warn_unless_fits(tc_simulate_setup *setup, const tc_call *call, cons
     }
 }
 
-static tc_status take_devices(tc_simulate_setup *setup, const tc_call *call, const tc_job *stated,
+static tc_status take_devices(tc_simulate_setup *setup, const tc_call *call, const tc_scenario *unplaced,
                               tc_error *err) {
-    tc_scenario scenario;
-    tc_time time;
-    tc_memory memory;
-    TC_TRY(tc_session_scenario(&scenario, call->session, setup->job, setup->notes, err));
-    TC_TRY(tc_forecast_time(&time, &scenario, err));
-    TC_TRY(tc_forecast_memory(&memory, &scenario, err));
-    warn_unless_fits(setup, call, &memory);
+    /* The machines are those that `estimate` takes on spot; its notes on their price do not apply here. */
+    tc_scenario scenario = *unplaced;
+    tc_estimate estimate;
+    scenario.job.market = TC_SPOT;
+    TC_TRY(tc_estimate_job(&estimate, call, &scenario, NULL, err));
+    const tc_job *stated = &estimate.stated;
+    const tc_time time = estimate.setup.time;
+    const tc_device *device;
+    scenario.job = *stated;
+    scenario.job.market = unplaced->job.market;
+    TC_TRY(tc_session_device(&device, call->session, stated->device, setup->notes, err));
+    TC_TRY(tc_session_place(&scenario, call->session, device, setup->notes, err));
+    warn_unless_fits(setup, call, &estimate.setup.memory);
     setup->place = (tc_spot_place){stated->cloud, stated->region, scenario.device->name};
     setup->simulation.job.machines = ceil((double)scenario.job.devices / scenario.job.devices_per_node);
     for (size_t i = 0; i < TC_COUNT_OF(markets); i++) {
@@ -167,16 +175,16 @@ tc_status tc_simulate_job(tc_simulate_setup *setup, const tc_call *call, tc_erro
     tc_scenario unplaced;
     tc_workers *workers;
     TC_TRY(tc_call_use_prices(call, err));
-    TC_TRY(tc_session_job(&unplaced, call->session, setup->job, NULL, err));
+    TC_TRY(tc_call_use_store(call, err));
+    TC_TRY(tc_session_job(&unplaced, call->session, setup->job, setup->notes, err));
     tc_json_set_string(setup->result, "model", unplaced.graph->name);
     tc_status status;
     if (tc_wants_cluster(&unplaced.job)) {
-        json_array_extend(setup->notes, unplaced.graph->notes);
         TC_TRY(tc_session_workers(&workers, call->session, &unplaced, setup->notes, err));
         status = take_workers(setup, call, workers, err);
         free(workers);
     } else {
-        status = take_devices(setup, call, &unplaced.job, err);
+        status = take_devices(setup, call, &unplaced, err);
     }
     const char *spot = tc_json_get_string(setup->result, "offer.cloud"),
                *on_demand = tc_json_get_string(setup->result, "on_demand_offer.cloud");

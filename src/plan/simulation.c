@@ -29,7 +29,8 @@ static tc_supply start_supply(const tc_simulation *simulation, size_t index, tc_
     return tc_supply_from_trace(trace, latest_s * tc_random_uniform(&random));
 }
 
-tc_status tc_simulation_run(tc_outcome *out, const tc_simulation *simulation, size_t index, tc_error *err) {
+tc_status tc_simulation_run(tc_spot_result *out, const tc_simulation *simulation, size_t index,
+                            tc_error *err) {
     tc_random random = {simulation->seed};
     random.state = tc_random_bits(&random) + index;
     random.state = tc_random_bits(&random);
@@ -138,7 +139,7 @@ static json_t *spread(double *values, size_t count) {
 }
 
 /* In units of `hour_price`, the price of all the machines on demand. */
-static double cost_of(const tc_simulation *simulation, const tc_outcome *outcome, double hour_price) {
+static double cost_of(const tc_simulation *simulation, const tc_spot_result *outcome, double hour_price) {
     double cost = hour_price * (outcome->on_demand_s + simulation->price_ratio * outcome->spot_s) / TC_HOUR_S;
     if (!isnan(simulation->on_demand_usd_hour)) {
         cost += simulation->servers_usd_hour * outcome->total_s / TC_HOUR_S + simulation->traffic_usd;
@@ -146,12 +147,12 @@ static double cost_of(const tc_simulation *simulation, const tc_outcome *outcome
     return isfinite(outcome->total_s) ? cost : INFINITY;
 }
 
-static void add_means(json_t *result, const tc_simulation *simulation, const tc_outcome *outcomes) {
+static void add_means(json_t *result, const tc_simulation *simulation, const tc_spot_result *outcomes) {
     static const char *const names[TC_SPENT_PART_COUNT] = {
         "spot_work_s", "on_demand_work_s", "lost_work_s", "checkpointing_s", "restarting_s", "waiting_s"};
-    tc_outcome sum = {0};
+    tc_spot_result sum = {0};
     double missed = 0, unfinished = 0;
-    for (const tc_outcome *outcome = outcomes; outcome < outcomes + simulation->runs; outcome++) {
+    for (const tc_spot_result *outcome = outcomes; outcome < outcomes + simulation->runs; outcome++) {
         for (int part = 0; part < TC_SPENT_PART_COUNT; part++) {
             sum.part_s[part] += outcome->part_s[part];
         }
@@ -168,8 +169,8 @@ static void add_means(json_t *result, const tc_simulation *simulation, const tc_
     tc_json_set_number(result, "unfinished", unfinished);
 }
 
-tc_status tc_simulation_summarize(json_t *result, const tc_simulation *simulation, const tc_outcome *outcomes,
-                                  tc_error *err) {
+tc_status tc_simulation_summarize(json_t *result, const tc_simulation *simulation,
+                                  const tc_spot_result *outcomes, tc_error *err) {
     size_t runs = simulation->runs;
     double *values = calloc(runs, sizeof *values);
     if (!values) {
@@ -183,7 +184,7 @@ tc_status tc_simulation_summarize(json_t *result, const tc_simulation *simulatio
 
     bool priced = !isnan(simulation->on_demand_usd_hour);
     double hour_price = priced ? simulation->on_demand_usd_hour : 1;
-    tc_outcome plain = tc_spot_run(&simulation->job, TC_POLICY_ON_DEMAND, INFINITY, NULL);
+    tc_spot_result plain = tc_spot_run(&simulation->job, TC_POLICY_ON_DEMAND, INFINITY, NULL);
     double plain_cost = cost_of(simulation, &plain, hour_price);
     for (size_t i = 0; i < runs; i++) {
         values[i] = cost_of(simulation, &outcomes[i], hour_price);

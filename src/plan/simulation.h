@@ -24,7 +24,8 @@ typedef struct tc_simulation {
 } tc_simulation;
 
 /* A run meets the same supply under every policy. */
-tc_status tc_simulation_run(tc_outcome *out, const tc_simulation *simulation, size_t index, tc_error *err);
+tc_status tc_simulation_run(tc_spot_result *out, const tc_simulation *simulation, size_t index,
+                            tc_error *err);
 
 /* Refuses runs that would take too long in all, judging by the `effort` of the first `done`. */
 tc_status tc_simulation_check_effort(const tc_simulation *simulation, double effort, size_t done,
@@ -34,7 +35,7 @@ tc_status tc_simulation_check_effort(const tc_simulation *simulation, double eff
 double tc_simulation_best_interval(const tc_simulation *simulation);
 
 /* Adds the means and percentiles of all the runs' outcomes to `result`. */
-tc_status tc_simulation_summarize(json_t *result, const tc_simulation *simulation, const tc_outcome *outcomes,
-                                  tc_error *err);
+tc_status tc_simulation_summarize(json_t *result, const tc_simulation *simulation,
+                                  const tc_spot_result *outcomes, tc_error *err);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "plan/fleets.h"
+#include "trainer/trainer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +16,7 @@ enum {
     SHORTEST_CONTEXT_SHARE = 4096, /* tokens; below it, attention cannot hide the exchange of keys */
 };
 
-bool tc_problem_fixes(const tc_problem *problem, const char *key) {
+bool tc_problem_fixes(const tc_plan_problem *problem, const char *key) {
     const json_t *value = json_object_get(problem->stated, key);
     return value && !json_is_null(value);
 }
@@ -31,13 +32,12 @@ tc_scenario tc_arranged(const tc_fleet *fleet, const tc_arrangement *arrangement
     job->pipeline_parallel = arrangement->pipeline;
     job->pipeline_interleave = arrangement->interleave;
     job->expert_parallel = arrangement->expert;
-    job->sequence_parallel = arrangement->sequence_parallel;
-    job->zero = arrangement->zero;
+    TC_JOB_SET(job, sequence_parallel, arrangement->sequence_parallel);
+    TC_JOB_SET(job, zero, arrangement->zero);
     job->shard_group = arrangement->shard_group;
     job->batch_size = arrangement->batch_size;
     job->grad_accum = arrangement->grad_accum;
     job->recompute = arrangement->recompute;
-    job->framework = arrangement->megatron ? TC_MEGATRON : job->framework;
     return scenario;
 }
 
@@ -110,20 +110,82 @@ static seams find_seams(const tc_graph *graph) {
     return found;
 }
 
-static bool list_degrees(tc_space *space, const tc_problem *problem) {
+/* What the job's trainer can be told to do. */
+typedef struct {
+    bool tensor, pipeline, context, expert;
+    bool shards, shards_optimizer_alone, groups_shards;
+    bool recomputes, recomputes_selectively;
+} abilities;
+
+/* The job as two replicas would run it at this stage of ZeRO; false if they cannot. */
+static bool resolve_sharded(tc_scenario *out, const tc_scenario *base, int64_t stage) {
+    *out = tc_arranged(&(tc_fleet){base, 2, 2}, &(tc_arrangement){.batch_size = 1, .zero = stage});
+    return tc_scenario_resolve(out, NULL, NULL) == TC_OK;
+}
+
+static abilities abilities_of(const tc_scenario *base) {
+    tc_scenario one = tc_arranged(&(tc_fleet){base, 1, 1}, &(tc_arrangement){.batch_size = 1}), sharded;
+    if (base->recording || tc_scenario_resolve(&one, NULL, NULL) != TC_OK) {
+        return (abilities){0};
+    }
+    bool megatron = one.job.framework == TC_MEGATRON;
+    /* A script whose trainer is only assumed is an ordinary one, whatever that trainer could do. */
+    tc_traits traits = base->job.trainer ? tc_trainer_traits(one.trainers, &one.job) : (tc_traits){0};
+    abilities can = {megatron || traits.tensor_parallel,
+                     megatron || traits.pipeline_parallel,
+                     megatron || traits.context_parallel,
+                     megatron || traits.expert_parallel,
+                     .shards = one.job.framework != TC_TENSORFLOW && one.job.framework != TC_KERAS,
+                     .recomputes = true};
+    /* FSDP has no first stage, and DeepSpeed no longer shards within groups. */
+    can.shards_optimizer_alone =
+        megatron || (resolve_sharded(&sharded, base, 1) && sharded.job.sharding <= TC_DEEPSPEED);
+    can.groups_shards = resolve_sharded(&sharded, base, 3) && sharded.job.sharding != TC_DEEPSPEED;
+    can.recomputes_selectively = can.tensor && can.pipeline;
+    return can;
+}
+
+bool tc_space_lacks_splits(const tc_plan_problem *problem) {
+    if (problem->base_count == 0 || problem->bases->recording || problem->bases->job.lora_rank) {
+        return false;
+    }
+    seams model = find_seams(problem->bases->graph);
+    abilities can = abilities_of(problem->bases);
+    return model.splits && model.heads > 0 && can.shards && !can.tensor && !can.pipeline;
+}
+
+static bool list_memory_savers(tc_space *space, const tc_plan_problem *problem, abilities can) {
+    const tc_job *job = &problem->bases->job;
+    bool listed = add_choice(&space->zero, job->zero);
+    if (!job->zero && !tc_problem_fixes(problem, "zero") && can.shards) {
+        listed &= add_range(&space->zero, can.shards_optimizer_alone ? 1 : 2, 3);
+    }
+    listed &= add_choice(&space->recompute, job->recompute ? job->recompute : TC_NO_RECOMPUTE);
+    if (!job->recompute && can.recomputes) {
+        listed &= add_range(&space->recompute,
+                            can.recomputes_selectively ? TC_RECOMPUTE_SELECTIVE : TC_RECOMPUTE_FULL,
+                            TC_RECOMPUTE_FULL);
+    }
+    space->groups_shards = can.groups_shards;
+    return listed;
+}
+
+static bool list_degrees(tc_space *space, const tc_plan_problem *problem) {
     const tc_scenario *base = problem->bases;
     const tc_job *job = &base->job;
     seams model = find_seams(base->graph);
-    /* Outside PyTorch and Megatron, the usual strategies only copy the model. */
-    bool shards = job->framework != TC_TENSORFLOW && job->framework != TC_KERAS;
-    bool splits = shards && model.splits && model.heads > 0;
-    int64_t layers = space->layers = splits ? tc_graph_counts(base->graph).layers : 1;
-    bool listed = job->tensor_parallel ? add_choice(&space->tensor, job->tensor_parallel)
-                                       : add_divisors(&space->tensor, splits ? model.heads : 1, MOST_TENSOR);
+    abilities can = abilities_of(base);
+    bool splits = model.splits && model.heads > 0;
+    space->layers = splits ? tc_graph_counts(base->graph).layers : 1;
+    int64_t layers = can.pipeline ? space->layers : 1;
+    bool listed = job->tensor_parallel
+                      ? add_choice(&space->tensor, job->tensor_parallel)
+                      : add_divisors(&space->tensor, splits && can.tensor ? model.heads : 1, MOST_TENSOR);
     listed &=
         job->context_parallel
             ? add_choice(&space->context, job->context_parallel)
-            : add_powers_of_two(&space->context, splits ? base->graph->tokens / SHORTEST_CONTEXT_SHARE : 1);
+            : add_powers_of_two(&space->context,
+                                splits && can.context ? base->graph->tokens / SHORTEST_CONTEXT_SHARE : 1);
     /* A pipeline's stages keep their gradients whole. */
     bool shards_gradients = (job->zero >= 2 || job->shard_group) && job->pipeline_interleave <= 1;
     listed &= job->pipeline_parallel ? add_choice(&space->pipeline, job->pipeline_parallel)
@@ -133,13 +195,11 @@ static bool list_degrees(tc_space *space, const tc_problem *problem) {
                                    add_powers_of_two(&space->pipeline, layers);
     listed &= job->pipeline_interleave ? add_choice(&space->interleave, job->pipeline_interleave)
                                        : add_range(&space->interleave, 1, MOST_INTERLEAVE);
-    listed &= job->expert_parallel ? add_choice(&space->expert, job->expert_parallel)
-                                   : add_divisors(&space->expert, splits ? model.experts : 1, model.experts);
-    listed &= job->zero || tc_problem_fixes(problem, "zero") ? add_choice(&space->zero, job->zero)
-                                                             : add_range(&space->zero, 0, shards ? 3 : 0);
-    listed &= job->recompute ? add_choice(&space->recompute, job->recompute)
-                             : add_range(&space->recompute, TC_NO_RECOMPUTE, TC_RECOMPUTE_FULL);
-    return listed && add_divisors(&space->batch_sizes, problem->global_batch, problem->global_batch);
+    listed &= job->expert_parallel
+                  ? add_choice(&space->expert, job->expert_parallel)
+                  : add_divisors(&space->expert, splits && can.expert ? model.experts : 1, model.experts);
+    return listed && list_memory_savers(space, problem, can) &&
+           add_divisors(&space->batch_sizes, problem->global_batch, problem->global_batch);
 }
 
 static bool multiply_choices(tc_choices *products, const tc_choices *factors, int64_t most) {
@@ -155,7 +215,7 @@ static bool multiply_choices(tc_choices *products, const tc_choices *factors, in
     return added;
 }
 
-static bool list_device_counts(tc_space *space, const tc_problem *problem) {
+static bool list_device_counts(tc_space *space, const tc_plan_problem *problem) {
     tc_choices *counts = &space->device_counts;
     int64_t fixed = problem->bases->job.devices, most = problem->max_devices;
     return fixed ? add_choice(counts, fixed)
@@ -166,7 +226,7 @@ static bool list_device_counts(tc_space *space, const tc_problem *problem) {
 }
 
 /* The forward pass's products are a bound on a step's work, even where attention skips half of its own. */
-static void measure_run(tc_space *space, const tc_problem *problem) {
+static void measure_run(tc_space *space, const tc_plan_problem *problem) {
     for (size_t i = 0; i < problem->base_count && space->steps == 0; i++) {
         tc_fleet one = {&problem->bases[i], 1, 1};
         tc_scenario whole = tc_arranged(&one, &(tc_arrangement){.batch_size = problem->global_batch});
@@ -215,7 +275,7 @@ static double count_splits(const tc_space *space, int64_t devices, int64_t globa
     return count * (double)space->expert.count;
 }
 
-static tc_status check_size(const tc_space *space, const tc_problem *problem, tc_error *err) {
+static tc_status check_size(const tc_space *space, const tc_plan_problem *problem, tc_error *err) {
     double *splits = calloc(space->device_counts.count + 1, sizeof *splits), total = 0;
     double most = problem->exhaustive ? MOST_SPLITS_WITHOUT_BOUNDS : MOST_SPLITS;
     if (!splits) {
@@ -231,7 +291,7 @@ static tc_status check_size(const tc_space *space, const tc_problem *problem, tc
                         : TC_OK;
 }
 
-static tc_status fill(tc_space *space, const tc_problem *problem, tc_error *err) {
+static tc_status fill(tc_space *space, const tc_plan_problem *problem, tc_error *err) {
     measure_run(space, problem);
     if (!list_degrees(space, problem) || !list_device_counts(space, problem)) {
         return tc_no_memory(err);
@@ -242,7 +302,7 @@ static tc_status fill(tc_space *space, const tc_problem *problem, tc_error *err)
     return check_size(space, problem, err);
 }
 
-tc_status tc_space_open(tc_space *out, const tc_problem *problem, tc_error *err) {
+tc_status tc_space_open(tc_space *out, const tc_plan_problem *problem, tc_error *err) {
     *out = (tc_space){0};
     tc_status status = fill(out, problem, err);
     if (status != TC_OK) {

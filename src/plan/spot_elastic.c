@@ -59,7 +59,7 @@ static census count_workers(const fleet *f, double restart_s, double now_s) {
     return now;
 }
 
-static void run(tc_outcome *out, fleet *f, const tc_spot_job *job, const tc_elastic *elastic,
+static void run(tc_spot_result *out, fleet *f, const tc_spot_job *job, const tc_elastic *elastic,
                 tc_supply *supply) {
     double now_s = 0, left_s = job->work_s, paused_until_s = 0, moved_at_s = 0;
     size_t was_working = 0;
@@ -95,7 +95,7 @@ static void run(tc_outcome *out, fleet *f, const tc_spot_job *job, const tc_elas
     out->revocations = f->revocations;
 }
 
-tc_status tc_spot_run_elastic(tc_outcome *out, const tc_spot_job *job, const tc_elastic *elastic,
+tc_status tc_spot_run_elastic(tc_spot_result *out, const tc_spot_job *job, const tc_elastic *elastic,
                               tc_supply *supply, tc_error *err) {
     fleet f = {.count = (size_t)job->machines, .change_s = supply->trace ? 0 : supply->window.end_s};
     f.granted_s = calloc(f.count, sizeof *f.granted_s);
@@ -106,7 +106,7 @@ tc_status tc_spot_run_elastic(tc_outcome *out, const tc_spot_job *job, const tc_
         f.granted_s[i] = INFINITY;
     }
     supply->index = 0; /* here it counts steps, not windows */
-    *out = (tc_outcome){0};
+    *out = (tc_spot_result){0};
     run(out, &f, job, elastic, supply);
     free(f.granted_s);
     return TC_OK;

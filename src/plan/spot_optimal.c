@@ -96,27 +96,27 @@ static void cross_window(search *s, tc_spot_window window) {
 }
 
 /* The last machines need write no checkpoint. */
-static tc_outcome describe(const schedule *item, const tc_spot_job *job) {
+static tc_spot_result describe(const schedule *item, const tc_spot_job *job) {
     double start_s = job->restart_s + job->checkpoint_s, spot_work_s = fmin(item->spot_work_s, job->work_s);
     double on_demand_work_s = item->on_demand_starts > 0 ? job->work_s - spot_work_s : 0;
     double starts = item->spot_starts + item->on_demand_starts;
     double end_s = fmax(item->spot_end_s, item->last_wasted_s >= 0 ? job->work_s + item->last_wasted_s : 0);
     bool ends_on_spot = end_s == item->spot_end_s;
-    return (tc_outcome){.total_s = end_s - job->checkpoint_s,
-                        .part_s = {[TC_SPENT_SPOT_WORK] = spot_work_s,
-                                   [TC_SPENT_ON_DEMAND_WORK] = on_demand_work_s,
-                                   [TC_SPENT_CHECKPOINTS] = (starts - 1) * job->checkpoint_s,
-                                   [TC_SPENT_RESTARTS] = starts * job->restart_s,
-                                   [TC_SPENT_WAITING] = fmax(0, end_s - job->work_s - starts * start_s)},
-                        .spot_s =
-                            spot_work_s + item->spot_starts * start_s - ends_on_spot * job->checkpoint_s,
-                        .on_demand_s = on_demand_work_s + item->on_demand_starts * start_s -
-                                       !ends_on_spot * job->checkpoint_s,
-                        .revocations = item->spot_starts - ends_on_spot};
+    return (tc_spot_result){.total_s = end_s - job->checkpoint_s,
+                            .part_s = {[TC_SPENT_SPOT_WORK] = spot_work_s,
+                                       [TC_SPENT_ON_DEMAND_WORK] = on_demand_work_s,
+                                       [TC_SPENT_CHECKPOINTS] = (starts - 1) * job->checkpoint_s,
+                                       [TC_SPENT_RESTARTS] = starts * job->restart_s,
+                                       [TC_SPENT_WAITING] = fmax(0, end_s - job->work_s - starts * start_s)},
+                            .spot_s =
+                                spot_work_s + item->spot_starts * start_s - ends_on_spot * job->checkpoint_s,
+                            .on_demand_s = on_demand_work_s + item->on_demand_starts * start_s -
+                                           !ends_on_spot * job->checkpoint_s,
+                            .revocations = item->spot_starts - ends_on_spot};
 }
 
-static void offer(tc_outcome *best, const schedule *item, const tc_spot_job *job, double price_ratio) {
-    tc_outcome outcome = describe(item, job);
+static void offer(tc_spot_result *best, const schedule *item, const tc_spot_job *job, double price_ratio) {
+    tc_spot_result outcome = describe(item, job);
     if (outcome.on_demand_s + price_ratio * outcome.spot_s < best->on_demand_s + price_ratio * best->spot_s) {
         *best = outcome;
     }
@@ -130,7 +130,7 @@ static int longest_first(const void *a, const void *b) {
 }
 
 /* If the windows hold all the work, the longest ones need the fewest starts. Reorders them. */
-static void offer_spot_alone(tc_outcome *best, const search *s, const tc_spot_job *job,
+static void offer_spot_alone(tc_spot_result *best, const search *s, const tc_spot_job *job,
                              tc_spot_window *windows, size_t count) {
     schedule item = {0};
     qsort(windows, count, sizeof *windows, longest_first);
@@ -144,8 +144,8 @@ static void offer_spot_alone(tc_outcome *best, const search *s, const tc_spot_jo
     }
 }
 
-tc_status tc_spot_run_optimal(tc_outcome *out, const tc_spot_job *job, double deadline_s, double price_ratio,
-                              tc_supply *supply, tc_error *err) {
+tc_status tc_spot_run_optimal(tc_spot_result *out, const tc_spot_job *job, double deadline_s,
+                              double price_ratio, tc_supply *supply, tc_error *err) {
     *out = tc_spot_run(job, TC_POLICY_ON_DEMAND, deadline_s, supply);
     search *s = malloc(sizeof *s);
     if (!s) {

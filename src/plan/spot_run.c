@@ -3,9 +3,9 @@
 
 typedef struct {
     const tc_spot_job *job;
-    double deadline_s; /* infinite for a policy that ignores it */
-    double left_s;     /* of work */
-    tc_outcome so_far; /* its total_s is the clock */
+    double deadline_s;     /* infinite for a policy that ignores it */
+    double left_s;         /* of work */
+    tc_spot_result so_far; /* its total_s is the clock */
 } progress;
 
 static void spend(progress *run, double *bill_s, tc_spent_part part, double seconds) {
@@ -108,7 +108,7 @@ static void wait_and_start(progress *run, tc_policy policy, tc_spot_window windo
     }
 }
 
-tc_outcome tc_spot_run(const tc_spot_job *job, tc_policy policy, double deadline_s, tc_supply *supply) {
+tc_spot_result tc_spot_run(const tc_spot_job *job, tc_policy policy, double deadline_s, tc_supply *supply) {
     progress run = {job, policy == TC_POLICY_SPOT_ONLY ? INFINITY : deadline_s, job->work_s};
     if (policy == TC_POLICY_ON_DEMAND) {
         run_on_demand(&run, INFINITY);

@@ -2,7 +2,7 @@
 #ifndef TC_PLAN_SPOT_SUPPLY_H
 #define TC_PLAN_SPOT_SUPPLY_H
 
-#include "plan/spot_rates.h"
+#include "estimate/spot_rates.h"
 #include "plan/spot_trace.h"
 
 enum { TC_MOST_SPOT_EVENTS = 1000000 };

@@ -87,6 +87,7 @@ static tc_status read_worker(tc_workers *workers, tc_session *session, json_t *e
     TC_TRY(normalize_worker(entry, err));
     *group = (tc_worker_group){.count = number_or(entry, "count", 1),
                                .step_s = number_or(entry, "step_s", 0),
+                               .shared_s = NAN,
                                .joins_at_s = number_or(entry, "joins_at_s", 0),
                                .revoked_at_s = number_or(entry, "revoked_at_s", INFINITY),
                                .replaced_after_s = number_or(entry, "replaced_after_s", INFINITY)};
@@ -144,14 +145,18 @@ static tc_status read_workers(tc_workers *workers, tc_session *session, json_t *
     return TC_OK;
 }
 
+static int formats_of(const tc_device *device) {
+    return (device->fp16 > 0) + (device->bf16 > 0) + (device->fp8 > 0);
+}
+
 /* Every worker runs the same job, so the oldest and smallest device settles its defaults. */
 static const tc_device *humblest_device(const tc_workers *workers) {
     const tc_device *least = NULL;
     for (size_t i = 0; i < workers->cluster.group_count; i++) {
         const tc_device *device = workers->kinds[i].device;
         if (device &&
-            (!least || device->generation < least->generation ||
-             (device->generation == least->generation && device->memory_bytes < least->memory_bytes))) {
+            (!least || formats_of(device) < formats_of(least) ||
+             (formats_of(device) == formats_of(least) && device->memory_bytes < least->memory_bytes))) {
             least = device;
         }
     }
@@ -186,11 +191,28 @@ static tc_status resolve_one_worker(tc_workers *workers, tc_session *session, co
     return TC_OK;
 }
 
+/* Data-parallel workers are forecast just as `devices` are: as if all were of this kind. */
+static tc_status forecast_together(tc_workers *workers, size_t index, tc_scenario *scenario, tc_time *time,
+                                   tc_memory *memory, tc_session *session, tc_error *err) {
+    double alone_s = time->step_s;
+    bool forecast = !workers->link_measured && workers->kinds[index].spread > 0;
+    scenario->job.devices = workers->job.devices;
+    scenario->job.devices_per_node = (int64_t)workers->cluster.workers_per_machine;
+    scenario->job.network_gbps =
+        workers->job.network_gbps > 0 ? workers->job.network_gbps : TC_SLOW_NETWORK_GBPS;
+    TC_TRY(tc_session_place(scenario, session, scenario->device, NULL, err));
+    TC_TRY(tc_forecast_time(time, scenario, err));
+    TC_TRY(tc_forecast_memory(memory, scenario, err));
+    workers->cluster.groups[index].shared_s = forecast ? time->step_s - alone_s : NAN;
+    return TC_OK;
+}
+
 static tc_status forecast_kind(tc_workers *workers, size_t index, tc_session *session, json_t *notes,
                                tc_error *err) {
     tc_worker_kind *kind = &workers->kinds[index];
     tc_worker_group *group = &workers->cluster.groups[index];
-    tc_scenario one = {workers->fullest.job, workers->fullest.graph, workers->fullest.mean_graph};
+    tc_scenario one = workers->fullest;
+    one.job.devices = one.job.devices_per_node = 1;
     tc_time time;
     tc_memory memory;
     TC_TRY(tc_session_place(&one, session, kind->device, group->step_s == 0 ? notes : NULL, err));
@@ -203,7 +225,11 @@ static tc_status forecast_kind(tc_workers *workers, size_t index, tc_session *se
         kind->basis = "forecast";
         tc_note_thin_evidence(notes, &time, &one);
     }
-    if (memory.needed_bytes / memory.capacity_bytes >
+    if (workers->job.strategy == TC_DATA_PARALLEL && workers->job.devices > 1) {
+        TC_TRY(forecast_together(workers, index, &one, &time, &memory, session, err));
+        workers->together = time;
+    }
+    if (memory.needed_bytes / memory.capacity_bytes >=
         workers->memory.needed_bytes / workers->memory.capacity_bytes) {
         workers->fullest = one;
         workers->memory = memory;
@@ -335,9 +361,11 @@ static tc_status build(tc_workers *workers, tc_session *session, const tc_scenar
     choose_strategy(workers, &payload, trained, notes);
     choose_network(workers, &unplaced->job);
     const tc_surroundings *around = tc_session_surroundings(session);
-    if (around->recall_workers) {
+    double stated_rate = workers->cluster.link_rate;
+    if (around->recall_workers && tc_session_learns(session)) {
         TC_TRY(around->recall_workers(workers, session, &unplaced->job, notes, err));
     }
+    workers->link_measured = workers->cluster.link_rate != stated_rate;
     settle_network(workers, notes);
     TC_TRY(measure_distances(workers, &known->regions, notes, err));
     workers->all_named = true;

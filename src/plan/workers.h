@@ -21,6 +21,8 @@ typedef struct tc_workers {
     tc_scenario fullest;                         /* one worker alone, on the device with the least room */
     tc_memory memory;                            /* likewise */
     tc_time alone;                               /* likewise */
+    tc_time together; /* of data-parallel workers, were all of the last kind; else zeroed */
+    bool link_measured;
     const char *hub; /* the servers' region, else the job's, else the first that a worker names, else NULL */
     double batches_per_step; /* 1 with parameter servers; otherwise a step is one of every worker */
     double steps;            /* in the run; NaN if the job gives no length */

@@ -34,13 +34,20 @@ void tc_workers_time(tc_time *time, tc_cluster_run *run, const tc_workers *worke
     double step_s = tc_workers_step_s(run, workers, &workers->cluster);
     double low = interval_end(workers, step_s, -TC_NORMAL_P90),
            high = interval_end(workers, step_s, TC_NORMAL_P90);
+    /* Workers that are all alike and always there are just `devices`, and share their interval too. */
+    const tc_time *together = &workers->together;
+    if (workers->cluster.group_count == 1 && fabs(together->step_s / step_s - 1) < 1e-9) {
+        low = log(together->step_s_low / step_s);
+        high = log(together->step_s_high / step_s);
+    }
+    double setup_s = fmax(workers->alone.setup_s, together->setup_s);
     *time = (tc_time){.step_s = step_s,
                       .step_s_low = step_s * exp(low),
                       .step_s_high = step_s * exp(high),
                       .spread = (high - low) / (2 * TC_NORMAL_P90),
-                      .setup_s = workers->alone.setup_s,
+                      .setup_s = setup_s,
                       .global_batch = workers->alone.global_batch * workers->batches_per_step,
                       .steps = workers->steps,
-                      .total_s = run->seconds + workers->alone.setup_s + workers->job.overhead_s,
+                      .total_s = run->seconds + setup_s + workers->job.overhead_s,
                       .model_flops = NAN};
 }

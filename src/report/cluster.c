@@ -119,7 +119,7 @@ void tc_cluster_text(tc_page *page, const json_t *result) {
     tc_table table = worker_table(json_object_get(result, "workers"));
     tc_page_table(page, &table);
 
-    tc_page_list(page, "Assumptions", json_object_get(result, "assumptions"));
+    tc_page_assumptions(page, result);
 }
 
 static void draw_steps(tc_text *out, const json_t *workers) {

@@ -278,32 +278,6 @@ static tc_status emit_for(tc_text *out, const char *tool, const tc_launch *launc
     return (strcmp(tool, "torchrun") == 0 ? emit_torchrun : tc_emit_skypilot)(out, launch, err);
 }
 
-/* The file is all that the user sees of the plan. */
-static void warn_of_risks(json_t *warnings, const json_t *plan) {
-    static const char *const limits[][2] = {{"deadline_chance", "deadline"}, {"budget_chance", "budget"}};
-    if (tc_json_get_switch(plan, "tight")) {
-        tc_note(warnings, "this plan's memory is tight, so it may not fit; --no-tight takes one with room");
-    }
-    if (tc_json_get_switch(plan, "device_is_unmeasured")) {
-        tc_note(warnings,
-                "no measurement backs a forecast for this plan's device; --safe keeps to measured ones");
-    }
-    for (size_t i = 0; i < TC_COUNT_OF(limits); i++) {
-        double chance = tc_json_get_number(plan, limits[i][0]);
-        if (chance < TC_SAFE_CHANCE) {
-            tc_note(warnings, "this plan is only %s likely to keep the %s; --safe takes a surer one",
-                    tc_format_chance(chance).text, limits[i][1]);
-        }
-    }
-    if (fmax(tc_json_get_number(plan, "job.tensor_parallel"),
-             fmax(tc_json_get_number(plan, "job.pipeline_parallel"),
-                  tc_json_get_number(plan, "job.context_parallel"))) > 1 ||
-        strstr(tc_json_get_string(plan, "layout"), "megatron")) {
-        tc_note(warnings, "this plan splits the model, which the command must do itself; --tensor-parallel 1 "
-                          "--pipeline-parallel 1 --context-parallel 1 keeps it whole");
-    }
-}
-
 tc_status tc_emit(tc_text *out, const char *tool, const json_t *result, const json_t *program,
                   json_t *warnings, tc_error *err) {
     const json_t *plan = tc_json_at(result, "plans.0");
@@ -326,7 +300,6 @@ tc_status tc_emit(tc_text *out, const char *tool, const json_t *result, const js
     if (!has_program && strcmp(tool, "deepspeed") != 0) {
         tc_note(warnings, "no command follows --, so %s stands in for yours", stand_in);
     }
-    warn_of_risks(warnings, plan);
     tc_status status =
         json_array_size(words) > 0 ? emit_for(out, tool, &launch, has_program, err) : tc_no_memory(err);
     json_decref(command);

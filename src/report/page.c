@@ -1,6 +1,7 @@
 #include "report/page.h"
 
 #include "base/utf8.h"
+#include "base/notes.h"
 
 #include <string.h>
 
@@ -48,6 +49,35 @@ void tc_page_list(tc_page *page, const char *heading, const json_t *sentences) {
     for (size_t i = 0; i < json_array_size(sentences); i++) {
         tc_page_line(page, "  - ", "%s", json_string_value(json_array_get(sentences, i)));
     }
+}
+
+static bool is_pressing(const json_t *result, size_t index) {
+    static const char *const work[] = {"default:seq_len", "default:input",   "default:batch_size",
+                                       "default:epochs",  "default:samples", "default:global_batch"};
+    const char *code = json_string_value(json_array_get(json_object_get(result, "assumption_codes"), index));
+    for (size_t i = 0; code && i < TC_COUNT_OF(work); i++) {
+        if (strcmp(code, work[i]) == 0) {
+            return true;
+        }
+    }
+    return tc_assumption_code(result, index) == TC_NOTE_CAUTION ||
+           tc_assumption_code(result, index) == TC_NOTE_LEARNED;
+}
+
+void tc_page_assumptions(tc_page *page, const json_t *result) {
+    const json_t *all = json_object_get(result, "assumptions");
+    json_t *shown = json_array();
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        if (page->verbose || is_pressing(result, i)) {
+            json_array_append(shown, json_array_get(all, i));
+        }
+    }
+    size_t folded = json_array_size(all) - json_array_size(shown);
+    if (folded > 0) {
+        json_array_append_new(shown, json_sprintf("--verbose shows %zu more.", folded));
+    }
+    tc_page_list(page, "Assumptions", shown);
+    json_decref(shown);
 }
 
 void tc_table_cell(tc_table *table, const char *format, ...) {

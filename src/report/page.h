@@ -7,7 +7,8 @@
 
 typedef struct tc_page {
     tc_text text;
-    int columns; /* to wrap prose at; 0 wraps nothing */
+    int columns;  /* to wrap prose at; 0 wraps nothing */
+    bool verbose; /* fold nothing away */
 } tc_page;
 
 /* How a command's result is shown. Both work from the JSON alone, so every form tells the same story. */
@@ -21,6 +22,9 @@ void tc_page_line(tc_page *page, const char *lead, const char *format, ...) TC_P
 
 /* A blank line, a heading, and a bullet for each string. Nothing if the array is empty. */
 void tc_page_list(tc_page *page, const char *heading, const json_t *sentences);
+
+/* A result's assumptions: its cautions and the defaults that set the amount of work or, if verbose, all. */
+void tc_page_assumptions(tc_page *page, const json_t *result);
 
 /* Start with {.align = "lrr"}: a letter a column, for left or right. The first row is the heading. */
 typedef struct tc_table {

@@ -1,8 +1,10 @@
 #include "report/plan.h"
+#include "report/estimate.h"
 
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
 static double number(const json_t *plan, const char *key) {
     return tc_json_get_number(plan, key);
@@ -38,9 +40,33 @@ tc_label tc_format_chance(double chance) {
                            : tc_format_percent(round(chance * 100) / 100);
 }
 
-const char *tc_plan_marks(const json_t *plan) {
-    static const char *const marks[2][2] = {{"", " (unmeasured)"}, {" (tight)", " (tight, unmeasured)"}};
-    return marks[tc_json_get_switch(plan, "tight")][tc_json_get_switch(plan, "device_is_unmeasured")];
+void tc_write_risks(tc_text *out, const json_t *plan, bool briefly) {
+    static const char *const risks[][3] = {
+        {"memory", "tight", "its memory is tight, so it may not fit"},
+        {"deadline", "may be late", "it is under 90% likely to meet the deadline"},
+        {"budget", "may overspend", "it is under 90% likely to keep the budget"},
+        {"unmeasured", "unmeasured", "no measurement backs a forecast for its device"},
+        {"host-memory", "RAM unknown", "the offer does not state its RAM"},
+        {"price", "price unsure", "its price may be as little as half the real one"}};
+    const json_t *names = json_object_get(plan, "risks");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        for (size_t j = 0; j < TC_COUNT_OF(risks); j++) {
+            if (strcmp(risks[j][0], json_string_value(json_array_get(names, i))) == 0) {
+                tc_text_printf(out, "%s%s", i == 0 ? "" : briefly ? ", " : "; ", risks[j][briefly ? 1 : 2]);
+            }
+        }
+    }
+}
+
+tc_label tc_plan_marks(const json_t *plan) {
+    tc_text risks = {0};
+    tc_label marks = {""};
+    tc_write_risks(&risks, plan, true);
+    if (risks.length > 0) {
+        snprintf(marks.text, sizeof marks.text, " (%.60s)", risks.data);
+    }
+    tc_text_free(&risks);
+    return marks;
 }
 
 static tc_label format_interval(const json_t *plan) {
@@ -54,25 +80,24 @@ static void write_alternative(tc_text *out, const json_t *plan) {
                  isnan(number(plan, "cost_usd")) ? NULL : tc_format_usd(number(plan, "cost_usd")).text);
     tc_text_puts(out, ": ");
     tc_write_machines(out, plan);
-    tc_text_printf(out, "; %s%s", tc_json_get_string(plan, "layout"), tc_plan_marks(plan));
+    tc_text_printf(out, "; %s%s", tc_json_get_string(plan, "layout"), tc_plan_marks(plan).text);
 }
 
 void tc_each_alternative(const json_t *result, void (*show)(void *out, const char *name, const char *text),
                          void *out) {
     const json_t *best = tc_json_at(result, "plans.0");
-    bool has_safe = json_is_object(json_object_get(result, "best_safe"));
     const char *const kinds[][2] = {
-        {has_safe ? "best_safe" : "best_measured", has_safe ? "Safer" : "Measured"},
-        {"cheapest", "Cheapest"},
-        {"fastest", "Fastest"}};
-    if (!has_safe) {
-        show(out, "Safer", "none: each plan is tight, unmeasured, or under 90% likely to keep a limit");
-    }
+        {"best_safe", "Safer"}, {"gamble", "Gamble"}, {"cheapest", "Cheapest"}, {"fastest", "Fastest"}};
     for (size_t i = 0; i < TC_COUNT_OF(kinds); i++) {
         const json_t *plan = json_object_get(result, kinds[i][0]);
-        if (json_is_object(plan) && !json_equal(plan, best)) {
+        bool shown = !json_is_object(plan) || json_equal(plan, best);
+        for (size_t j = 0; j < i; j++) {
+            shown = shown || json_equal(plan, json_object_get(result, kinds[j][0]));
+        }
+        if (!shown) {
             tc_text text = {0};
             write_alternative(&text, plan);
+            tc_text_puts(&text, strcmp(kinds[i][0], "gamble") == 0 ? "; --risky takes it" : "");
             show(out, kinds[i][1], tc_text_string(&text));
             tc_text_free(&text);
         }
@@ -87,14 +112,25 @@ static void show_alternative(void *page, const char *name, const char *text) {
 
 static void show_best(tc_page *page, const json_t *result, const json_t *best) {
     tc_text text = {0};
+    tc_write_risks(&text, best, false);
+    if (text.length > 0) {
+        tc_page_line(page, "Gamble    ", "%sthis plan is not safe: %s",
+                     json_is_object(json_object_get(result, "best_safe")) ? "" : "like every other, ",
+                     text.data);
+    }
+    tc_show_basis(page, "Basis     ", best);
+    tc_text_clear(&text);
     tc_write_machines(&text, best);
     tc_page_line(page, json_is_object(json_object_get(best, "offer")) ? "Rent      " : "Use       ", "%s%s",
                  tc_text_string(&text),
                  tc_same_name(tc_json_get_string(result, "market"), "spot") ? ", on spot" : "");
-    if (tc_json_get_switch(best, "device_is_unmeasured")) {
+    if (tc_json_get_switch(best, "device_is_unmeasured") && tc_json_get_switch(best, "safe")) {
         tc_page_line(page, "          ", "No measurement backs a forecast for this device.");
     }
-    tc_page_line(page, "Run       ", "%s", tc_json_get_string(best, "layout"));
+    tc_text_clear(&text);
+    tc_write_trainer(&text, best);
+    tc_page_line(page, "Run       ", "%s%s%s", tc_json_get_string(best, "layout"),
+                 text.length ? "; with " : "", tc_text_string(&text));
     tc_text_clear(&text);
     if (!isnan(number(best, "deadline_chance"))) {
         tc_text_printf(&text, "; %s likely to meet the deadline of %s",
@@ -118,19 +154,18 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
                      tc_format_usd(number(best, "usd_hour")).text, tc_text_string(&text));
     }
     tc_text_free(&text);
-    if (!isnan(number(best, "revocations"))) {
-        double interval_s = number(best, "checkpoint_interval_s");
-        tc_page_line(page, "Spot      ", "time and cost are means over %s revocations in %s of work%s%s",
-                     tc_format_number(number(best, "revocations")).text,
-                     tc_format_duration(number(best, "total_s")).text,
-                     isnan(interval_s) ? "" : "; save every ",
-                     isnan(interval_s) ? "" : tc_format_duration(interval_s).text);
-    }
+    tc_show_revocations(page, "Spot      ", best);
     if (!isnan(number(best, "memory_needed_bytes"))) {
         tc_page_line(page, "Memory    ", "%s of %s%s",
                      tc_format_bytes(number(best, "memory_needed_bytes")).text,
                      tc_format_bytes(number(best, "memory_capacity_bytes")).text,
                      tc_json_get_switch(best, "tight") ? ": tight, so it may not fit" : "");
+    }
+    if (number(best, "offloaded_bytes") > 0) {
+        tc_page_line(
+            page, "Host      ", "%s of RAM on each node for what is offloaded",
+            tc_format_bytes(number(best, "offloaded_bytes") * number(best, "devices") / number(best, "nodes"))
+                .text);
     }
     tc_each_alternative(result, show_alternative, page);
 }
@@ -148,7 +183,7 @@ static void add_row(tc_table *table, const json_t *plan, bool priced, bool timed
                *where = cloud ? cloud : tc_json_get_string(plan, "offer.instance");
     tc_table_cell(table, "%.0f%s%s%s", number(plan, "nodes"), where ? " at " : "", where ? where : "",
                   tc_json_get_switch(plan, "network_assumed") ? " ?" : "");
-    tc_table_cell(table, "%s%s", tc_json_get_string(plan, "layout"), tc_plan_marks(plan));
+    tc_table_cell(table, "%s%s", tc_json_get_string(plan, "layout"), tc_plan_marks(plan).text);
 }
 
 /* A long list is thinned evenly to `most` rows, keeping both ends. */
@@ -189,7 +224,7 @@ void tc_plan_text(tc_page *page, const json_t *result) {
     if (tc_json_at(result, "plans.1")) {
         show_table(page, "The best plans", result, "plans", SIZE_MAX);
     }
-    if (tc_json_at(result, best ? "front.1" : "front.0")) {
+    if (best ? page->verbose && tc_json_at(result, "front.1") : tc_json_at(result, "front.0") != NULL) {
         show_table(page,
                    isnan(number(result, "front.0.cost_usd")) ? "Time against GPU-hours, whatever the limits"
                                                              : "Time against cost, whatever the limits",
@@ -202,5 +237,5 @@ void tc_plan_text(tc_page *page, const json_t *result) {
                  layout && tc_starts_with(layout, "batch")
                      ? " \"batch 4x8\" is 8 passes of 4 samples a step on each replica."
                      : "");
-    tc_page_list(page, "Assumptions", json_object_get(result, "assumptions"));
+    tc_page_assumptions(page, result);
 }

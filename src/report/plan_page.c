@@ -112,7 +112,7 @@ static void show_plans(tc_text *out, const char *heading, const json_t *plans) {
                    *region = tc_json_get_string(plan, "offer.region");
         double elapsed_s = number(plan, "elapsed_s");
         region = region && strcmp(region, "any") != 0 ? region : NULL;
-        tc_table_cell(&table, "%s%s", hardware(plan).text, tc_plan_marks(plan));
+        tc_table_cell(&table, "%s%s", hardware(plan).text, tc_plan_marks(plan).text);
         tc_table_label(&table, tc_format_usd(number(plan, "cost_usd")));
         tc_table_label(&table, tc_format_duration(elapsed_s));
         tc_table_label(&table, tc_format_duration_range(number(plan, "elapsed_s_low"), elapsed_s,

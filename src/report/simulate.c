@@ -160,7 +160,7 @@ void tc_simulate_text(tc_page *page, const json_t *result) {
         }
         tc_page_table(page, &table);
     }
-    tc_page_list(page, "Assumptions", json_object_get(result, "assumptions"));
+    tc_page_assumptions(page, result);
 }
 
 static void draw_spread(tc_text *out, const char *title, const json_t *spread, tc_unit unit, tc_rule limit) {

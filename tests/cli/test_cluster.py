@@ -112,11 +112,8 @@ def test_a_worker_without_a_time_takes_the_forecast():
     alone = answers("estimate", [{**BASE, "device": "K80"}])[0]
     result = estimate({"device": "K80"}, {"device": "A100"})
     assert result["workers"][0]["step_s"] == alone["step_s"]
-    assert (result["device"], result["memory_bytes"], result["total_s"]) == (
-        "K80",
-        alone["memory_bytes"],
-        None,
-    )
+    assert (result["device"], result["total_s"]) == ("K80", None)
+    assert result["memory_bytes"] >= alone["memory_bytes"]
 
 
 def test_device_and_devices_stand_for_workers():

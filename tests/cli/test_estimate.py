@@ -125,7 +125,7 @@ def test_a_comparison_names_what_it_left_out():
 
 def test_flags_a_job_file_and_the_echoed_job_give_one_answer(tmp_path):
     flags = answer("estimate", "resnet50", "--device=A100-SXM4-80GB", "--batch-size", "256", "--compile")
-    (tmp_path / "job.json").write_text(json.dumps({**RESNET, "compile": True}), encoding="utf-16")
+    (tmp_path / "job.json").write_text(json.dumps({**RESNET, "compile": True}), encoding="utf-8-sig")
     assert answer("estimate", "--job", tmp_path / "job.json") == flags
     assert answers("estimate", [flags["job"]])[0]["step_s"] == flags["step_s"]
 
@@ -136,7 +136,7 @@ def test_a_bad_line_gets_an_error_and_the_rest_are_answered():
     )
     assert (first["device"], last["device"]) == ("T4", "A100-SXM4-80GB")
     assert "standard input:2" in bad["error"]
-    assert '"model"' in bad["error"]
+    assert "the nearest is model" in bad["error"]
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_a_bad_line_gets_an_error_and_the_rest_are_answered():
         ("--batch-size -4", ["batch_size", "nearest valid value is 1"]),
         ("--batch-size 2.5", ["batch_size", "whole number"]),
         ("--batch-size 1e30", ["batch_size", "largest valid value"]),
-        ("--precision bf61", ["precision", "nearest is bf16"]),
+        ("--precision bf61", ["precision", "bf16"]),
         ("--precision fp8", ["precision", "A100", "amp-bf16"]),
         ("--input 3,0,224", ["input"]),
         ("--epochs 3", ["epochs needs samples"]),

@@ -95,12 +95,17 @@ def test_the_chance_of_meeting_the_deadline_follows_the_interval():
     assert NormalDist().inv_cdf(chance) == pytest.approx(1.28, abs=0.35)
 
 
-def test_a_safe_plan_stands_beside_a_risky_one():
+def test_the_safe_plan_leads_and_the_gamble_follows():
     best = answer("plan", *LLAMA)["plans"][0]
-    result = answer("plan", *LLAMA, "--deadline", best["elapsed_s"] * 1.01)
-    assert result["plans"][0]["deadline_chance"] < 0.6
-    assert result["best_safe"]["deadline_chance"] >= 0.9
-    assert not result["best_safe"]["tight"]
+    words = (*LLAMA, "--deadline", best["elapsed_s"] * 1.01)
+    result = answer("plan", *words)
+    first, gamble = result["plans"][0], result["gamble"]
+    assert first["deadline_chance"] >= 0.9 and not first["tight"]
+    assert gamble["cost_usd"] < first["cost_usd"] and gamble["risks"]
+    assert answer("plan", *words, "--risky")["plans"][0] == gamble
+    assert first["layout"] in " ".join(
+        run("plan", *words, "--emit", "sbatch").stdout.replace("#", "").split()
+    )
     assert not any(plan["tight"] for plan in answer("plan", *LLAMA, "--no-tight", "--top", 50)["plans"])
 
 
@@ -149,7 +154,7 @@ def test_spot_is_ranked_with_its_revocations():
     for plan, estimate in zip(plans, answers("estimate", [plan["job"] for plan in plans]), strict=True):
         assert plan["revocations"] > 0
         assert plan["total_s"] == estimate["total_s"]
-        assert plan["cost_usd"] > estimate["cost_usd"]
+        assert (plan["elapsed_s"], plan["cost_usd"]) == (estimate["elapsed_s"], estimate["cost_usd"])
         assert plan["total_s_low"] < plan["elapsed_s_low"] < plan["elapsed_s_high"]
 
 
@@ -220,11 +225,11 @@ def test_a_plan_on_unmeasured_hardware_names_one_on_measured_hardware(tmp_path):
     (tmp_path / "prices.csv").write_text("device,usd_hour\nMI300X,0.1\nH100,3\n")
     words = (*RESNET, "--prices", tmp_path / "prices.csv", "--max-devices", 1)
     result = answer("plan", *words, "--html", tmp_path / "plan.html")
-    assert (result["plans"][0]["device"], result["plans"][0]["device_is_unmeasured"]) == ("MI300X", True)
-    assert result["best_safe"]["device"] == result["best_measured"]["device"] == "H100-SXM5-80GB"
-    assert "No measurement backs" in (tmp_path / "plan.html").read_text()
-    assert "--safe" in run("plan", *words, "--emit", "sbatch").stderr
-    assert "H100" in run("plan", *words, "--emit", "sbatch", "--safe").stdout
+    assert (result["gamble"]["device"], result["gamble"]["risks"]) == ("MI300X", ["unmeasured"])
+    assert result["plans"][0]["device"] == result["best_measured"]["device"] == "H100-SXM5-80GB"
+    assert "(unmeasured)" in (tmp_path / "plan.html").read_text()
+    assert "no measurement" in run("plan", *words, "--emit", "sbatch", "--risky").stderr
+    assert "H100" in run("plan", *words, "--emit", "sbatch").stdout
     assert answer("plan", *words, "--device", "MI300X", "--safe")["plans"][0]["device"] == "MI300X"
 
     barely = (*words, "--budget", result["best_measured"]["cost_usd"])
@@ -233,7 +238,9 @@ def test_a_plan_on_unmeasured_hardware_names_one_on_measured_hardware(tmp_path):
         None,
         pytest.approx(0.5, abs=0.01),
     )
-    assert "\nMeasured  " in run("plan", *barely).stdout
+    assert run("plan", *barely).stdout.startswith("Gamble ")
+    refused = run("plan", *barely, "--emit", "sbatch", status=1)
+    assert (refused.stdout, "--risky" in refused.stderr) == ("", True)
     assert answer("plan", *barely, "--safe")["obstacle"]["limit"] == "risk"
 
 
@@ -244,13 +251,15 @@ def test_a_cluster_says_if_it_rests_on_unmeasured_hardware(more, unmeasured):
     assert answer("plan", *words)["plans"][0]["device_is_unmeasured"] is unmeasured
 
 
-def test_sharded_gradients_and_settings_files_get_no_pipeline(tmp_path):
+def test_only_a_trainer_that_splits_models_gets_a_pipeline(tmp_path):
     (tmp_path / "ds.json").write_text('{"zero_optimization": {"stage": 1}, "bf16": {"enabled": true}}')
 
     def degrees(*words):
         result = answer("plan", *LLAMA, "--device", "A100", "--cloud", "lambda", *words)
-        return {key for plan in result["plans"] + result["front"] for key in plan["job"] if "parallel" in key}
+        jobs = [plan["job"] for plan in result["plans"] + result["front"]]
+        return {key for job in jobs for key in job if "parallel" in key and job[key]}
 
-    assert "pipeline_parallel" in degrees()
-    assert "pipeline_parallel" not in degrees("--zero", 3)
+    assert degrees() == set()
+    assert "pipeline_parallel" in degrees("--framework", "megatron")
+    assert "pipeline_parallel" not in degrees("--framework", "megatron", "--zero", 3)
     assert degrees("--from", tmp_path / "ds.json") == set()

@@ -59,7 +59,7 @@ def test_plans_keep_their_limits_and_agree_with_estimate(seed):
     result = answer("plan", *flags(keys))
     named = [result[key] for key in ("cheapest", "fastest", "best_measured", "best_safe") if result[key]]
     plans = result["plans"] + named
-    assert result["plans"][0]["cost_usd"] <= anchor["cost_usd"]
+    assert result["cheapest"]["cost_usd"] <= anchor["cost_usd"]
     for plan, estimate in zip(plans, answers("estimate", [plan["job"] for plan in plans]), strict=True):
         check_figures(plan)
         assert plan["elapsed_s"] <= keys["deadline"] and plan["cost_usd"] <= keys["budget"]
@@ -69,11 +69,10 @@ def test_plans_keep_their_limits_and_agree_with_estimate(seed):
         assert (estimate["fits"], estimate["global_batch"]) == (True, keys["global_batch"])
         for key in ("step_s", "total_s", "total_s_high", "memory_bytes", "tight", "device_is_unmeasured"):
             assert plan[key] == pytest.approx(estimate[key], rel=1e-12), key
-        if "market" not in keys:
-            assert plan["gpu_hours"] == pytest.approx(estimate["gpu_hours"])
-    if "market" not in keys:
-        best = result["plans"][0]
-        assert best["cost_usd"] == pytest.approx(answers("estimate", [best["job"]])[0]["cost_usd"])
+        for key in (*FIGURES, "elapsed_s_high", "cost_usd_low", "cost_usd_high", "gpu_hours"):
+            assert plan[key] == pytest.approx(estimate[key], rel=1e-9), key
+    assert result["plans"][0] == (result["best_safe"] or result["gamble"])
+    assert sorted(result["plans"], key=lambda plan: not plan["safe"]) == result["plans"]
     safe = answer("plan", *flags(keys), "--safe")
     assert (safe["plans"] or [None])[0] == result["best_safe"]
     for plan in safe["plans"]:
@@ -87,6 +86,7 @@ def test_a_looser_limit_never_makes_the_best_plan_worse(seed):
     keys = draw_problem(draw)
     anchor = draw.choice(answer("plan", *flags(keys))["front"])
     keys |= {"deadline": anchor["elapsed_s"] * 1.01, "budget": anchor["cost_usd"] * 1.5}
+    keys["risky"] = "true"
     keys["minimize"], measure = [("cost", "cost_usd"), ("time", "elapsed_s")][seed % 2]
     best = answer("plan", *flags(keys))["plans"][0][measure]
     for limit in ("deadline", "budget", "max_devices"):

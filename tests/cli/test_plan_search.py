@@ -33,12 +33,14 @@ def every_job(base, offers, global_batch, most):
             machines = {"devices_per_node": min(size, devices)} | (
                 {"network_gbps": gbps or 10} if devices > size else {}
             )
-            shardings = [{"zero": zero} for zero in range(4 if devices > 1 else 1)]
-            shardings += [{"zero": 3, "shard_group": size}] if 1 < size < devices else []
+            fsdp = base["sharding"] == "fsdp2"
+            stages = [0] if devices == 1 else [0, 2, 3] if fsdp else [0, 1, 2, 3]
+            shardings = [{"zero": zero} for zero in stages]
+            shardings += [{"zero": 3, "shard_group": size}] if fsdp and 1 < size < devices else []
             share = global_batch // devices
             for batch in (n for n in range(1, share + 1) if share % n == 0):
                 for sharding in shardings:
-                    for recompute in ("none", "selective", "full"):
+                    for recompute in ("none", "full"):
                         yield (
                             base
                             | machines
@@ -51,6 +53,12 @@ def every_job(base, offers, global_batch, most):
                                 "recompute": recompute,
                             }
                         )
+
+
+def is_safe(estimate, any_measured, deadline):
+    """The top of the 80% interval is the 90th percentile; a tenth more allows for its skew."""
+    unbacked = any_measured and estimate["device_is_unmeasured"]
+    return not estimate["tight"] and not unbacked and 1.1 * estimate["elapsed_s_high"] < deadline
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -66,13 +74,11 @@ def test_the_best_plan_is_the_best_of_every_estimate(seed, tmp_path):
             {"model": "llama-3.2-3b", "seq_len": 1024},
         ]
     )
-    base |= {"steps": draw.choice([100, 20000]), "tensor_parallel": 1, "pipeline_parallel": 1}
+    base |= {"steps": draw.choice([100, 20000]), "sharding": draw.choice(["deepspeed", "fsdp2"])}
     global_batch = draw.choice([8, 32, 256])
     lines = "".join(json.dumps(job) + "\n" for job in every_job(base, offers, global_batch, 8))
-    estimates = map(
-        json.loads,
-        run("estimate", "--jobs", "-", "--json", "--prices", prices, stdin=lines).stdout.splitlines(),
-    )
+    printed = run("estimate", "--jobs", "-", "--json", "--prices", prices, stdin=lines).stdout
+    estimates = [json.loads(line) for line in printed.splitlines()]
     points = [(e["total_s"] + 78, e["cost_usd"], e["gpu_hours"]) for e in estimates if e["fits"]]
     deadline, budget = draw.choice(points)[0] * 1.01, draw.choice(points)[1] * 1.01
     allowed = [point for point in points if point[0] <= deadline and point[1] <= budget]
@@ -86,9 +92,14 @@ def test_the_best_plan_is_the_best_of_every_estimate(seed, tmp_path):
     for index, (objective, key) in enumerate(
         [("time", "elapsed_s"), ("cost", "cost_usd"), ("gpu-hours", "gpu_hours")]
     ):
-        result = answer("plan", *flags(base | limits), "--minimize", objective)
+        result = answer("plan", *flags(base | limits), "--minimize", objective, "--risky")
         best = [plan[key] for plan in result["plans"][:1]]
         assert best == pytest.approx(sorted(point[index] for point in allowed)[:1], rel=1e-9)
+    measured = any(not e["device_is_unmeasured"] for e in estimates)
+    safe = [e["cost_usd"] for e in estimates if e["fits"] and is_safe(e, measured, 2 * deadline)]
+    first = answer("plan", *flags(base | limits | {"deadline": 2 * deadline, "budget": 1e12}))["plans"][0]
+    assert first["safe"] or not safe
+    assert first["cost_usd"] <= min(safe, default=math.inf) * (1 + 1e-9)
     front, cheapest = [], math.inf
     for seconds, usd, _ in sorted(points):
         if usd < cheapest:
@@ -120,7 +131,9 @@ def test_bounds_change_no_answer(seed, tmp_path):
         [
             {},
             {"lora_rank": 16},
-            {"framework": "pytorch"},
+            {"framework": "megatron"},
+            {"framework": "megatron"},
+            {"trainer": "torchtitan"},
             {"precision": "bf16"},
             {"compile": "true"},
             {"market": "spot"},

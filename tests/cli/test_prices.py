@@ -42,12 +42,18 @@ def table(tmp_path):
 def test_the_cheapest_machines_that_hold_the_job_are_billed_whole(table, flags, instance, usd_hour):
     result = answer("estimate", *JOB, "--device", "T4", "--prices", table(MACHINES), *flags.split())
     assert (result["offer"]["instance"], result["offer"]["approximate"]) == (instance, False)
-    assert result["cost_usd"] == pytest.approx(usd_hour * math.ceil(result["total_s"] + STARTUP_S) / 3600)
+    unrevoked = usd_hour * math.ceil(result["total_s"] + STARTUP_S) / 3600
+    assert result["usd_hour"] == pytest.approx(usd_hour)
+    assert (
+        result["cost_usd"] > unrevoked if "spot" in flags else result["cost_usd"] == pytest.approx(unrevoked)
+    )
 
 
 def test_machines_that_no_offer_has(table):
     job = (*JOB, "--device", "T4", "--devices", 8, "--prices", table(MACHINES))
-    assert answer("estimate", *job)["offer"]["approximate"]
+    moved = answer("estimate", *job)
+    assert (moved["job"]["devices_per_node"], moved["offer"]["count"], moved["offer"]["nodes"]) == (4, 4, 2)
+    assert moved["job"]["network_gbps"] == moved["offer"]["network_gbps"]
     stated = answer("estimate", *job, "--devices-per-node", 8)
     assert (stated["cost_usd"], stated["offer"]) == (None, None)
     assert any("the most is 4" in note for note in stated["assumptions"])

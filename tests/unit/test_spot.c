@@ -9,11 +9,11 @@
 
 enum { MOST_WINDOWS = 6 };
 
-static tc_outcome run_over(const tc_spot_job *job, tc_policy policy, double deadline_s,
-                           tc_spot_window *windows, size_t count) {
+static tc_spot_result run_over(const tc_spot_job *job, tc_policy policy, double deadline_s,
+                               tc_spot_window *windows, size_t count) {
     tc_spot_trace trace = {.length_s = 1e7, .windows = windows, .window_count = count};
     tc_supply supply = tc_supply_from_trace(&trace, 0);
-    tc_outcome outcome;
+    tc_spot_result outcome;
     if (policy != TC_POLICY_OPTIMAL) {
         return tc_spot_run(job, policy, deadline_s, &supply);
     }
@@ -21,7 +21,7 @@ static tc_outcome run_over(const tc_spot_job *job, tc_policy policy, double dead
     return outcome;
 }
 
-static double cost(const tc_outcome *outcome) {
+static double cost(const tc_spot_result *outcome) {
     return outcome->on_demand_s + outcome->spot_s / 3;
 }
 
@@ -39,7 +39,7 @@ static void draw_windows(tc_spot_window *windows, size_t count, tc_random *rando
 
 TEST(greedy_waits_until_two_starts_of_slack_are_left) {
     /* 90 on spot after a start of 10. Then 210 are left: it waits until 500 - 210 - 20, and ends at 490. */
-    tc_outcome run =
+    tc_spot_result run =
         run_over(&(tc_spot_job){300, 1, 10}, TC_POLICY_GREEDY, 500, &(tc_spot_window){0, 100}, 1);
     assert_near(run.part_s[TC_SPENT_SPOT_WORK], 90, 1e-12);
     assert_near(run.part_s[TC_SPENT_WAITING], 170, 1e-12);
@@ -50,7 +50,7 @@ TEST(greedy_waits_until_two_starts_of_slack_are_left) {
 TEST(uniform_progress_leaves_on_demand_two_starts_ahead) {
     /* The target is t / 2. On demand from 0, it has t - 10, which is (t + 20) / 2 at t = 40. Spot does the
      * rest. */
-    tc_outcome run =
+    tc_spot_result run =
         run_over(&(tc_spot_job){300, 1, 10}, TC_POLICY_UNIFORM_PROGRESS, 600, &(tc_spot_window){5, 900}, 1);
     assert_near(run.on_demand_s, 40, 1e-12);
     assert_near(run.part_s[TC_SPENT_SPOT_WORK], 270, 1e-12);
@@ -60,7 +60,8 @@ TEST(uniform_progress_leaves_on_demand_two_starts_ahead) {
 TEST(a_revocation_loses_the_work_since_the_last_checkpoint) {
     /* A start of 10, two cycles of 40 + 5, and 20 lost. From 200: a start, 40 + 5, and the last 30. */
     tc_spot_window windows[] = {{0, 120}, {200, 900}};
-    tc_outcome run = run_over(&(tc_spot_job){150, 1, 10, 5, 40}, TC_POLICY_SPOT_ONLY, INFINITY, windows, 2);
+    tc_spot_result run =
+        run_over(&(tc_spot_job){150, 1, 10, 5, 40}, TC_POLICY_SPOT_ONLY, INFINITY, windows, 2);
     assert_near(run.part_s[TC_SPENT_LOST_WORK], 20, 1e-12);
     assert_near(run.part_s[TC_SPENT_CHECKPOINTS], 15, 1e-12);
     assert_near(run.total_s, 285, 1e-12);
@@ -75,11 +76,11 @@ TEST(deadlines_are_met_and_time_adds_up_and_nothing_beats_the_optimum) {
         tc_spot_job job = {between(&random, 100, 1500), 1, trial % 7 ? between(&random, 0, 40) : 0,
                            trial % 2 ? between(&random, 0, 15) : 0, trial % 3 ? between(&random, 1, 300) : 0};
         double deadline_s = job.work_s + job.restart_s + (trial % 11 ? between(&random, 0, 900) : 0);
-        tc_outcome best = run_over(&job, TC_POLICY_OPTIMAL, deadline_s, windows, MOST_WINDOWS);
+        tc_spot_result best = run_over(&job, TC_POLICY_OPTIMAL, deadline_s, windows, MOST_WINDOWS);
         const tc_policy policies[] = {TC_POLICY_GREEDY, TC_POLICY_UNIFORM_PROGRESS, TC_POLICY_OPTIMAL,
                                       TC_POLICY_ON_DEMAND};
         for (size_t i = 0; i < TC_COUNT_OF(policies); i++) {
-            tc_outcome run = run_over(&job, policies[i], deadline_s, windows, MOST_WINDOWS);
+            tc_spot_result run = run_over(&job, policies[i], deadline_s, windows, MOST_WINDOWS);
             double sum_s = 0;
             for (int part = 0; part < TC_SPENT_PART_COUNT; part++) {
                 assert_true(run.part_s[part] >= -1e-9);
@@ -137,14 +138,14 @@ TEST(the_optimum_equals_brute_force) {
         }
         int work = (int)tc_random_between(&random, 5, 45), restart = (int)tc_random_between(&random, 0, 4);
         int deadline = work + restart + (int)tc_random_between(&random, 0, 30);
-        tc_outcome best =
+        tc_spot_result best =
             run_over(&(tc_spot_job){work, 1, restart}, TC_POLICY_OPTIMAL, deadline, windows, MOST_WINDOWS);
         assert_near(cost(&best), cheapest_by_seconds(work, restart, deadline, windows, MOST_WINDOWS), 1e-9);
     }
 }
 
-static tc_outcome mean_outcome(const tc_simulation *simulation, int runs) {
-    tc_outcome mean = {0}, run;
+static tc_spot_result mean_outcome(const tc_simulation *simulation, int runs) {
+    tc_spot_result mean = {0}, run;
     for (int i = 0; i < runs; i++) {
         assert_ok(tc_simulation_run(&run, simulation, (size_t)i, NULL));
         mean.total_s += run.total_s / runs;
@@ -164,7 +165,7 @@ TEST(the_closed_form_equals_the_simulation) {
     for (size_t i = 0; i < TC_COUNT_OF(jobs); i++) {
         tc_simulation simulation = {jobs[i], .policy = TC_POLICY_SPOT_ONLY, .deadline_s = INFINITY,
                                     .zones = &zones};
-        tc_outcome mean = mean_outcome(&simulation, 40000);
+        tc_spot_result mean = mean_outcome(&simulation, 40000);
         tc_spot_outlook expected = tc_spot_expect(&jobs[i], &zones);
         assert_near(expected.elapsed_s, mean.total_s, 0.015);
         assert_near(expected.paid_s, mean.spot_s, 0.005);

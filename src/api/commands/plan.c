@@ -8,6 +8,7 @@
 #include "report/plan.h"
 #include "base/exhaustion.h"
 #include "report/plan_page.h"
+#include "estimate/scenario.h"
 
 #include <string.h>
 
@@ -30,8 +31,8 @@ static const tc_field options[] = {
      TC_FIELD_LIST},
     {{"no_tight", NULL, "leave out plans whose memory is within the forecast's error of the limit"},
      TC_FIELD_SWITCH},
-    {{"safe", NULL,
-      "only plans with room in memory, on measured hardware, and 90% likely to keep each limit"},
+    {{"safe", NULL, "list no gambles, even if no plan is safe"}, TC_FIELD_SWITCH},
+    {{"risky", NULL, "rank by the median forecast alone, so that a gamble may come first and be emitted"},
      TC_FIELD_SWITCH},
     {{"exhaustive", NULL, "forecast every layout, without the bounds that make the search quick"},
      TC_FIELD_SWITCH},
@@ -49,10 +50,29 @@ static tc_status search(json_t **result, tc_planning *planning, tc_error *err) {
         status = tc_bad_input(err, "%s", ranking.refusal.message);
     }
     status = status == TC_OK ? tc_plan_answer(result, planning, &ranking, err) : status;
-    if (status == TC_OK && ranking.lists[TC_BEST].count > 0 && ranking.lists[TC_BEST].plans->estimate) {
-        tc_cluster_warn(planning->session, ranking.lists[TC_BEST].plans->estimate);
+    if (status == TC_OK && ranking.lists[TC_BEST].count > 0) {
+        tc_cluster_warn(planning->session, planning->unplaced.job.strategy,
+                        ranking.lists[TC_BEST].plans->fleet.devices);
     }
     tc_ranking_close(&ranking);
+    return status;
+}
+
+/* The file is all that the user sees of the plan. */
+static tc_status check_risks(const json_t *plan, const tc_call *call, tc_error *err) {
+    tc_text risks = {0};
+    tc_status status = TC_OK;
+    tc_write_risks(&risks, plan, false);
+    if (risks.length > 0 && tc_call_switch(call, "risky")) {
+        tc_session_warn(call->session, "this plan is a gamble: %s", risks.data);
+    } else if (risks.length > 0) {
+        status =
+            tc_bad_input(err,
+                         "no plan is safe, so none is written. Of the best one, %s. Loosen the limits, or "
+                         "take it with --risky",
+                         risks.data);
+    }
+    tc_text_free(&risks);
     return status;
 }
 
@@ -62,6 +82,7 @@ static tc_status add_script(json_t *result, const tc_call *call, const char *too
         return tc_bad_input(err, "there is no plan to write. %s",
                             tc_json_get_string(result, "obstacle.message"));
     }
+    TC_TRY(check_risks(tc_json_at(result, "plans.0"), call, err));
     tc_text script = {0};
     json_t *warnings = json_array();
     tc_status status = tc_emit(&script, tool, result, call->request->program, warnings, err);
@@ -101,11 +122,13 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
 }
 
 static tc_status run(tc_call *call, tc_error *err) {
-    if (json_array_size(call->request->program) > 0 && !tc_call_option(call, "emit")) {
+    if (json_array_size(call->request->program) > 0 && !tc_call_option(call, "emit") &&
+        (tc_call_argument(call, 0) || tc_call_option(call, "job"))) {
         return tc_fail(err, TC_BAD_USAGE,
                        "plan runs nothing; add --emit to write a launcher around the command after --");
     }
     TC_TRY(tc_call_use_prices(call, err));
+    TC_TRY(tc_call_use_store(call, err));
     return tc_call_answer_jobs(call, answer, err);
 }
 
@@ -118,7 +141,7 @@ const tc_command tc_command_plan = {
              "traincast plan llama-3.2-1b --tokens 1B --device H100 --max-devices 16 --minimize time --emit "
              "sbatch -- python train.py\n"},
     .most_arguments = 1,
-    .options = {options, tc_price_options},
+    .options = {options, tc_price_options, tc_answer_options},
     .takes_job = true,
     .runs_program = true,
     .view = {tc_plan_text, tc_plan_html},

@@ -2,8 +2,9 @@
 #include "api/jobs.h"
 #include "estimate/prices.h"
 #include "plan/simulate.h"
-#include "plan/spot.h"
+#include "estimate/spot.h"
 #include "report/simulate.h"
+#include "estimate/scenario.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -262,7 +263,7 @@ static void describe(json_t *result, const tc_simulation *simulation) {
 
 static tc_status simulate(json_t *result, const tc_simulation *simulation, tc_session *session,
                           tc_error *err) {
-    tc_outcome *outcomes = calloc(simulation->runs, sizeof *outcomes);
+    tc_spot_result *outcomes = calloc(simulation->runs, sizeof *outcomes);
     tc_status status = outcomes ? TC_OK : tc_no_memory(err);
     double effort = 0;
     for (size_t i = 0, percent = 0; i < simulation->runs && status == TC_OK; i++) {
@@ -305,7 +306,7 @@ const tc_command tc_command_simulate = {
              "traincast simulate --work 48h --deadline 60h --cloud aws\n"
              "traincast simulate resnet50 --device V100 --batch-size 256 --samples 1.28M --epochs 90\n"},
     .most_arguments = 1,
-    .options = {options, tc_price_options},
+    .options = {options, tc_price_options, tc_answer_options},
     .takes_job = true,
     .view = {tc_simulate_text, tc_simulate_html},
     .run = run};

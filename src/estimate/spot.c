@@ -1,6 +1,7 @@
-#include "plan/spot.h"
+#include "estimate/spot.h"
 
 #include "base/units.h"
+#include "base/notes.h"
 
 #include <stdlib.h>
 
@@ -33,8 +34,9 @@ tc_status tc_session_spot_rates(const tc_spot_rates **out, tc_session *session, 
 }
 
 void tc_spot_note_start(json_t *notes, double machines) {
-    tc_note(notes, "Spot machines can be had when the run begins%s.",
-            machines > MANY_MACHINES ? ", though a zone may never have so many to spare" : "");
+    tc_note_as(notes, machines > MANY_MACHINES ? TC_NOTE_CAUTION : TC_NOTE_DETAIL, NULL,
+               "Spot machines can be had when the run begins%s.",
+               machines > MANY_MACHINES ? ", though a zone may never have so many to spare" : "");
 }
 
 tc_status tc_spot_checkpoint_time(double *out, const tc_scenario *scenario, double machines, json_t *notes,
@@ -44,8 +46,8 @@ tc_status tc_spot_checkpoint_time(double *out, const tc_scenario *scenario, doub
     double bytes = payload.weight_bytes + payload.optimizer_bytes;
     *out = STORAGE_DELAY_S + bytes / (machines * STORAGE_BYTES_PER_S);
     if (notes) {
-        tc_note(notes, "A checkpoint of %s takes %s to write or read, at %.0f MB/s for each machine.",
-                tc_format_bytes(bytes).text, tc_format_duration(*out).text, STORAGE_BYTES_PER_S / 1e6);
+        tc_note_detail(notes, "A checkpoint of %s takes %s to write or read, at %.0f MB/s for each machine.",
+                       tc_format_bytes(bytes).text, tc_format_duration(*out).text, STORAGE_BYTES_PER_S / 1e6);
     }
     return TC_OK;
 }

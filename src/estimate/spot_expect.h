@@ -1,9 +1,9 @@
 /* What a run on spot machines takes on average, in closed form, and the checkpoint interval that costs least.
  */
-#ifndef TC_PLAN_SPOT_EXPECT_H
-#define TC_PLAN_SPOT_EXPECT_H
+#ifndef TC_ESTIMATE_SPOT_EXPECT_H
+#define TC_ESTIMATE_SPOT_EXPECT_H
 
-#include "plan/spot_rates.h"
+#include "estimate/spot_rates.h"
 
 /* A job that needs all its machines at once. */
 typedef struct tc_spot_job {

@@ -1,10 +1,10 @@
 /* A forecast job on spot machines, by the session's revocation rates. */
-#ifndef TC_PLAN_SPOT_H
-#define TC_PLAN_SPOT_H
+#ifndef TC_ESTIMATE_SPOT_H
+#define TC_ESTIMATE_SPOT_H
 
 #include "base/session.h"
 #include "cost/forecast.h"
-#include "plan/spot_expect.h"
+#include "estimate/spot_expect.h"
 
 tc_status tc_session_spot_rates(const tc_spot_rates **out, tc_session *session, tc_error *err);
 

@@ -1,6 +1,6 @@
 /* How long spot machines last and how long a replacement takes, zone by zone: data/spot-rates.csv. */
-#ifndef TC_PLAN_SPOT_RATES_H
-#define TC_PLAN_SPOT_RATES_H
+#ifndef TC_ESTIMATE_SPOT_RATES_H
+#define TC_ESTIMATE_SPOT_RATES_H
 
 #include "base/csv.h"
 #include "base/json.h"

@@ -1,6 +1,6 @@
 /* Machines are in the short-lived or the long-lived phase of their mixture, and each phase has no memory. So
  * the phase at each checkpoint is a Markov chain of two states, whose sums are geometric series. */
-#include "plan/spot_expect.h"
+#include "estimate/spot_expect.h"
 
 typedef struct {
     double paid_s, revocations;

@@ -1,4 +1,4 @@
-#include "plan/spot_rates.h"
+#include "estimate/spot_rates.h"
 
 #include "base/units.h"
 
