@@ -53,7 +53,7 @@ def test_machines_that_no_offer_has(table):
     job = (*JOB, "--device", "T4", "--devices", 8, "--prices", table(MACHINES))
     moved = answer("estimate", *job)
     assert (moved["job"]["devices_per_node"], moved["offer"]["count"], moved["offer"]["nodes"]) == (4, 4, 2)
-    assert moved["job"]["network_gbps"] == moved["offer"]["network_gbps"]
+    assert moved["job"]["network_gbps"] == (moved["offer"]["network_gbps"] or 10)
     stated = answer("estimate", *job, "--devices-per-node", 8)
     assert (stated["cost_usd"], stated["offer"]) == (None, None)
     assert any("the most is 4" in note for note in stated["assumptions"])
