@@ -3,15 +3,14 @@
 #include "base/data.h"
 #include "base/input.h"
 #include "base/pasted.h"
-#include "base/units.h"
 
 #include <fnmatch.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum { TITLE_ROWS = 40, LONGEST_HEADER = 1 << 20, MAX_COLUMNS = 4096, MAX_CELLS = 32000000 };
+
+#define NO_BREAK_SPACE "\xC2\xA0"
 
 /* One row at a time, cut in place from a writable copy of the text. */
 typedef struct {
@@ -37,6 +36,24 @@ static char *scan_quoted(scanner *scan) {
     }
 }
 
+/* Spreadsheets and web pages pad cells with no-break spaces too. */
+static char *trim_cell(char *cell) {
+    for (cell = tc_trim(cell); tc_starts_with(cell, NO_BREAK_SPACE);) {
+        cell = tc_trim(cell + strlen(NO_BREAK_SPACE));
+    }
+    for (size_t length = strlen(cell); length >= 2 && strcmp(cell + length - 2, NO_BREAK_SPACE) == 0;) {
+        for (length -= 2; length > 0 && cell[length - 1] == ' ';) {
+            length--;
+        }
+        cell[length] = '\0';
+    }
+    return cell;
+}
+
+static bool may_pad(char byte) {
+    return (unsigned char)byte <= ' ' || (unsigned char)byte >= 0x80;
+}
+
 static void scan_row(scanner *scan) {
     scan->count = scan->filled = 0;
     for (char ending = scan->separator; ending == scan->separator;) {
@@ -51,8 +68,7 @@ static void scan_row(scanner *scan) {
         scan->at += ending != '\0';
         scan->ended = ending == '\n';
         *end = '\0';
-        cell =
-            *cell && (*cell == ' ' || *cell == '\t' || (unsigned char)end[-1] <= ' ') ? tc_trim(cell) : cell;
+        cell = *cell && (may_pad(*cell) || may_pad(end[-1])) ? trim_cell(cell) : cell;
         if (scan->count < MAX_COLUMNS) {
             scan->cells[scan->count++] = cell;
             scan->filled = *cell ? scan->count : scan->filled;
@@ -270,115 +286,6 @@ tc_status tc_csv_require(int *column, const tc_csv *csv, const char *name, tc_er
 
 const char *tc_csv_cell(const tc_csv *csv, size_t row, int column) {
     return column < 0 ? "" : csv->cells[row * csv->column_count + (size_t)column];
-}
-
-static bool is_blank(const char *cell) {
-    static const char *const words[] = {"", "-", "n/a", "na", "#n/a", "[n/a]", "nan", "null", "none"};
-    for (size_t i = 0; i < TC_COUNT_OF(words); i++) {
-        if (strcasecmp(cell, words[i]) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Whether the mark at `at` could separate thousands, as in 1,234 but not in 0,234 or 1,23. */
-static bool could_group(const char *cell, const char *at) {
-    size_t before = 0;
-    while (at - before > cell && at[-1 - (ptrdiff_t)before] >= '0' && at[-1 - (ptrdiff_t)before] <= '9') {
-        before++;
-    }
-    bool first =
-        at - before == cell || at[-1 - (ptrdiff_t)before] == '-' || at[-1 - (ptrdiff_t)before] == '$';
-    return strspn(at + 1, "0123456789") == 3 && before >= 1 && before <= 3 &&
-           !(first && *(at - before) == '0');
-}
-
-/* The decimal mark that the cell proves, or 0. */
-static char proven_mark(const char *cell) {
-    const char *comma = strrchr(cell, ','), *point = strrchr(cell, '.');
-    if (cell[strspn(cell, "0123456789,.eE+-$ '")] != '\0' || (!comma && !point)) {
-        return 0;
-    }
-    if (comma && point) {
-        return comma > point ? ',' : '.';
-    }
-    const char *mark = comma ? comma : point;
-    if (strchr(cell, *mark) != mark) {
-        /* 1.234.567 proves a decimal comma; the date 20.07.2026 proves nothing. */
-        return could_group(cell, mark) && could_group(cell, strchr(cell, *mark)) ? comma ? '.' : ',' : 0;
-    }
-    return could_group(cell, mark) ? 0 : *mark;
-}
-
-static char mark_within(const tc_csv *csv, size_t row, int column, int columns_around) {
-    enum { ROWS_AROUND = 50 };
-    int first = column > columns_around ? column - columns_around : 0;
-    for (size_t step = 0; step <= 2 * ROWS_AROUND; step++) {
-        size_t other = step % 2 ? row + (step + 1) / 2 : row - step / 2;
-        for (int i = first;
-             other < csv->row_count && i <= column + columns_around && (size_t)i < csv->column_count; i++) {
-            char mark = proven_mark(tc_csv_cell(csv, other, i));
-            if (mark) {
-                return mark;
-            }
-        }
-    }
-    return 0;
-}
-
-/* The nearest cells settle a doubtful one. Its own column comes first, since another may hold versions. */
-static char mark_nearby(const tc_csv *csv, size_t row, int column) {
-    enum { COLUMNS_AROUND = 32 };
-    char mark = mark_within(csv, row, column, 0);
-    return mark ? mark : mark_within(csv, row, column, COLUMNS_AROUND);
-}
-
-static bool parse_with_mark(const char *cell, char mark, double *out) {
-    char digits[64];
-    size_t length = 0;
-    for (const char *at = cell; *at; at++) {
-        if (length + 1 == sizeof digits) {
-            return false;
-        }
-        if (*at == mark) {
-            digits[length++] = '.';
-        } else if (*at == '$' || (*at == ' ' && (at[1] == '$' || at[-1] == '$'))) {
-            continue;
-        } else if (!strchr(",.' ", *at)) {
-            digits[length++] = *at;
-        } else if (!could_group(cell, at)) {
-            return false;
-        }
-    }
-    digits[length] = '\0';
-    return tc_parse_number(digits, out);
-}
-
-tc_status tc_csv_number(double *out, const tc_csv *csv, size_t row, int column, tc_error *err) {
-    const char *cell = tc_csv_cell(csv, row, column);
-    if (csv->separator == ',' && tc_parse_number(cell, out)) {
-        return TC_OK;
-    }
-    if (is_blank(cell)) {
-        *out = NAN;
-        return TC_OK;
-    }
-    char mark = proven_mark(cell);
-    if (!mark && strpbrk(cell, ",.")) {
-        mark = mark_nearby(csv, row, column);
-    }
-    if (!mark && strchr(cell, ',') && parse_with_mark(cell, ',', out)) {
-        return tc_bad_input(err,
-                            "%s:%zu: in %s \"%s\", the comma could mark decimals or thousands; write it "
-                            "with a decimal point and no comma",
-                            csv->name, csv->lines[row], csv->header[column], cell);
-    }
-    if (!parse_with_mark(cell, mark ? mark : '.', out)) {
-        return tc_bad_input(err, "%s:%zu: %s is \"%.80s\"; write a plain number, or leave it empty",
-                            csv->name, csv->lines[row], csv->header[column], cell);
-    }
-    return TC_OK;
 }
 
 void tc_csv_write_text(tc_text *out, const char *text) {

@@ -1,12 +1,12 @@
-/* Remembers, for each thread, that an allocation failed. Results are built by hundreds of jansson calls, and
- * some failures are passed over on purpose (a record that is skipped, a cache that is not read), so a lack of
- * memory could leave an answer that looks whole. Whatever hands out or stores a result asks here first. */
+/* Remembers, for each thread, that one of our allocations failed. Some failures are passed over on purpose (a
+ * record that is skipped, a cache that is not read), so a lack of memory could leave an answer that looks
+ * whole. Whatever hands out or stores a result asks here first. */
 #ifndef TC_BASE_EXHAUSTION_H
 #define TC_BASE_EXHAUSTION_H
 
 #include "base/error.h"
 
-/* Called by tc_no_memory, tc_reserve, the arenas and jansson's allocator. */
+/* Called by tc_no_memory, tc_reserve and the arenas. */
 void tc_exhaustion_note(void);
 
 /* calloc that notes a failure, for callers that have no status to return. */

@@ -8,26 +8,25 @@
 #include <string.h>
 
 enum { CHUNK_BYTES = 1 << 16, ESCAPE = 0x1B };
-typedef enum { UNDECIDED, BYTES, UTF16_LITTLE, UTF16_BIG } encoding;
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 struct tc_lines {
     tc_stream *stream;
-    encoding encoding;
-    unsigned char raw[CHUNK_BYTES];
-    size_t raw_kept; /* the start of a UTF-16 character, from the last chunk */
     tc_text pending, cleaned;
     size_t start, scanned, number;
-    bool ended, after_return, unfinished;
+    bool ended, after_return, unfinished, is_log;
+    unsigned char raw[];
 };
 
 /* Takes over the stream. */
 static tc_status new_lines(tc_lines **out, tc_stream *stream, tc_error *err) {
-    tc_lines *lines = calloc(1, sizeof *lines);
+    tc_lines *lines = malloc(sizeof *lines + CHUNK_BYTES);
     if (!lines) {
         tc_stream_close(stream);
         return tc_no_memory(err);
     }
-    lines->stream = stream;
+    *lines = (tc_lines){.stream = stream};
     *out = lines;
     return TC_OK;
 }
@@ -45,45 +44,8 @@ tc_status tc_lines_from_memory(tc_lines **out, const void *bytes, size_t size, c
     return new_lines(out, stream, err);
 }
 
-/* UTF-32 is read as UTF-16 with a NUL between characters, which is dropped. */
-static encoding sniff_encoding(const unsigned char *bytes, size_t size) {
-    if (size >= 2 && ((bytes[0] == 0xFF && bytes[1] == 0xFE) ||
-                      (size >= 4 && bytes[0] && !bytes[1] && bytes[2] && !bytes[3]))) {
-        return UTF16_LITTLE;
-    }
-    if (size >= 2 &&
-        ((bytes[0] == 0xFE && bytes[1] == 0xFF) || (size >= 4 && memcmp(bytes, "\0\0\xFE\xFF", 4) == 0) ||
-         (size >= 4 && !bytes[0] && bytes[1] && !bytes[2] && bytes[3]))) {
-        return UTF16_BIG;
-    }
-    return BYTES;
-}
-
-static uint32_t utf16_unit(const tc_lines *lines, size_t at) {
-    size_t high = lines->encoding == UTF16_LITTLE;
-    return (uint32_t)lines->raw[at + high] << 8 | lines->raw[at + 1 - high];
-}
-
-static void decode_utf16(tc_lines *lines, size_t size) {
-    size_t at = 0;
-    while (at + 2 <= size) {
-        uint32_t point = utf16_unit(lines, at);
-        bool pair = point >= 0xD800 && point < 0xDC00;
-        if (pair && at + 4 > size) {
-            break;
-        }
-        at += 2;
-        if (pair && (utf16_unit(lines, at) & 0xFC00) == 0xDC00) {
-            point = 0x10000 + ((point & 0x3FF) << 10) + (utf16_unit(lines, at) & 0x3FF);
-            at += 2;
-        } else if ((point & 0xF800) == 0xD800) {
-            point = 0xFFFD;
-        }
-        char encoded[4];
-        tc_text_append(&lines->pending, encoded, point ? tc_utf8_encode(encoded, point) : 0);
-    }
-    lines->raw_kept = size - at;
-    memmove(lines->raw, lines->raw + at, lines->raw_kept);
+void tc_lines_allow_stray_bytes(tc_lines *lines) {
+    lines->is_log = true;
 }
 
 static tc_status fill(tc_lines *lines, tc_error *err) {
@@ -99,17 +61,9 @@ static tc_status fill(tc_lines *lines, tc_error *err) {
                             tc_lines_name(lines), lines->number + 1, TC_MAX_TEXT_BYTES >> 20);
     }
     size_t count = 0;
-    TC_TRY(tc_stream_read(&count, lines->stream, lines->raw + lines->raw_kept, CHUNK_BYTES - lines->raw_kept,
-                          err));
+    TC_TRY(tc_stream_read(&count, lines->stream, lines->raw, CHUNK_BYTES, err));
     lines->ended = count == 0;
-    if (lines->encoding == UNDECIDED) {
-        lines->encoding = sniff_encoding(lines->raw, count);
-    }
-    if (lines->encoding == BYTES) {
-        tc_text_append(pending, (const char *)lines->raw, count);
-    } else {
-        decode_utf16(lines, lines->raw_kept + count);
-    }
+    tc_text_append(pending, (const char *)lines->raw, count);
     return pending->failed ? tc_no_memory(err) : TC_OK;
 }
 
@@ -132,32 +86,7 @@ static size_t escape_length(const unsigned char *bytes, size_t size) {
     return length < size ? length : size;
 }
 
-static uint32_t from_windows_1252(unsigned char byte) {
-    static const uint16_t high[32] = {0x20AC, 0xFFFD, 0x201A, 0x0192, 0x201E, 0x2026, 0x2020, 0x2021,
-                                      0x02C6, 0x2030, 0x0160, 0x2039, 0x0152, 0xFFFD, 0x017D, 0xFFFD,
-                                      0xFFFD, 0x2018, 0x2019, 0x201C, 0x201D, 0x2022, 0x2013, 0x2014,
-                                      0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0xFFFD, 0x017E, 0x0178};
-    return byte < 0xA0 ? high[byte - 0x80] : byte;
-}
-
-static void append_character(tc_text *out, const char *bytes, size_t length) {
-    static const struct {
-        const char *from, *to;
-    } replaced[] = {{"\xEF\xBB\xBF", ""},
-                    {"\xE2\x80\x8B", ""},
-                    {"\xC2\xA0", " "},
-                    {"\xE2\x80\xAF", " "},
-                    {"\xE2\x88\x92", "-"}};
-    for (size_t i = 0; i < TC_COUNT_OF(replaced); i++) {
-        if (strlen(replaced[i].from) == length && memcmp(replaced[i].from, bytes, length) == 0) {
-            tc_text_puts(out, replaced[i].to);
-            return;
-        }
-    }
-    tc_text_append(out, bytes, length);
-}
-
-/* U+2500 to U+25BF, which fill progress bars and never need replacing. */
+/* U+2500 to U+25BF, which fill progress bars. */
 static bool is_bar_glyph(const unsigned char *bytes, size_t size) {
     return size >= 3 && bytes[0] == 0xE2 && bytes[1] >= 0x94 && bytes[1] <= 0x96 && (bytes[2] & 0xC0) == 0x80;
 }
@@ -187,25 +116,29 @@ static size_t plain_length(const unsigned char *bytes, size_t size) {
     }
 }
 
-static void clean_line(tc_text *out, const char *line, size_t size) {
+/* Drops terminal codes, and a byte-order mark, which joined files have at the start of any line. Unless the
+ * text is a log, it stops at a byte that is not UTF-8. Returns the bytes that it took. */
+static size_t clean_line(tc_text *out, const char *line, size_t size, bool is_log) {
     const unsigned char *bytes = (const unsigned char *)line;
-    for (size_t at = 0; at < size;) {
-        size_t length = plain_length(bytes + at, size - at);
-        if (length > 0) {
+    size_t at = tc_starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    for (size_t length; at < size; at += length) {
+        length = plain_length(bytes + at, size - at);
+        if (length > 0 || (bytes[at] >= 0x80 && (length = tc_utf8_next(line + at, size - at)) > 0)) {
             tc_text_append(out, line + at, length);
-        } else if (bytes[at] == ESCAPE) {
-            length = escape_length(bytes + at, size - at);
-        } else if (bytes[at] < 0x80) {
-            length = 1;
-        } else if ((length = tc_utf8_next(line + at, size - at)) > 0) {
-            append_character(out, line + at, length);
+        } else if (!is_log && (bytes[at] >= 0x80 || bytes[at] == '\0')) {
+            break;
         } else {
-            char encoded[4];
-            append_character(out, encoded, tc_utf8_encode(encoded, from_windows_1252(bytes[at])));
-            length = 1;
+            length = bytes[at] == ESCAPE ? escape_length(bytes + at, size - at) : 1;
+            tc_text_append(out, "?", bytes[at] >= 0x80);
         }
-        at += length;
     }
+    return at;
+}
+
+static tc_status refuse_byte(const tc_lines *lines, unsigned char byte, tc_error *err) {
+    return tc_bad_input(err, "%s:%zu: this is not UTF-8 text (byte 0x%02X, as in %s); save it as UTF-8",
+                        tc_lines_name(lines), lines->number, byte,
+                        byte ? "Windows-1252 or Shift-JIS" : "UTF-16 or a binary file");
 }
 
 /* Moves `scanned` to the next line ending, or to the end of what has been read. */
@@ -245,7 +178,10 @@ tc_status tc_lines_next(tc_lines *lines, char **line, tc_error *err) {
     text[size] = '\0';
     if (plain_length((const unsigned char *)text, size) < size) {
         tc_text_clear(&lines->cleaned);
-        clean_line(&lines->cleaned, text, size);
+        size_t taken = clean_line(&lines->cleaned, text, size, lines->is_log);
+        if (taken < size) {
+            return refuse_byte(lines, (unsigned char)text[taken], err);
+        }
         text = lines->cleaned.length > 0 ? lines->cleaned.data : text + size;
     }
     *line = text;
@@ -292,7 +228,13 @@ static tc_status read_all(tc_text *out, tc_lines *lines, tc_error *err) {
         tc_stream_size(lines->stream) <= TC_MAX_TEXT_BYTES && lines->pending.length <= TC_MAX_TEXT_BYTES;
     while (fits && out->length - from <= TC_MAX_TEXT_BYTES) {
         char *line;
-        TC_TRY(tc_lines_next(lines, &line, err));
+        tc_text_clear(&lines->cleaned);
+        tc_status next = tc_lines_next(lines, &line, err);
+        if (next != TC_OK) {
+            tc_text_puts(out, tc_text_string(&lines->cleaned));
+            tc_drop_pasted(out, from);
+            return next;
+        }
         if (out->failed) {
             return tc_no_memory(err);
         }
@@ -322,5 +264,12 @@ tc_status tc_input_read(tc_text *out, const char *path, tc_error *err) {
 tc_status tc_input_clean(tc_text *out, const void *bytes, size_t size, const char *name, tc_error *err) {
     tc_lines *lines;
     TC_TRY(tc_lines_from_memory(&lines, bytes, size, name, err));
+    return read_all_and_close(out, lines, err);
+}
+
+tc_status tc_input_clean_log(tc_text *out, const void *bytes, size_t size, const char *name, tc_error *err) {
+    tc_lines *lines;
+    TC_TRY(tc_lines_from_memory(&lines, bytes, size, name, err));
+    tc_lines_allow_stray_bytes(lines);
     return read_all_and_close(out, lines, err);
 }

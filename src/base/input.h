@@ -1,5 +1,5 @@
-/* The one door for text that people saved. Whatever wrote it, readers get UTF-8 lines without byte-order
- * marks, carriage returns, colour codes or no-break spaces. Gzip is unpacked. "-" is standard input. */
+/* The one door for text that people saved, which is UTF-8: anything else is refused. Readers get lines
+ * without byte-order marks, carriage returns or colour codes. Gzip is unpacked. "-" is standard input. */
 #ifndef TC_BASE_INPUT_H
 #define TC_BASE_INPUT_H
 
@@ -17,6 +17,9 @@ tc_status tc_lines_open(tc_lines **out, const char *path, tc_error *err);
 tc_status tc_lines_from_memory(tc_lines **out, const void *bytes, size_t size, const char *name,
                                tc_error *err);
 
+/* For what a program printed: a byte that is not UTF-8 becomes '?', and NULs are dropped. */
+void tc_lines_allow_stray_bytes(tc_lines *lines);
+
 /* Sets *line to the next line, without its ending, or to NULL at the end. The caller may change the line,
  * which lasts until the next call. */
 tc_status tc_lines_next(tc_lines *lines, char **line, tc_error *err);
@@ -30,5 +33,6 @@ void tc_lines_close(tc_lines *lines);
  * fence that were pasted around it (base/pasted.h). */
 tc_status tc_input_read(tc_text *out, const char *path, tc_error *err);
 tc_status tc_input_clean(tc_text *out, const void *bytes, size_t size, const char *name, tc_error *err);
+tc_status tc_input_clean_log(tc_text *out, const void *bytes, size_t size, const char *name, tc_error *err);
 
 #endif

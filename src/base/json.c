@@ -6,7 +6,9 @@
 #include "base/pasted.h"
 #include "base/utf8.h"
 
+#include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -66,6 +68,60 @@ tc_status tc_json_next_line(json_t **out, bool *more, tc_lines *lines, tc_error 
 
 tc_status tc_json_next_job(json_t **out, bool *more, tc_lines *lines, tc_error *err) {
     return next_line(out, more, lines, tc_json_parse_job, err);
+}
+
+static int append(const char *bytes, size_t size, void *text) {
+    tc_text_append(text, bytes, size);
+    return 0;
+}
+
+static bool reads_back(const json_t *value) {
+    if (json_is_real(value)) {
+        char digits[32];
+        snprintf(digits, sizeof digits, "%.*g", DBL_DIG, json_real_value(value));
+        return strtod(digits, NULL) == json_real_value(value);
+    }
+    bool all = true;
+    for (void *at = json_object_iter((json_t *)value); at && all;
+         at = json_object_iter_next((json_t *)value, at)) {
+        all = reads_back(json_object_iter_value(at));
+    }
+    for (size_t i = 0; i < json_array_size(value) && all; i++) {
+        all = reads_back(json_array_get(value, i));
+    }
+    return all;
+}
+
+/* A copy in which every string is UTF-8, as jansson demands. A path need not be. */
+static json_t *repaired(const json_t *value) {
+    if (!json_is_object(value) && !json_is_array(value)) {
+        return json_is_string(value) ? tc_json_string(json_string_value(value))
+                                     : json_incref((json_t *)value);
+    }
+    json_t *copy = json_is_object(value) ? json_object() : json_array(), *item;
+    const char *key;
+    json_object_foreach((json_t *)value, key, item) {
+        json_t *name = tc_json_string(key);
+        json_object_set_new(copy, json_string_value(name), repaired(item));
+        json_decref(name);
+    }
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        json_array_append_new(copy, repaired(json_array_get(value, i)));
+    }
+    return copy;
+}
+
+void tc_json_write(tc_text *out, const json_t *value, int indent) {
+    /* jansson's own 17 digits would print 0.1 as 0.10000000000000001. */
+    size_t flags =
+        JSON_ENCODE_ANY | JSON_INDENT(indent) | JSON_REAL_PRECISION(reads_back(value) ? DBL_DIG : 0);
+    size_t start = out->length;
+    if (json_dump_callback(value ? value : json_null(), append, out, flags) != 0) {
+        json_t *copy = repaired(value);
+        out->length = start;
+        out->failed |= json_dump_callback(copy, append, out, flags) != 0;
+        json_decref(copy);
+    }
 }
 
 json_t *tc_json_number(double value) {

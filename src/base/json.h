@@ -26,7 +26,7 @@ tc_status tc_json_parse_job(json_t **out, const char *text, const char *name, si
 tc_status tc_json_read_job(json_t **out, const char *path, tc_error *err);
 tc_status tc_json_next_job(json_t **out, bool *more, tc_lines *lines, tc_error *err);
 
-/* With `indent` 0, all on one line. Numbers take the fewest digits that read back the same. */
+/* With `indent` 0, all on one line. Every number reads back the same. */
 void tc_json_write(tc_text *out, const json_t *value, int indent);
 
 /* NaN and infinity become null, and whole numbers integers. */

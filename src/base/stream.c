@@ -111,6 +111,8 @@ static bool starts_with(const tc_stream *stream, const char *signature) {
 
 static tc_status start(tc_stream *stream, tc_error *err) {
     static const char *const others[][2] = {
+        {"\xFF\xFE", "UTF-16 or UTF-32 text; save it as UTF-8"},
+        {"\xFE\xFF", "UTF-16 text; save it as UTF-8"},
         {"PK\x03\x04", "a zip archive or a workbook; unpack it, or save the sheet as CSV"},
         {"\xD0\xCF\x11\xE0", "an Excel workbook; save the sheet as CSV"},
         {"\x28\xB5\x2F\xFD", "packed with zstd; unpack it first"},

@@ -18,7 +18,7 @@ const char *tc_stream_name(const tc_stream *stream);
 size_t tc_stream_size(const tc_stream *stream);
 
 /* Gives what has arrived, up to `room` bytes; *count is 0 only at the end. The first read from a pipe waits
- * for four bytes or a whole line, which tell the encoding. */
+ * for four bytes or a whole line, which tell the format. */
 tc_status tc_stream_read(size_t *count, tc_stream *stream, unsigned char *into, size_t room, tc_error *err);
 
 #endif

@@ -140,15 +140,21 @@ bool tc_parse_duration(const char *text, double *out) {
     return isfinite(*out);
 }
 
+/* 02/11/2026 is not among the forms, since its day and month cannot be told apart. */
 bool tc_parse_date(const char *text, double *out) {
-    struct tm date = {0};
-    const char *rest = strptime(skip_spaces(text), "%Y-%m-%d", &date);
-    if (!rest || (*rest != '\0' && *rest != 'T' && *rest != ' ')) {
-        return false;
+    static const char *const forms[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d",  "%d.%m.%Y",
+                                        "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y"};
+    for (size_t i = 0; i < TC_COUNT_OF(forms); i++) {
+        struct tm date = {0};
+        const char *rest = strptime(skip_spaces(text), forms[i], &date);
+        bool four_digit_year = date.tm_year + 1900 >= 1000;
+        if (rest && (*rest == '\0' || *rest == 'T' || *rest == ' ') && four_digit_year) {
+            int day = date.tm_mday;
+            *out = (double)timegm(&date);
+            return date.tm_mday == day;
+        }
     }
-    int day = date.tm_mday;
-    *out = (double)timegm(&date);
-    return date.tm_mday == day;
+    return false;
 }
 
 static const tc_label unknown = {"-"};

@@ -12,7 +12,7 @@
 bool tc_parse_number(const char *text, double *out);   /* 0.5, 2e12, 1_000 */
 bool tc_parse_count(const char *text, double *out);    /* also 1.28M, with K, M, B, G or T */
 bool tc_parse_duration(const char *text, double *out); /* seconds, from 30, 90m, 1h30m, 2d or 1-02:00:00 */
-bool tc_parse_date(const char *text, double *out);     /* seconds since 1970, from 2026-07-20 */
+bool tc_parse_date(const char *text, double *out); /* seconds since 1970, from 2026-07-20 or 20 Jul 2026 */
 
 /* Returned by value, so that several fit in one printf: tc_format_bytes(size).text. Unknown is "-". */
 typedef struct tc_label {

@@ -225,6 +225,7 @@ static void take_piece(tc_logs *logs, size_t size) {
     }
     if (line->status == TC_OK &&
         (line->status = tc_lines_from_memory(&lines, piece->data, size, line->file, line->err)) == TC_OK) {
+        tc_lines_allow_stray_bytes(lines);
         take_lines(logs, lines);
     }
     piece->length -= size;
@@ -341,6 +342,7 @@ tc_status tc_logs_read_path(tc_logs *logs, const char *path, tc_error *err) {
     tc_lines *lines;
     TC_TRY(check_room(logs, path, err));
     TC_TRY(tc_lines_open(&lines, path, err));
+    tc_lines_allow_stray_bytes(lines);
     tc_logs_begin(logs, strcmp(path, "-") == 0 ? "standard input" : path);
     take_lines(logs, lines);
     return tc_logs_end(logs, err);

@@ -111,7 +111,7 @@ tc_status tc_pilot_watch(tc_observed *observed, tc_text *last_words, tc_logs *lo
     if (status == TC_OK && strcmp(observed->state, "FAILED") == 0) {
         tc_text_printf(last_words, "%s ended with status %d%s", argv[0], run.exit_status,
                        pilot.tail.length > 0 ? ":\n" : "");
-        status = tc_input_clean(last_words, pilot.tail.data, pilot.tail.length, argv[0], err);
+        status = tc_input_clean_log(last_words, pilot.tail.data, pilot.tail.length, argv[0], err);
     }
     tc_text_free(&pilot.tail);
     free(argv);

@@ -14,8 +14,7 @@ FILES = {
     "estimate resnet32-cifar --device T4 --json --from -": '{\n"train_micro_batch_size_per_gpu": 24\n}',
 }
 FORMS = {
-    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "utf-32": lambda text: ("\ufeff" + text).encode("utf-32-be"),
+    "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "gzip": lambda text: gzip.compress(text.encode("utf-8-sig")),
     "fence": lambda text: f"```json\n{text}\n```\n".encode(),
     "terminal": lambda text: f"\033[32mada@login1\033[0m:~$ cat it\n{text}\nada@login1:~$ ".encode(),
@@ -52,3 +51,21 @@ def test_a_spoilt_setting_is_not_replaced_by_a_default(text, cause):
 def test_an_empty_file_is_pointed_out():
     assert "holds no job" in run("estimate", "--jobs", "-", stdin="").stderr
     assert "holds no record" in run("db", "import", "-", stdin="").stderr
+
+
+@pytest.mark.parametrize(("encoding", "named"), [("utf-16", "UTF-16"), ("shift-jis", "not UTF-8")])
+def test_another_encoding_is_refused_by_name(encoding, named, tmp_path):
+    (tmp_path / "job.json").write_text('{"model": "モデル.json"}', encoding=encoding)
+    assert named in refusal("estimate", "--job", tmp_path / "job.json")
+
+
+def test_no_character_of_a_path_is_rewritten(tmp_path):
+    model = tmp_path / "a\u2212b\u00a0c.json"
+    run("trace", "resnet32-cifar", "--output", model)
+    job = json.dumps(JOB | {"model": str(model)}, ensure_ascii=False)
+    assert answer("estimate", "--job", "-", stdin=job)["job"]["model"] == str(model)
+
+
+def test_a_point_that_may_mark_thousands_is_refused():
+    assert "decimals or thousands" in refusal("estimate", "resnet50", "--samples", "50.000")
+    assert answer("estimate", "resnet50", "--device=T4", "--samples=1.280K")["job"]["samples"] == 1280

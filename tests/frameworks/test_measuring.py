@@ -103,7 +103,19 @@ def test_failures_are_recorded_and_the_rest_go_on(tmp_path):
     (tmp_path / "nets.py").write_text(OWN_CODE)
     names = ["crashes", "hangs", "hoards", "warms_up"]
     jobs = [{"model": f"{tmp_path}/nets.py:{name}", "input": [4]} for name in names] + [{"model": "nonesuch"}]
-    flags = ["--timeout", "3s", "--trials", 1, "--warmup", 2, "--epochs", 3, "--epoch-steps", 2]
+    flags = [
+        "--trust-code",
+        "--timeout",
+        "3s",
+        "--trials",
+        1,
+        "--warmup",
+        2,
+        "--epochs",
+        3,
+        "--epoch-steps",
+        2,
+    ]
     *records, refused = answers("measure", jobs, *flags, status=1)
     assert [record["status"] for record in records] == ["crashed", "timeout", "oom", "ok"]
     assert [record["measured"]["step_s"] for record in records[:3]] == [None] * 3

@@ -26,8 +26,7 @@ static void read_json(const char *text) {
     tc_error err;
     tc_status status = tc_json_parse(&ours, text, "file", 1, &err);
     fuzz_require(status == TC_OK || (status == TC_BAD_INPUT && !ours));
-    bool at_the_edge = strstr(text, "92233720368547") != NULL; /* where we turn integers into reals sooner */
-    fuzz_require(!theirs || json_equal(ours, theirs) || at_the_edge);
+    fuzz_require(!theirs || json_equal(ours, theirs));
     tc_text written = {0};
     if (ours) {
         tc_json_write(&written, ours, 0);

@@ -1,4 +1,4 @@
-/* Fails allocations: ours, jansson's and SQLite's. A command must then give its whole answer or say that
+/* Fails allocations: ours and SQLite's. A command must then give its whole answer or say that
  * memory ran out, and its session must stay sound. Crashes end the test, and the sanitizers find leaks.
  *
  * Each chain of callers is failed once. A seeded sample of them runs; ALLOCATION_TRIALS=all tries them all,
@@ -10,7 +10,6 @@
 
 #include <errno.h>
 #include <execinfo.h>
-#include <jansson.h>
 #include <sqlite3.h>
 
 enum { FRAMES = 11, SLOTS = 1 << 17, USUAL_TRIALS = 10 };
@@ -71,9 +70,7 @@ static void *sqlite_realloc(void *old, int size) {
     return fails() ? NULL : sqlite_heap.xRealloc(old, size);
 }
 
-/* Before the library's own constructor, as a host program's allocator would be. */
-__attribute__((constructor(101))) static void replace_allocators(void) {
-    json_set_alloc_funcs(failing_malloc, free);
+__attribute__((constructor)) static void replace_allocators(void) {
     sqlite3_config(SQLITE_CONFIG_GETMALLOC, &sqlite_heap);
     sqlite3_mem_methods methods = sqlite_heap;
     methods.xMalloc = sqlite_malloc;

@@ -19,24 +19,39 @@ static void assert_cleans_to(const char *bytes, size_t size, const char *expecte
 
 TEST(text_comes_out_the_same_however_it_was_saved) {
     CLEANS("\xEF\xBB\xBFx\r\ny\rz", "x\ny\nz");
-    CLEANS("\xFF\xFEx\0\r\0\n\0\xE9\0", "x\né");
-    CLEANS("\xFE\xFF\0x\xD8\x3D\xDE\x00", "x😀");
-    CLEANS("x\0y\0", "xy");
-    CLEANS("caf\xE9 \x80", "café €");
-    CLEANS("\033[1;32mok\033[0m\xC2\xA0!\n", "ok !\n");
+    CLEANS("\033[1;32mok\033[0m!\n", "ok!\n");
+    CLEANS("a\u2212b\u00A0c", "a\u2212b\u00A0c");
     CLEANS("", "");
+}
+
+#define REFUSES(literal, cause)                                                                              \
+    assert_int_equal(tc_input_clean(&text, (literal), sizeof(literal) - 1, "f", &err), TC_BAD_INPUT);        \
+    assert_contains(err.message, (cause))
+
+TEST(other_encodings_are_refused_by_name) {
+    tc_text text = {0};
+    tc_error err;
+    REFUSES("\xFF\xFEx\0\r\0\n\0", "UTF-16");
+    REFUSES("\xFE\xFF\0x", "UTF-16");
+    REFUSES("x\0y\0", "UTF-16");
+    REFUSES("ok\ncaf\xE9 \x80", "f:2: this is not UTF-8");
+    REFUSES("\x83\x65\x83\x58", "Shift-JIS");
+    tc_text_free(&text);
 }
 
 TEST(an_odd_byte_is_found_wherever_it_stands) {
     const char line[] = "~ abcdefghijklmnopqrst ~";
-    const char *odd[][2] = {{"\x01", ""},  {"\x1F", ""}, {"\x7F", ""},    {"\x80", "€"},
-                            {"\xFF", "ÿ"}, {"\t", "\t"}, {"━━\x7F", "━━"}};
+    const char *odd[][2] = {{"\x01", ""},  {"\x1F", ""}, {"\x7F", ""},    {"\x80", "?"},
+                            {"\xFF", "?"}, {"\t", "\t"}, {"━━\x7F", "━━"}};
     for (size_t i = 0; i < TC_COUNT_OF(odd); i++) {
         for (int at = 0; at < (int)sizeof line; at++) {
             tc_text saved = {0}, clean = {0};
             tc_text_printf(&saved, "%.*s%s%s", at, line, odd[i][0], line + at);
             tc_text_printf(&clean, "%.*s%s%s", at, line, odd[i][1], line + at);
-            assert_cleans_to(saved.data, saved.length, clean.data);
+            tc_text got = {0};
+            assert_ok(tc_input_clean_log(&got, saved.data, saved.length, "log", NULL));
+            assert_string_equal(got.data, clean.data);
+            tc_text_free(&got);
             tc_text_free(&saved);
             tc_text_free(&clean);
         }
@@ -141,6 +156,18 @@ TEST(counts_and_durations_read_as_typed) {
     }
 }
 
+TEST(dates_are_read_unless_they_are_ambiguous) {
+    const char *same[] = {"2026-11-02",       "2026/11/02", "2 Nov 2026",
+                          "November 2, 2026", "02.11.2026", "2-Nov-2026"};
+    for (size_t i = 0; i < TC_COUNT_OF(same); i++) {
+        assert_true(parsed(tc_parse_date, same[i]) == 1793577600); /* date -ud 2026-11-02 +%s */
+    }
+    const char *bad[] = {"02/11/2026", "02/11/26", "02-11-26", "2026-02-30", "2 Nov 26"};
+    for (size_t i = 0; i < TC_COUNT_OF(bad); i++) {
+        assert_true(parsed(tc_parse_date, bad[i]) == -1);
+    }
+}
+
 TEST(figures_show_three_digits) {
     assert_string_equal(tc_format_number(12345).text, "12,300");
     assert_string_equal(tc_format_number(9.996).text, "10.0");
@@ -160,6 +187,9 @@ TEST(json_takes_what_python_and_people_write) {
     assert_string_equal(text.data, "{\"a\": null, \"b\": [true, null], \"c\": \"NaN,]\"}");
     tc_text_free(&text);
     json_decref(value);
+    assert_ok(tc_json_parse(&value, "[\"a\\udce9\\ud83d\\udc00\\udce9\"]", "f", 1, NULL));
+    assert_string_equal(tc_json_get_string(value, "0"), "a\uFFFD\U0001F400\uFFFD");
+    json_decref(value);
     tc_error err;
     assert_int_equal(tc_json_parse(&value, "{\n\"a\": [1,", "job.json", 1, &err), TC_BAD_INPUT);
     assert_contains(err.message, "job.json:2");
@@ -167,16 +197,16 @@ TEST(json_takes_what_python_and_people_write) {
 }
 
 TEST(bad_json_is_refused_at_its_place) {
-    const char *cases[][2] = {{"{\"a\": 1,\n \"a\": 2}", "f:2:2: not valid JSON (a duplicate key, at \"a\")"},
+    const char *cases[][2] = {{"{\"a\": 1,\n \"a\": 2}", "f:2:4: not valid JSON (duplicate object key"},
                               {"{'a': 1}", "plain double quotes"},
                               {"{\"é\": “b”}", "f:1:7"},
-                              {"[1,024]", "leading zeros"},
-                              {"[1e999]", "too large"},
+                              {"[1,024]", "f:1:4"},
+                              {"[1e999]", "overflow"},
                               {"[\"C:\\data\"]", "write a backslash"},
-                              {"[\"\\u0000\"]", "bad escape"},
-                              {"[\"\xFF\"]", "not UTF-8"},
-                              {"[1,,2]", "a value was expected"},
-                              {"{} {}", "more follows"},
+                              {"[\"\\u0000\"]", "not valid JSON"},
+                              {"[\"\xFF\"]", "save it as UTF-8"},
+                              {"[1,,2]", "f:1:4"},
+                              {"{} {}", "nothing after it"},
                               {"/* */", "empty"}};
     json_t *value;
     tc_error err;
@@ -221,9 +251,11 @@ static tc_status first_price(double *price, const char *text, tc_error *err) {
 }
 
 TEST(tables_read_the_same_from_any_spreadsheet) {
-    const char *tables[] = {"device,usd_hour\nT4,1234.5\n", "Prices, May\n\nDevice;USD hour\n;\nT4;1234,5\n",
+    const char *tables[] = {"device,usd_hour\nT4,1234.5\n",
+                            "Prices, May\n\nDevice;USD hour\n;\nT4;1234,5\n",
                             "device\tusd_hour\n\"T\"\"4\"\t 1.234,5 \n",
                             "device,usd_hour\n\"T4,\nold\",\"$1,234.50\"",
+                            "device;usd_hour\u00A0\nT4;1\u202F234,5\n",
                             "| device | usd_hour |\n|---|---|\n| T4 | 1234.5 |\n"};
     for (size_t i = 0; i < TC_COUNT_OF(tables); i++) {
         double price = 0;
@@ -234,7 +266,7 @@ TEST(tables_read_the_same_from_any_spreadsheet) {
 
 TEST(dates_and_versions_do_not_decide_the_decimal_mark) {
     double price = 0;
-    assert_ok(first_price(&price, "date;device;usd_hour\n20.07.2026;T4;2.500\n", NULL));
+    assert_ok(first_price(&price, "date\tdevice\tusd_hour\n20.07.2026\tT4\t2.500\n", NULL));
     assert_near(price, 2.5, 0);
     assert_ok(first_price(&price, "driver;device;usd_hour\n12.4;T4;2,500\n12.4;L4;0,81\n", NULL));
     assert_near(price, 2.5, 0);
@@ -246,6 +278,8 @@ TEST(a_doubtful_table_is_refused_with_its_line) {
     assert_int_equal(first_price(&price, "device;usd_hour\nT4;1,234\n", &err), TC_BAD_INPUT);
     assert_contains(err.message, "prices.csv:2");
     assert_contains(err.message, "decimals or thousands");
+    assert_int_equal(first_price(&price, "device;usd_hour\nT4;3.350\n", &err), TC_BAD_INPUT);
+    assert_contains(err.message, "the point could mark decimals or thousands");
     assert_int_equal(first_price(&price, "device,usd_hour\n\nT4,0,5\n", &err), TC_BAD_INPUT);
     assert_contains(err.message, "prices.csv:3: 3 cells under 2 headings");
     assert_int_equal(first_price(&price, "device,usd_hour\n\"T4,1\n", &err), TC_BAD_INPUT);
@@ -268,6 +302,8 @@ TEST(a_users_text_stays_text) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(text_comes_out_the_same_however_it_was_saved),
+                                       cmocka_unit_test(other_encodings_are_refused_by_name),
+                                       cmocka_unit_test(dates_are_read_unless_they_are_ambiguous),
                                        cmocka_unit_test(an_odd_byte_is_found_wherever_it_stands),
                                        cmocka_unit_test(a_million_nulls_are_read),
                                        cmocka_unit_test(what_was_pasted_around_a_file_is_dropped),

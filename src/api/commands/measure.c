@@ -1,4 +1,5 @@
 #include "api/jobs.h"
+#include "base/notes.h"
 #include "store/machine.h"
 #include "learn/measuring.h"
 #include "store/opened.h"
@@ -67,8 +68,10 @@ static tc_status add_lines(batch *jobs, tc_lines *lines, json_t *common, tc_erro
             warned = true;
         }
         if (status == TC_OK) {
+            status = tc_call_check_code(jobs->call, job, err);
             status =
-                json_object_update_missing(job, common) == 0
+                status != TC_OK ? status
+                : json_object_update_missing(job, common) == 0
                     ? add_job(jobs, job, err)
                     : tc_bad_input(err, "each line must be one JSON object, as `traincast generate` writes");
             if (status != TC_OK) {
@@ -114,7 +117,7 @@ static tc_status report(json_t *record, size_t index, void *user, tc_error *err)
 static void warn_of_defaults(tc_session *session, const json_t *notes) {
     tc_text chosen = {0};
     for (size_t i = 0; i < json_array_size(notes); i++) {
-        tc_text_printf(&chosen, "%s%s", i ? ", " : "", json_string_value(json_array_get(notes, i)));
+        tc_text_printf(&chosen, "%s%s", i ? ", " : "", tc_note_text(json_array_get(notes, i)));
     }
     if (chosen.length > 0) {
         tc_session_warn(session, "jobs that do not say otherwise run with %s", chosen.data);
