@@ -2,13 +2,15 @@
 #ifndef TC_LEARN_FIT_H
 #define TC_LEARN_FIT_H
 
+#include "base/units.h"
 #include "learn/encoding.h"
 #include "learn/family.h"
 #include "learn/perceptron.h"
 
 typedef struct tc_fit {
     tc_encoding encoding;
-    size_t records;
+    size_t records, busy_records;
+    tc_label basis;      /* of the shipped calibration that it corrects */
     double median_error; /* on rows left out; NaN with a single job */
     double spread[TC_FAMILY_COUNT];
     json_t *coverage;
@@ -22,6 +24,9 @@ typedef struct tc_fit {
     tc_perceptron net;
     bool knows_setup;
 } tc_fit;
+
+/* Changes with any coefficient, and so with each release that forecasts otherwise. */
+tc_label tc_fit_basis(const tc_calibration *shipped);
 
 void tc_fit_free(tc_fit *fit);
 

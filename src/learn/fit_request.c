@@ -46,6 +46,25 @@ static json_t *name_set(const tc_sample_set *set) {
                      tc_starts_with(set->subject.text, "keras") ? "keras" : "pytorch");
 }
 
+static json_t *name_outliers(tc_session *session, const tc_sample_set *set) {
+    enum { MOST_WARNINGS = 5 };
+    json_t *rows = json_array();
+    for (size_t i = 0; i < set->outliers; i++) {
+        const tc_sample *sample = &set->samples[set->count + i];
+        json_array_append_new(
+            rows, json_pack("{so sf}", "id", tc_json_string(sample->id), "step_s", sample->step_s));
+        if (i < MOST_WARNINGS) {
+            tc_session_warn(session,
+                            "record %s is left out: its step of %s is far from those of like records of %s",
+                            sample->id, tc_format_duration(sample->step_s).text, set->device);
+        }
+    }
+    if (set->outliers > MOST_WARNINGS) {
+        tc_session_warn(session, "so are %zu more, which --json lists", set->outliers - MOST_WARNINGS);
+    }
+    return rows;
+}
+
 static tc_status fit_set(json_t *fits, tc_call *call, tc_sample_set *set, tc_error *err) {
     if (tc_call_switch(call, "forget")) {
         json_array_append_new(fits, name_set(set));
@@ -57,6 +76,9 @@ static tc_status fit_set(json_t *fits, tc_call *call, tc_sample_set *set, tc_err
     TC_TRY(tc_fit_samples(&fit, set->samples, set->count, encoding_of(call), progress, err));
     json_t *summary = name_set(set);
     json_object_update_new(summary, tc_fit_summary(&fit, set->samples, set->count, progress));
+    json_object_set_new(summary, "outliers", name_outliers(call->session, set));
+    tc_json_set_number(summary, "busy_records", (double)fit.busy_records);
+    tc_json_set_number(summary, "busy_slowdown", set->busy_slowdown);
     tc_status status = json_array_append_new(fits, summary) != 0 ? tc_no_memory(err)
                        : tc_call_switch(call, "dry_run")         ? TC_OK
                                                                  : save(call, set, &fit, err);
@@ -83,6 +105,7 @@ static tc_status fit_sets(json_t *fits, tc_call *call, tc_samples *samples, tc_e
     if (asked && !tc_is_local_name(asked)) {
         TC_TRY(tc_session_device_named(&device, call->session, asked, NULL, err));
     }
+    TC_TRY(tc_output_check(call, "export", err));
     TC_TRY(tc_samples_load(samples, err));
     for (size_t i = 0; i < samples->set_count; i++) {
         tc_sample_set *set = &samples->sets[i];

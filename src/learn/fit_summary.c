@@ -10,12 +10,12 @@
 static json_t *describe_sample(const tc_sample *sample) {
     const tc_job *job = &sample->scenario.job;
     return json_pack(
-        "{ss ss ss ss sI sf so so so so}", "id", sample->id, "family",
-        tc_family_names[tc_graph_family(sample->scenario.graph)], "optimizer",
-        tc_job_choice("optimizer", (int)job->optimizer), "loss", tc_job_choice("loss", (int)job->loss),
-        "batch_size", (json_int_t)job->batch_size, "step_s", sample->step_s, "forecast_step_s",
-        tc_json_number(sample->left_out_s), "shipped_step_s", tc_json_number(sample->shipped_s), "setup_s",
-        tc_json_number(sample->setup_s), "forecast_setup_s", tc_json_number(sample->left_out_setup_s));
+        "{ss ss ss ss sI sf so so so so}", "id", sample->id, "family", tc_family_names[sample->family],
+        "optimizer", tc_job_choice("optimizer", (int)job->optimizer), "loss",
+        tc_job_choice("loss", (int)job->loss), "batch_size", (json_int_t)job->batch_size, "step_s",
+        sample->step_s, "forecast_step_s", tc_json_number(sample->left_out_s), "shipped_step_s",
+        tc_json_number(sample->shipped_s), "setup_s", tc_json_number(sample->setup_s), "forecast_setup_s",
+        tc_json_number(sample->left_out_setup_s));
 }
 
 /* Of one family's rows, or with NULL of all. `errors` is room for each. */

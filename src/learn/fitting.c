@@ -117,8 +117,7 @@ static size_t sorted_errors(double *errors, const tc_sample *samples, size_t cou
     for (size_t i = 0; i < count; i++) {
         double ratio = samples[i].left_out_s / samples[i].step_s;
         errors[known] = fabs(logs ? log(ratio) : ratio - 1);
-        known += !isnan(ratio) &&
-                 (family == TC_FAMILY_COUNT || tc_graph_family(samples[i].scenario.graph) == family);
+        known += !isnan(ratio) && (family == TC_FAMILY_COUNT || samples[i].family == family);
     }
     tc_sort(errors, known);
     return known;
@@ -165,9 +164,7 @@ static tc_status fit_all(tc_fit *fit, tc_sample *samples, size_t count, tc_progr
                          tc_error *err) {
     deal_folds(samples, count);
     for (size_t i = 0; i < count; i++) {
-        tc_time shipped;
-        TC_TRY(tc_forecast_time(&shipped, &samples[i].scenario, err));
-        samples[i].shipped_s = shipped.step_s;
+        fit->busy_records += samples[i].busy;
         fit->knows_setup |= !isnan(samples[i].setup_s);
         tc_coverage_add(fit->coverage, &samples[i].scenario);
     }
@@ -183,7 +180,10 @@ static tc_status fit_all(tc_fit *fit, tc_sample *samples, size_t count, tc_progr
 
 tc_status tc_fit_samples(tc_fit *out, tc_sample *samples, size_t count, tc_encoding encoding,
                          tc_progress *progress, tc_error *err) {
-    tc_fit fit = {.encoding = encoding, .records = count, .coverage = json_object()};
+    tc_fit fit = {.encoding = encoding,
+                  .records = count,
+                  .coverage = json_object(),
+                  .basis = tc_fit_basis(samples[0].scenario.calibration)};
     tc_status status = fit.coverage ? fit_all(&fit, samples, count, progress, err) : tc_no_memory(err);
     if (status != TC_OK) {
         tc_fit_free(&fit);

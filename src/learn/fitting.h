@@ -9,10 +9,15 @@ typedef struct tc_sample {
     uint64_t key;           /* equal for repeats of one job, which are left out together */
     tc_scenario scenario;   /* resolved, under the shipped calibration */
     double step_s, setup_s; /* as measured; the second may be NaN */
+    tc_family family;
+    bool busy; /* other work ran on the machine meanwhile */
+
+    /* Filled in by learn/screening.h. */
+    double shipped_s; /* the forecast before any fit */
+    bool outlier;
 
     /* Filled in by the fit. */
     int fold;
-    double shipped_s;                    /* the forecast before any fit */
     double left_out_s, left_out_setup_s; /* by a fit without this job; NaN if there is no other */
 } tc_sample;
 

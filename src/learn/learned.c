@@ -4,7 +4,8 @@
 #include "estimate/scenario.h"
 #include "store/opened.h"
 #include "base/exhaustion.h"
-#include "learn/fit.h"
+#include "base/notes.h"
+#include "learn/samples.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -100,6 +101,28 @@ static tc_status refresh(learned **out, tc_session *session, tc_error *err) {
     return known->subjects || (known->subjects = json_object()) ? TC_OK : tc_no_memory(err);
 }
 
+/* A fit corrects the forecasts of the release that made it, so under another it is made again from its
+ * records. The store is left as it is. Without the records, the old fit is the best that is known. */
+static void renew(tc_fit *fit, tc_session *session, const tc_subject *subject, const tc_scenario *scenario) {
+    if (fit->columns || strcmp(fit->basis.text, tc_fit_basis(scenario->calibration).text) == 0) {
+        return;
+    }
+    tc_error ignored;
+    tc_samples samples = {.session = session, .subject = subject->text};
+    bool loaded = tc_samples_load(&samples, &ignored) == TC_OK;
+    for (size_t i = 0; loaded && i < samples.set_count; i++) {
+        tc_sample_set *set = &samples.sets[i];
+        tc_fit fresh;
+        if (strcmp(set->subject.text, subject->text) == 0 &&
+            tc_fit_samples(&fresh, set->samples, set->count, fit->encoding, NULL, &ignored) == TC_OK) {
+            fresh.basis = fit->basis;
+            tc_fit_free(fit);
+            *fit = fresh;
+        }
+    }
+    tc_samples_free(&samples);
+}
+
 static const tc_fit *find_fit(learned *known, tc_session *session, const tc_scenario *scenario,
                               const char *part, const char *name) {
     tc_subject subject = tc_subject_of(part, name, scenario->job.framework);
@@ -126,6 +149,7 @@ static const tc_fit *find_fit(learned *known, tc_session *session, const tc_scen
         free(fresh);
         return NULL;
     }
+    renew(&fresh->fit, session, &subject, scenario);
     fresh->subject = subject;
     fresh->next = known->fits;
     known->fits = fresh;
@@ -156,11 +180,15 @@ static tc_status choose_fit(const tc_fit **out, learned *known, tc_session *sess
 static void explain(learned *known, tc_session *session, const tc_fit *fit, const char *outside,
                     json_t *notes) {
     if (isnan(fit->median_error)) {
-        tc_note(notes, "Times follow your fit to one measured job.");
+        tc_note_as(notes, TC_NOTE_LEARNED, NULL, "Times follow your fit to one measured job.");
     } else {
-        tc_note(notes,
-                "Times follow your fit (%s) to %zu records, whose median error on jobs left out was %s.",
-                tc_encoding_names[fit->encoding], fit->records, tc_format_percent(fit->median_error).text);
+        tc_note_as(notes, TC_NOTE_LEARNED, NULL,
+                   "Times follow your fit (%s) to %zu records, whose median error on jobs left out was %s.",
+                   tc_encoding_names[fit->encoding], fit->records, tc_format_percent(fit->median_error).text);
+    }
+    if (2 * fit->busy_records > fit->records) {
+        tc_note_as(notes, TC_NOTE_LEARNED, NULL,
+                   "%zu of those records were timed while other work ran on the machine.", fit->busy_records);
     }
     if (!*outside) {
         return;
@@ -192,6 +220,11 @@ tc_status tc_learned_apply(tc_scenario *scenario, tc_session *session, json_t *n
                     is_keras(scenario->job.framework) ? " --framework keras" : "");
         }
         return TC_OK;
+    }
+    if (!fit->columns && strcmp(fit->basis.text, tc_fit_basis(scenario->calibration).text) != 0) {
+        tc_note_detail(
+            notes,
+            "Your fit is another release's, and is made again for each run until `traincast fit` saves it.");
     }
     tc_text outside = {0};
     tc_status status = tc_fit_apply(scenario, fit, notes ? &outside : NULL, err);

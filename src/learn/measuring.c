@@ -126,9 +126,23 @@ static void set_figure(json_t *object, const char *key, double value) {
     tc_json_set_number(object, key, round(value * scale) / scale);
 }
 
+/* A new array of the trials that had the machine to themselves, or of all if none had. */
+static json_t *quiet_trials(const json_t *trials) {
+    json_t *quiet = json_array();
+    for (size_t i = 0; i < json_array_size(trials); i++) {
+        if (!tc_json_get_switch(json_array_get(trials, i), "busy")) {
+            json_array_append(quiet, json_array_get(trials, i));
+        }
+    }
+    if (json_array_size(quiet) == 0) {
+        json_array_extend(quiet, (json_t *)trials);
+    }
+    return quiet;
+}
+
 static json_t *sum_up(const json_t *trials, const json_t *greeting) {
-    double step_s = quantile_of(trials, "step_s", 0.5),
-           steps = floor(quantile_of(trials, "epoch_steps", 0.5));
+    json_t *quiet = quiet_trials(trials);
+    double step_s = quantile_of(quiet, "step_s", 0.5), steps = floor(quantile_of(trials, "epoch_steps", 0.5));
     double between = (quantile_of(trials, "step_s", 0.84) - quantile_of(trials, "step_s", 0.16)) / 2 / step_s;
     double epochs = 0, steady = 0;
     for (size_t i = 0; i < json_array_size(trials); i++) {
@@ -152,6 +166,9 @@ static json_t *sum_up(const json_t *trials, const json_t *greeting) {
     tc_json_set_string(measured, "memory_kind",
                        tc_json_get_switch(greeting, "on_gpu") ? "allocated" : "device");
     tc_json_set_number(measured, "trainable_params", quantile_of(trials, "trainable_params", 1));
+    tc_json_set_number(measured, "other_cores", round(100 * quantile_of(quiet, "other_cores", 0.5)) / 100);
+    json_object_set_new(measured, "busy", json_boolean(tc_json_get_switch(quiet, "0.busy")));
+    json_decref(quiet);
     return measured;
 }
 
@@ -260,6 +277,7 @@ static tc_status measure_group(tc_measuring *measuring, group *jobs, json_t *rec
         TC_TRY(tried ? save(measuring, one, err) : TC_OK);
         if (tried || !one->message) {
             measuring->finished++;
+            measuring->busy += tc_json_get_switch(one->record, "measured.busy");
             measuring->unsteady += tc_json_get_number(one->record, "measured.spread") > unsteady_spread;
             TC_TRY(measuring->done(one->record, first + i, measuring->user, err));
         }
@@ -288,7 +306,13 @@ tc_status tc_measure(tc_measuring *measuring, json_t *records, tc_error *err) {
 
 void tc_measuring_end(tc_measuring *measuring) {
     tc_timer_stop(&measuring->timer);
-    if (4 * measuring->unsteady > measuring->finished) {
+    if (4 * measuring->busy > measuring->finished) {
+        tc_session_warn(
+            measuring->timer.session,
+            "other work ran on this machine beside %zu of %zu jobs, whose records are marked as busy; "
+            "measure when it is idle",
+            measuring->busy, measuring->finished);
+    } else if (4 * measuring->unsteady > measuring->finished) {
         tc_session_warn(measuring->timer.session,
                         "the times of %zu of %zu jobs varied by over %s; other work on this machine may have "
                         "slowed them, so measure when it is idle",

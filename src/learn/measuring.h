@@ -18,8 +18,8 @@ typedef struct tc_measuring {
     tc_measured done;
     void *user;
 
-    size_t finished; /* jobs, over all calls */
-    size_t unsteady; /* of those */
+    size_t finished;       /* jobs, over all calls */
+    size_t unsteady, busy; /* of those */
     bool warned_of_cpu;
 } tc_measuring;
 

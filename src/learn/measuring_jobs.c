@@ -45,6 +45,14 @@ static tc_status refuse_what_cannot_run(const tc_job *job, tc_error *err) {
         {!keras && job->optimizer == TC_FTRL, "ftrl in PyTorch, which lacks it"},
         {job->precision == TC_FP8, "fp8"},
         {job->half_weights, "half_weights"},
+        {job->objective > 1 || job->teacher, "another objective than sft"},
+        {job->frozen || job->unfrozen, "frozen modules"},
+        {job->liger || job->cuda_graphs || job->ema, "Liger, CUDA graphs or a moving average"},
+        {job->offload_activations || job->optimizer_in_backward || job->paged_optimizer, "savings of memory"},
+        {job->fp8_weights || job->precision == TC_MXFP8 || job->precision == TC_NVFP4,
+         "8-bit or 4-bit floats"},
+        {job->framework == TC_JAX, "JAX"},
+        {job->dataset != NULL, "a data set"},
     };
     for (size_t i = 0; i < TC_COUNT_OF(beyond); i++) {
         if (beyond[i].asked) {

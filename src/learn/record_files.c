@@ -3,6 +3,7 @@
 #include "hardware/catalog.h"
 #include "plan/cluster_estimate.h"
 #include "model/models.h"
+#include "model/trust.h"
 #include "estimate/scenario.h"
 #include "base/csv.h"
 #include "base/files.h"
@@ -79,6 +80,12 @@ static tc_status attach_job(tc_record *record, tc_record_files *files, tc_call *
         return tc_bad_input(err, "the job names no device");
     }
     TC_TRY(own_graph(&scenario->graph, files, call->session, &scenario->job, err));
+    if (scenario->graph->job_defaults) {
+        TC_TRY(json_object_update_missing(job, scenario->graph->job_defaults) == 0 ? TC_OK
+                                                                                   : tc_no_memory(err));
+        TC_TRY(tc_job_parse(&scenario->job, job, err));
+        scenario->job.half_weights |= record->half_weights;
+    }
     tc_job at_mean = scenario->job;
     at_mean.model_args = tc_mean_model_args(&scenario->job, scenario->graph);
     TC_TRY(own_graph(&scenario->mean_graph, files, call->session, &at_mean, err));
@@ -196,6 +203,7 @@ tc_status tc_record_files_load(tc_record_files *out, tc_call *call, tc_error *er
     *out = (tc_record_files){.records.prior_width = tc_call_number(call, "prior_width", 1),
                              .lines = json_array(),
                              .graph_keys = json_object()};
+    TC_TRY(tc_session_set_trust(call->session, TC_TRUST_NO_CODE, err));
     for (size_t i = 0; i < tc_call_argument_count(call); i++) {
         const char *path = tc_call_argument(call, i);
         TC_TRY((tc_is_folder(path) ? load_folder : load_file)(out, call, path, err));

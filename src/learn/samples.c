@@ -7,6 +7,8 @@
 #include "estimate/scenario.h"
 #include "store/opened.h"
 #include "learn/records.h"
+#include "learn/screening.h"
+#include "model/trust.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -73,11 +75,14 @@ static tc_status read_sample(tc_sample *out, loading *load, json_t *record, cons
     if (tc_job_runs_code(object) && !json_object_get(load->trusted, json_string_value(job->model))) {
         return tc_bad_input(err, "its model is a Python file, and an imported record's code is never run");
     }
+    TC_TRY(tc_session_set_trust(load->samples->session,
+                                tc_job_runs_code(object) ? TC_TRUST_NAMED_CODE : TC_TRUST_NO_CODE, err));
     TC_TRY(keep_graph(&scenario->graph, load->samples, job->model, &job->model_args, err));
     tc_model_args at_mean = tc_mean_model_args(job, scenario->graph);
     scenario->mean_graph = scenario->graph;
     TC_TRY(job->mean_seq_len > 0 ? keep_graph(&scenario->mean_graph, load->samples, job->model, &at_mean, err)
                                  : TC_OK);
+    TC_TRY(tc_session_set_trust(load->samples->session, TC_TRUST_NO_CODE, err));
     scenario->device = device;
     TC_TRY(
         tc_shipped_calibration(&scenario->calibration, load->samples->session, device, job->framework, err));
@@ -87,8 +92,10 @@ static tc_status read_sample(tc_sample *out, loading *load, json_t *record, cons
                        .key = strtoull(tc_job_key(object).text, NULL, 16),
                        .scenario = *scenario,
                        .step_s = parsed.time,
-                       .setup_s = setup_s > 0 ? setup_s : NAN};
-    return TC_OK;
+                       .setup_s = setup_s > 0 ? setup_s : NAN,
+                       .family = tc_graph_family(scenario->graph),
+                       .busy = tc_json_get_switch(record, "measured.busy")};
+    return tc_sample_check(out, err);
 }
 
 static tc_sample_set *find_set(tc_samples *samples, tc_subject subject) {
@@ -133,6 +140,10 @@ static tc_status use_record(loading *load, json_t *record, tc_error *err) {
     bool cpu = device->vendor == TC_VENDOR_CPU;
     tc_subject own = tc_subject_of(cpu ? "cpu" : "gpu", samples->hardware, framework_of(record));
     tc_subject named = tc_subject_of("device", device->name, framework_of(record));
+    if (samples->subject && strcmp(samples->subject, own.text) != 0 &&
+        strcmp(samples->subject, named.text) != 0) {
+        return TC_OK;
+    }
     const tc_sample_set *set = find_set(samples, here ? own : named);
     if (set && set->count >= MOST_RECORDS) {
         load->surplus++;
@@ -204,7 +215,15 @@ static tc_status load_all(loading *load, tc_error *err) {
     TC_TRY(tc_store_each(store, &query, trust, load->trusted, err));
     query.made_here = false;
     TC_TRY(tc_store_each(store, &query, visit, load, err));
-    warn_of_gaps(load);
+    if (!samples->subject) {
+        warn_of_gaps(load);
+    }
+    for (tc_sample_set *set = samples->sets; set && set < samples->sets + samples->set_count; set++) {
+        size_t all = set->count;
+        TC_TRY(tc_samples_screen(&set->count, set->samples, all, err));
+        set->outliers = all - set->count;
+        TC_TRY(tc_samples_discount_busy(&set->busy_slowdown, set->samples, set->count, err));
+    }
     if (samples->set_count > 0) {
         qsort(samples->sets, samples->set_count, sizeof *samples->sets, by_importance);
     }
@@ -215,12 +234,13 @@ tc_status tc_samples_load(tc_samples *samples, tc_error *err) {
     loading load = {.samples = samples, .trusted = json_object(), .superseded = json_object()};
     samples->records = json_array();
     samples->graph_keys = json_object();
+    tc_trust trust_before = tc_session_trust(samples->session);
     tc_status status = load.trusted && load.superseded && samples->records && samples->graph_keys
                            ? load_all(&load, err)
                            : tc_no_memory(err);
     json_decref(load.trusted);
     json_decref(load.superseded);
-    return status;
+    return status == TC_OK ? tc_session_set_trust(samples->session, trust_before, err) : status;
 }
 
 void tc_samples_free(tc_samples *samples) {

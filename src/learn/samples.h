@@ -12,13 +12,16 @@ typedef struct tc_sample_set {
     bool local;         /* for one kind of machine, and not for a named device everywhere */
     tc_sample *samples;
     size_t count, capacity;
+    size_t outliers;      /* more samples, which follow those and teach nothing */
+    double busy_slowdown; /* see learn/screening.h */
 } tc_sample_set;
 
-/* Start with the first three, of which the last two may be NULL and 0. */
+/* Start with the first four, of which only the session is needed. */
 typedef struct tc_samples {
     tc_session *session;
     const char *hardware; /* whose local records to take, in place of this machine's */
     tc_framework framework;
+    const char *subject; /* the only set that is wanted, without warnings */
 
     tc_sample_set *sets; /* local ones first, then the largest */
     size_t set_count, set_capacity;

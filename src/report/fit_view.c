@@ -61,6 +61,17 @@ void tc_show_fit(tc_page *page, const json_t *result) {
             tc_page_line(page, "", "Two timings of one job differ by %s.",
                          percent_at(fit, "repeat_error").text);
         }
+        double busy = tc_json_get_number(fit, "busy_records"),
+               slowdown = tc_json_get_number(fit, "busy_slowdown");
+        if (busy > 0 && isnan(slowdown)) {
+            tc_page_line(page, "",
+                         "Other work ran beside %.0f of these records. Five of a family from an idle machine "
+                         "would tell how much it slowed them.",
+                         busy);
+        } else if (busy > 0) {
+            tc_page_line(page, "", "Other work slowed %.0f of these records by %s, which is taken out.", busy,
+                         tc_format_percent(slowdown - 1).text);
+        }
         tc_text_puts(&page->text, "\n");
     }
     if (!forgotten) {

@@ -1,5 +1,7 @@
 #include "store/privacy.h"
 
+#include "base/paths.h"
+
 #include <ctype.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -35,22 +37,6 @@ static bool is_among(const char *key, const char *const *keys) {
     return *keys != NULL;
 }
 
-/* The length of the folders of an absolute path that starts here, or 0. */
-static size_t folders_length(const char *text, const char *at) {
-    bool rooted = (at[0] == '/' && at[1] != '/') || at[0] == '~';
-    if (!rooted || (at > text && !strchr(" \"'=(:,[", at[-1]))) {
-        return 0;
-    }
-    size_t length = at == text ? strlen(at) : strcspn(at, " \"'),]"); /* a lone path may hold spaces */
-    while (length > 0 && at[length - 1] == '/') {
-        length--;
-    }
-    while (length > 0 && at[length - 1] != '/') {
-        length--;
-    }
-    return length;
-}
-
 static size_t name_length(const char *text, const char *at, const json_t *names) {
     for (size_t i = 0; i < json_array_size(names) && (at == text || !isalnum((unsigned char)at[-1])); i++) {
         const json_t *name = json_array_get(names, i);
@@ -62,36 +48,36 @@ static size_t name_length(const char *text, const char *at, const json_t *names)
     return 0;
 }
 
-static void clean_text(json_t *string, const json_t *names) {
-    const char *text = json_string_value(string);
-    if (!names && !strchr(text, '/')) {
+static void clean_text(json_t *string, const json_t *names, bool is_path) {
+    if (!names && !strpbrk(json_string_value(string), "/\\")) {
         return;
     }
-    tc_text clean = {0};
+    tc_text shortened = {0}, clean = {0};
+    tc_paths_shorten(&shortened, json_string_value(string), is_path);
+    const char *text = tc_text_string(&shortened);
     for (const char *at = text; *at;) {
-        size_t length = folders_length(text, at);
-        if (length == 0 && (length = name_length(text, at, names)) > 0) {
-            tc_text_puts(&clean, "anonymous");
-        } else if (length == 0) {
-            tc_text_append(&clean, at, length = 1);
-        }
-        at += length;
+        size_t length = name_length(text, at, names);
+        tc_text_append(&clean, length ? "anonymous" : at, length ? strlen("anonymous") : 1);
+        at += length ? length : 1;
     }
     json_string_set(string, tc_text_string(&clean));
+    tc_text_free(&shortened);
     tc_text_free(&clean);
 }
 
-static void clean(json_t *value, const json_t *names) {
+static void clean(json_t *value, const json_t *names, bool is_path) {
+    static const char *const path_keys[] = {"command", "file",   "files",   "logs", "path",
+                                            "folder",  "script", "dataset", NULL};
     static const char *const private_keys[] = {"user", "username", "host",    "hostname", "nodelist",
                                                "uuid", "serial",   "account", NULL};
     /* These hold our own words, which must stay as they are for a user who is called adam. */
     static const char *const own_words[] = {"id",          "kind",           "status", "job",
                                             "environment", "implementation", "source", NULL};
     if (json_is_string(value)) {
-        clean_text(value, names);
+        clean_text(value, names, is_path);
     }
     for (size_t i = 0; i < json_array_size(value); i++) {
-        clean(json_array_get(value, i), names);
+        clean(json_array_get(value, i), names, is_path);
     }
     const char *key;
     json_t *member;
@@ -100,15 +86,16 @@ static void clean(json_t *value, const json_t *names) {
         if (is_among(key, private_keys) && json_is_string(member)) {
             json_object_del(value, key);
         } else {
-            clean(member, is_among(key, own_words) || strcmp(key, "memory_kind") == 0 ? NULL : names);
+            clean(member, is_among(key, own_words) || strcmp(key, "memory_kind") == 0 ? NULL : names,
+                  is_among(key, path_keys));
         }
     }
 }
 
 void tc_record_anonymize(json_t *record, const json_t *names) {
     json_t *model = tc_json_at(record, "job.model");
-    if (json_is_string(model) && strpbrk(json_string_value(model), "/.")) {
-        clean_text(model, names);
+    if (json_is_string(model) && strpbrk(json_string_value(model), "/\\.")) {
+        clean_text(model, names, false);
     }
-    clean(record, names);
+    clean(record, names, false);
 }

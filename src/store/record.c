@@ -98,8 +98,8 @@ tc_label tc_json_digest(const json_t *value) {
     return label;
 }
 
-/* Two records are one if they agree in id and in figures. Ids alone would lose records that two people both
- * numbered from 1, and whole records differ once an export has taken the paths out. */
+/* Two records are one if they agree in id, in figures and, as the store checks, in their jobs. Whole records
+ * differ once an export has taken the paths out. */
 static tc_label identity(const json_t *record) {
     tc_label label;
     snprintf(label.text, sizeof label.text, "%016" PRIx64 "%016" PRIx64,

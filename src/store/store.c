@@ -4,6 +4,7 @@
 
 #include "base/exhaustion.h"
 #include "base/files.h"
+#include "store/privacy.h"
 
 #include <errno.h>
 #include <math.h>
@@ -193,25 +194,77 @@ static void bind_texts(sqlite3_stmt *statement, const char *const *texts, size_t
     }
 }
 
+/* As an export shows it, so that a record is the same before and after one. */
+static tc_label public_job(const char *body, const json_t *names) {
+    json_t *record;
+    tc_json_parse(&record, body, "", 1, NULL);
+    tc_record_anonymize(record, names);
+    tc_label digest = tc_json_digest(json_object_get(record, "job"));
+    json_decref(record);
+    return digest;
+}
+
+typedef struct {
+    sqlite3_stmt *insert, *find;
+    json_t *names; /* looked up at first need */
+    bool imported;
+    size_t added;
+} adding;
+
+static int insert_row(adding *to, const tc_row *row, const char *digest) {
+    const char *texts[] = {digest,        row->kind,   row->source,    row->status,
+                           row->hardware, row->device, row->framework, row->body};
+    sqlite3_reset(to->insert);
+    bind_texts(to->insert, texts, TC_COUNT_OF(texts));
+    sqlite3_bind_double(to->insert, TC_COUNT_OF(texts) + 1, row->time);
+    sqlite3_bind_int(to->insert, TC_COUNT_OF(texts) + 2, to->imported);
+    int step = sqlite3_step(to->insert);
+    to->added += step == SQLITE_DONE ? (size_t)sqlite3_changes(sqlite3_db_handle(to->insert)) : 0;
+    return step;
+}
+
+/* Two jobs may share an id and their figures, as failures do. The later one's digest then takes in its job.
+ */
+static int add_row(adding *to, const tc_row *row) {
+    size_t before = to->added;
+    int step = insert_row(to, row, row->digest);
+    if (step != SQLITE_DONE || to->added > before) {
+        return step;
+    }
+    sqlite3_reset(to->find);
+    bind_texts(to->find, &row->digest, 1);
+    step = sqlite3_step(to->find);
+    const char *known = step == SQLITE_ROW ? (const char *)sqlite3_column_text(to->find, 0) : NULL;
+    if (!known) {
+        return SQLITE_ERROR;
+    }
+    if (strcmp(known, row->body) == 0) {
+        return SQLITE_DONE;
+    }
+    to->names = to->names ? to->names : tc_private_names();
+    tc_label job = public_job(row->body, to->names), digest;
+    if (strcmp(public_job(known, to->names).text, job.text) == 0) {
+        return SQLITE_DONE;
+    }
+    sqlite3_snprintf(sizeof digest.text, digest.text, "%s%s", row->digest, job.text);
+    return insert_row(to, row, digest.text);
+}
+
 static tc_status insert(size_t *added, tc_store *store, const tc_batch *batch, bool imported, tc_error *err) {
-    sqlite3_stmt *statement;
-    TC_TRY(prepare(&statement, store,
+    adding to = {.imported = imported};
+    TC_TRY(prepare(&to.insert, store,
                    "INSERT INTO records (digest, kind, source, status, hardware, device, framework, body, "
                    "time, imported) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (digest) DO NOTHING",
                    err));
-    int step = SQLITE_DONE;
-    for (size_t i = 0; i < batch->count && step == SQLITE_DONE; i++) {
-        const tc_row *row = &batch->rows[i];
-        const char *texts[] = {row->digest,   row->kind,   row->source,    row->status,
-                               row->hardware, row->device, row->framework, row->body};
-        sqlite3_reset(statement);
-        bind_texts(statement, texts, TC_COUNT_OF(texts));
-        sqlite3_bind_double(statement, TC_COUNT_OF(texts) + 1, row->time);
-        sqlite3_bind_int(statement, TC_COUNT_OF(texts) + 2, imported);
-        step = sqlite3_step(statement);
-        *added += (size_t)sqlite3_changes(store->db);
+    tc_status status = prepare(&to.find, store, "SELECT body FROM records WHERE digest = ?", err);
+    for (size_t i = 0; i < batch->count && status == TC_OK; i++) {
+        status = add_row(&to, &batch->rows[i]) == SQLITE_DONE ? TC_OK : failure(store, err);
     }
-    return finish(store, statement, step, err);
+    sqlite3_finalize(to.insert);
+    sqlite3_finalize(to.find);
+    json_decref(to.names);
+    *added = to.added;
+    return status == TC_OK ? tc_exhaustion_check(err) : status;
 }
 
 tc_status tc_store_add(size_t *added, tc_store *store, const tc_batch *batch, bool imported, tc_error *err) {

@@ -18,7 +18,8 @@ PATH = "/org/tiny/resolve/main/config.json"
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append((self.path, self.headers.get("Authorization")))
-        code, headers, body = self.server.pages.get(self.path, (404, {}, ""))
+        page = self.server.pages.get(self.path, (404, {}, ""))
+        code, headers, body = page.pop(0) if isinstance(page, list) else page
         self.send_response(code)
         for name, value in headers.items():
             self.send_header(name, value)
@@ -121,9 +122,9 @@ def test_a_saved_token_and_a_revision(hub, tmp_path):
         ((401, {}, ""), "gated, private or not there"),
         ((401, {"X-Error-Message": "Invalid credentials in Authorization header"}, ""), "may have expired"),
         ((403, {"X-Error-Message": "Access to this resource is disabled."}, ""), "has disabled"),
-        ((429, {}, ""), "limit on downloads"),
+        ((429, {"Retry-After": "3600"}, ""), "limit on downloads"),
         ((404, {}, ""), "not found"),
-        ((503, {}, ""), "HTTP 503"),
+        ((503, {"Retry-After": "0"}, ""), "HTTP 503"),
         ((200, {}, "<html>Sign in</html>"), "web page"),
         ((200, {}, '{"model_type": "gp'), "config.json"),
         ((302, {"Location": PATH}, ""), "redirects too often"),
@@ -194,3 +195,9 @@ def test_an_adapter_folder(hub, tmp_path, base):
 def test_bad_adapters(tmp_path, change, words):
     write(tmp_path / "lora/adapter_config.json", ADAPTER | change)
     assert words in refusal("describe", "lora", cwd=tmp_path)
+
+
+def test_an_overloaded_hub_is_asked_again(hub):
+    hub.pages[PATH] = [(429, {}, ""), (503, {"Retry-After": "0"}, ""), (200, {}, CONFIG)]
+    assert answer("describe", "hf:org/tiny", "--seq-len", 8)["params"] == PARAMS
+    assert len(hub.requests) == 3

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from traincast._errors import InputError
 from traincast.measuring.backend import UnsupportedError
 from traincast.measuring.replica import Input
 from traincast.tracing import sources
+
+CODE_KEYS = re.compile(r"implementation|kernel_config|use_kernels|auto_map|custom_|quantization_config")
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,18 @@ def from_name(job: dict[str, Any], graph: dict[str, Any] | None, name: str) -> t
     return built.module, [Input(tuple(job["input"]), takes_ids)]
 
 
+def without_code(settings: Any) -> Any:
+    """Drops, at any depth, the keys by which transformers would fetch a kernel or a class from the hub."""
+    if not isinstance(settings, dict):
+        return settings
+    return {key: without_code(value) for key, value in settings.items() if not CODE_KEYS.search(key)}
+
+
 def from_transformers(job: dict[str, Any], graph: dict[str, Any]) -> Original | None:
     """For text models that take only token ids, and only with a head that gives the graph's parameters."""
     import transformers
 
-    settings, inputs = dict(job["model"]), graph_inputs(graph)[:1]
+    settings, inputs = without_code(job["model"]), graph_inputs(graph)[:1]
     if settings["model_type"] not in transformers.CONFIG_MAPPING or not inputs[0].integer:
         return None
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call,unused-ignore]

@@ -1,6 +1,7 @@
 """Trains a job in PyTorch, with the loop that its tutorials teach."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -86,6 +87,8 @@ class Trainer:
 
     def start_afresh(self) -> None:
         torch.manual_seed(0)
+        if "torch._dynamo" in sys.modules:  # past 8 compilations of one function, it would run eagerly
+            torch.compiler.reset()
         if self.on_gpu:
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
@@ -169,8 +172,10 @@ class Trainer:
         return sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
 
     def run(self, step: Function, counts: Iterator[int]) -> None:
-        for count in counts:
+        for index, count in enumerate(counts):
             for _ in range(count):
                 step()
             if self.on_gpu:
                 torch.cuda.synchronize()
+                if index == 0:  # cuDNN's search for algorithms tries workspaces that no later step takes
+                    torch.cuda.reset_peak_memory_stats()

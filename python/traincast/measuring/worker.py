@@ -10,6 +10,7 @@ from traincast._channel import Channel, explain_missing
 from traincast.measuring import memory, versions
 from traincast.measuring.backend import UnsupportedError
 from traincast.measuring.clock import Clock, Settings
+from traincast.measuring.load import Load
 
 # A GPU is kept busy for longer between waits, so that its queue of kernels works as in a real run.
 CPU_EPOCH_S, GPU_EPOCH_S = 0.008, 0.05
@@ -39,9 +40,11 @@ def run_trial(trainer: Any, message: dict[str, Any]) -> dict[str, Any]:
     clock = Clock(
         Settings(shortest_epoch_s=GPU_EPOCH_S if trainer.on_gpu else CPU_EPOCH_S, **message["settings"])
     )
+    load = Load()
     trained = trainer.train(message["job"], message["graph"], original, clock)
     return {
         **clock.summary(),
+        **load.summary(trainer.on_gpu),
         "memory_bytes": trainer.peak_device_bytes() if trainer.on_gpu else memory.peak_bytes(),
         "trainable_params": trained,
         "implementation": original.package if original else "graph",

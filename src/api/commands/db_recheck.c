@@ -4,6 +4,7 @@
 #include "store/opened.h"
 #include "base/exhaustion.h"
 #include "base/stats.h"
+#include "model/trust.h"
 #include "report/records_view.h"
 
 #include <stdlib.h>
@@ -74,7 +75,11 @@ static void add_due(recheck *check, const json_t *record, const char *reason) {
                                                  "previous_step_s", tc_json_at(record, "measured.step_s"),
                                                  "step_s", "drift", "drifted", false));
     tc_error problem;
-    json_array_append_new(check->records, tc_prepare_job(job, check->call->session, NULL, &problem) == TC_OK
+    tc_session *session = check->call->session;
+    tc_trust trust = tc_job_runs_code(job) ? TC_TRUST_NAMED_CODE : TC_TRUST_NO_CODE; /* see keep_latest */
+    bool prepared = tc_session_set_trust(session, trust, &problem) == TC_OK &&
+                    tc_prepare_job(job, session, NULL, &problem) == TC_OK;
+    json_array_append_new(check->records, prepared
                                               ? json_pack("{sO sO}", "job", job, "rechecks", id)
                                               : json_pack("{so}", "error", tc_json_string(problem.message)));
     json_decref(job);
@@ -103,7 +108,8 @@ static tc_status find_due(recheck *check, tc_error *err) {
             add_due(check, record, reason);
         }
     }
-    return TC_OK;
+    return tc_session_set_trust(check->call->session, TC_TRUST_NAMED_CODE,
+                                err); /* all that is due has passed */
 }
 
 static tc_status compare(json_t *record, size_t index, void *user, tc_error *err) {
