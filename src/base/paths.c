@@ -65,7 +65,8 @@ static const char *find_path(const char *text, const char *at, bool is_path) {
         return closing ? closing : path_end(at + root);
     }
     if (root) {
-        return at == text && !strchr(at + root, ':') ? at + strlen(at) : path_end(at + root);
+        bool alone = at == text && !strchr(at + root, ':') && !strstr(at, " /") && !strstr(at, " \\");
+        return alone ? at + strlen(at) : path_end(at + root);
     }
     size_t length = strcspn(at, AFTER_WORD), depth = count_separators(at, length);
     if (depth == 0) {

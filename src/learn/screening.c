@@ -9,6 +9,7 @@
 /* Times the shipped forecast. A slip of units is a factor of 60 or 1,000. A CPU's forecast is far rougher
  * than a GPU's, since it knows nothing of matrix units or of emulated 16-bit arithmetic. */
 static const double GPU_MOST_RATIO = 30, CPU_MOST_RATIO = 300;
+static const double SLOW_HOST_S = 0.1; /* what a loader or a logger may add to the smallest step */
 
 /* An outlier is this many standard deviations from its family's median, and off by at least these factors. */
 static const double OUTLIER_DEVIATIONS = 5, LEAST_FAMILY_RATIO = 3, LEAST_REPEAT_RATIO = 2;
@@ -21,9 +22,8 @@ tc_status tc_sample_check(tc_sample *sample, tc_error *err) {
     TC_TRY(tc_forecast_time(&shipped, &sample->scenario, err));
     sample->shipped_s = shipped.step_s;
     const tc_device *device = sample->scenario.device;
-    double ratio = sample->step_s / shipped.step_s;
     double most = device->vendor == TC_VENDOR_CPU ? CPU_MOST_RATIO : GPU_MOST_RATIO;
-    if (ratio > most || ratio < 1 / most) {
+    if (sample->step_s > most * shipped.step_s + SLOW_HOST_S || sample->step_s < shipped.step_s / most) {
         return tc_bad_input(
             err, "its step of %s cannot be right where %s is expected of %s; step_s is in seconds",
             tc_format_duration(sample->step_s).text, tc_format_duration(shipped.step_s).text, device->name);
