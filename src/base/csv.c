@@ -55,15 +55,19 @@ static bool may_pad(char byte) {
 }
 
 static void scan_row(scanner *scan) {
+    const char stops[] = {scan->separator, '\n', '\0'};
     scan->count = scan->filled = 0;
     for (char ending = scan->separator; ending == scan->separator;) {
         while (*scan->at == ' ') {
             scan->at++;
         }
         char *cell = scan->at, *end = *cell == '"' ? scan_quoted(scan) : cell;
-        while (*scan->at && *scan->at != '\n' && *scan->at != scan->separator) {
-            *end++ = *scan->at++;
+        size_t length = strcspn(scan->at, stops);
+        if (end != scan->at) {
+            memmove(end, scan->at, length);
         }
+        end += length;
+        scan->at += length;
         ending = *scan->at;
         scan->at += ending != '\0';
         scan->ended = ending == '\n';
@@ -97,9 +101,16 @@ static tc_status find_header(scanner *scan, const char **text, const char *name,
     char best_separator = ',';
     tc_text copy = {0};
     const char *line = *text;
-    for (size_t number = 1; *line && number <= TITLE_ROWS; number++) {
+    size_t all = 0;
+    while (known[all]) {
+        all++;
+    }
+    for (size_t number = 1; *line && number <= TITLE_ROWS && best < all; number++) {
         size_t length = strcspn(line, "\n");
         for (const char *separator = ",;\t|"; *separator && length > 0; separator++) {
+            if (*separator != ',' && !memchr(line, *separator, length)) {
+                continue;
+            }
             tc_text_clear(&copy);
             tc_text_append(&copy, line, length < LONGEST_HEADER ? length : LONGEST_HEADER);
             if (copy.failed) {
@@ -137,7 +148,8 @@ static bool is_filler(const tc_csv *csv, const scanner *scan, bool quoted) {
     }
     /* A spreadsheet's #N/A or #DIV/0! is a value that is missing, and its row no comment. */
     const char *first = scan->cells[0];
-    bool error = strcmp(first, "#N/A") == 0 || fnmatch("#[A-Z][A-Z][A-Z]*[!?]", first, 0) == 0;
+    bool error =
+        *first == '#' && (strcmp(first, "#N/A") == 0 || fnmatch("#[A-Z][A-Z][A-Z]*[!?]", first, 0) == 0);
     bool comment = *first == '#' && (!(quoted || error) || scan->filled == 1);
     bool pasted = scan->count == 1 && tc_is_pasted_line(scan->cells[0]);
     return scan->filled == 0 || comment || pasted || rule || header;

@@ -7,7 +7,7 @@
 #include <strings.h>
 
 static bool is_blank(const char *cell) {
-    static const char *const words[] = {"", "-", "n/a", "na", "#n/a", "[n/a]", "nan", "null", "none"};
+    static const char *const words[] = {"-", "n/a", "na", "#n/a", "[n/a]", "nan", "null", "none"};
     for (size_t i = 0; i < TC_COUNT_OF(words); i++) {
         if (strcasecmp(cell, words[i]) == 0) {
             return true;
@@ -109,7 +109,7 @@ tc_status tc_csv_number(double *out, const tc_csv *csv, size_t row, int column, 
     if (csv->separator == ',' && tc_parse_number(cell, out)) {
         return TC_OK;
     }
-    if (is_blank(cell)) {
+    if (*cell == '\0' || is_blank(cell)) {
         *out = NAN;
         return TC_OK;
     }

@@ -115,8 +115,12 @@ char *tc_trim(char *text) {
     return text;
 }
 
+static bool is_separator(char byte) {
+    return byte == ' ' || byte == '-' || byte == '_';
+}
+
 static const char *skip_separators(const char *name) {
-    while (*name == ' ' || *name == '-' || *name == '_') {
+    while (is_separator(*name)) {
         name++;
     }
     return name;
@@ -139,7 +143,7 @@ bool tc_same_name(const char *a, const char *b) {
 enum { EDIT = 3, LETTERS_AN_EDIT = 4, MOST_EDITS = 2 };
 
 static bool same_letter(char a, char b) {
-    return lower(a) == lower(b) || (strchr(" -_", a) && strchr(" -_", b));
+    return lower(a) == lower(b) || (is_separator(a) && is_separator(b));
 }
 
 /* The edits between the first characters, where a swap of neighbours is one. Adding to the end of `typed`

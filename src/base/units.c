@@ -3,6 +3,7 @@
 #include "base/error.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,8 +41,27 @@ static bool take_number(const char **cursor, double *out) {
     return length > 0 && *end == '\0' && isfinite(*out);
 }
 
+/* Nearly every cell of a table is such as 12.5, and strtod was a fifth of an estimate. Up to 15 digits and
+ * their power of ten are exact doubles, so one division rounds as it does. */
+static bool parse_plain_decimal(const char *text, double *out) {
+    double digits = 0, scale = 1;
+    int count = 0;
+    for (bool point = false; *text; text++) {
+        if (is_digit(*text) && count++ < DBL_DIG) {
+            digits = 10 * digits + (*text - '0');
+            scale *= point ? 10 : 1;
+        } else if (*text == '.' && !point) {
+            point = true;
+        } else {
+            return false;
+        }
+    }
+    *out = digits / scale;
+    return count > 0;
+}
+
 bool tc_parse_number(const char *text, double *out) {
-    return take_number(&text, out) && *text == '\0';
+    return parse_plain_decimal(text, out) || (*text && take_number(&text, out) && *text == '\0');
 }
 
 bool tc_parse_count(const char *text, double *out) {
