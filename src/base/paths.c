@@ -34,11 +34,21 @@ static size_t count_separators(const char *word, size_t length) {
     return count;
 }
 
+static bool ends_in_extension(const char *word, size_t length) {
+    size_t start = length;
+    while (start > 0 && isalnum((unsigned char)word[start - 1])) {
+        start--;
+    }
+    return start > 0 && start < length && word[start - 1] == '.' && isalpha((unsigned char)word[start]);
+}
+
 /* A path goes on past a space if one of the next few words holds a separator and starts no path of its own.
  */
 static const char *path_end(const char *at) {
     const char *end = at + strcspn(at, AFTER_WORD), *next = end;
-    for (int spaces = 0; *next == ' ' && spaces < MOST_SPACES && !root_length(next + 1); spaces++) {
+    for (int spaces = 0; *next == ' ' && spaces < MOST_SPACES && !root_length(next + 1) &&
+                         !ends_in_extension(at, (size_t)(end - at));
+         spaces++) {
         size_t length = strcspn(++next, AFTER_WORD);
         if (count_separators(next, length) > 0) {
             end = next + length;
@@ -49,14 +59,6 @@ static const char *path_end(const char *at) {
     return end;
 }
 
-static bool ends_in_extension(const char *word, size_t length) {
-    size_t start = length;
-    while (start > 0 && isalnum((unsigned char)word[start - 1])) {
-        start--;
-    }
-    return start > 0 && start < length && word[start - 1] == '.' && isalpha((unsigned char)word[start]);
-}
-
 /* Where the path that starts at `at` ends, or NULL. In quotes, or alone in the text, it may hold anything. */
 static const char *find_path(const char *text, const char *at, bool is_path) {
     size_t root = root_length(at);
@@ -65,7 +67,7 @@ static const char *find_path(const char *text, const char *at, bool is_path) {
         return closing ? closing : path_end(at + root);
     }
     if (root) {
-        bool alone = at == text && !strchr(at + root, ':') && !strstr(at, " /") && !strstr(at, " \\");
+        bool alone = at == text && !strpbrk(at + root, ":,") && !strstr(at, " /") && !strstr(at, " \\");
         return alone ? at + strlen(at) : path_end(at + root);
     }
     size_t length = strcspn(at, AFTER_WORD), depth = count_separators(at, length);
