@@ -70,8 +70,17 @@ tc_status tc_json_next_job(json_t **out, bool *more, tc_lines *lines, tc_error *
     return next_line(out, more, lines, tc_json_parse_job, err);
 }
 
-static int append(const char *bytes, size_t size, void *text) {
-    tc_text_append(text, bytes, size);
+/* jansson hands over a few bytes at a time. */
+static int append(const char *bytes, size_t size, void *user) {
+    tc_text *text = user;
+    if (text->length + size >= text->capacity) {
+        tc_text_append(text, bytes, size);
+        return 0;
+    }
+    char *end = text->data + text->length;
+    text->length += size;
+    end[size] = '\0';
+    memcpy(end, bytes, size);
     return 0;
 }
 

@@ -3,6 +3,8 @@
 #include "base/surroundings.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "hardware/device_counts.h"
+#include "hardware/variants.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -93,11 +95,17 @@ static tc_status find_known(const tc_device **out, const catalog *known, const c
     for (const own_device *own = known->own; own && !*out; own = own->next) {
         *out = tc_same_name(own->device.name, name) ? &own->device : NULL;
     }
+    tc_counted_device counted;
+    if (!*out && tc_device_count_in_name(&counted, name) &&
+        tc_device_table_find(&known->table, counted.name, NULL)) {
+        return tc_bad_input(err, "\"%.80s\" is %lld devices, where one is wanted; write %s", name,
+                            (long long)counted.count, counted.name);
+    }
     return *out ? TC_OK
-                : tc_bad_input(
-                      err,
-                      "unknown device \"%.80s\"; the nearest is %s, and `traincast devices` lists the rest",
-                      name, tc_device_table_nearest(&known->table, name));
+                : tc_bad_input(err,
+                               "unknown device \"%.80s\"%s; `traincast devices` lists the known ones, and "
+                               "--device takes a file with your own",
+                               name, tc_device_table_hint(&known->table, name).text);
 }
 
 /* What `devices --json` prints beside the sheet, so that its output can be edited and read back. */
@@ -255,6 +263,16 @@ static tc_status from_path(const tc_device **out, catalog *known, const char *te
     return status;
 }
 
+/* Leaves the message as it is if the name is no variant either. */
+static tc_status from_variant(const tc_device **out, catalog *known, const char *name, json_t *notes,
+                              tc_error *err) {
+    json_t *object;
+    TC_TRY(tc_device_variant(&object, &known->table, name, notes, err));
+    tc_status status = object ? from_object(out, known, object, notes, err) : TC_BAD_INPUT;
+    json_decref(object);
+    return status;
+}
+
 tc_status tc_session_device_named(const tc_device **out, tc_session *session, const char *name, json_t *notes,
                                   tc_error *err) {
     const tc_surroundings *around = tc_session_surroundings(session);
@@ -268,10 +286,12 @@ tc_status tc_session_device_named(const tc_device **out, tc_session *session, co
         json_object_clear(known->files);
     }
     tc_status status = find_known(out, known, name, notes, err);
-    if (status != TC_OK && looks_like_path(name)) {
-        status = from_path(out, known, name, notes, err);
+    if (status != TC_OK) {
+        status = looks_like_path(name) ? from_path(out, known, name, notes, err)
+                                       : from_variant(out, known, name, notes, err);
     }
     TC_TRY(status);
+    tc_device_note_memory(*out, name, notes);
     tc_device_caveats(*out, notes);
     return TC_OK;
 }

@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,8 +28,8 @@ typedef struct tc_device_name {
 } device_name;
 
 static void add_word(name_parts *parts, const char *word) {
-    static const char *const noise[] = {"nvidia", "tesla", "geforce", "amd", "instinct",
-                                        "google", "gpu",   "gres",    "gb",  "gib"};
+    static const char *const noise[] = {"nvidia", "tesla",  "geforce", "amd", "instinct", "google", "apple",
+                                        "intel",  "habana", "radeon",  "gpu", "gres",     "gb",     "gib"};
     for (size_t i = 0; i < TC_COUNT_OF(noise); i++) {
         if (strcmp(word, noise[i]) == 0) {
             return;
@@ -209,27 +210,42 @@ const tc_device *tc_device_table_find(const tc_device_table *table, const char *
     return best;
 }
 
-const char *tc_device_table_nearest(const tc_device_table *table, const char *name) {
+bool tc_device_table_may_mean(const tc_device_table *table, const char *name, const tc_device *device) {
+    const device_name *own = &table->names[device - table->devices];
+    const tc_device *named = tc_device_table_find(table, name, NULL);
+    bool is_full_name = named && tc_same_name(named->name, name);
+    return named == device || (!is_full_name && strcmp(split_name(name).model, own->parts.model) == 0);
+}
+
+/* Makers' names are a letter or two apart, as MI60 and M60 or RX and RTX are, so a short series must agree.
+ */
+static bool same_series(const char *a, const char *b) {
+    enum { LONG_SERIES = 4 };
+    size_t length = strcspn(a, "0123456789"), other = strcspn(b, "0123456789");
+    return (length >= LONG_SERIES && other >= LONG_SERIES) || (length == other && strncmp(a, b, length) == 0);
+}
+
+tc_hint tc_device_table_hint(const tc_device_table *table, const char *name) {
     name_parts wanted = split_name(name);
-    /* "A100 MIG 1g.5gb" is nearest to the model that it starts with. */
-    size_t longest = 0;
-    for (const device_name *known = table->names; known < table->names + table->name_count; known++) {
-        size_t length = strlen(known->parts.model);
-        longest = length > longest && length >= 4 && tc_starts_with(wanted.model, known->parts.model)
-                      ? length
-                      : longest;
+    for (char *at = wanted.model + 1; at[-1] && *at; at++) {
+        *at = *at == 'o' && isdigit((unsigned char)at[-1]) ? '0' : *at;
     }
-    wanted.model[longest > 0 ? longest : LONGEST_NAME] = '\0';
-    tc_nearest nearest = {.wanted = wanted.model};
     const tc_device *best = NULL;
+    size_t least = SIZE_MAX;
     for (const device_name *known = table->names; known < table->names + table->name_count; known++) {
+        tc_nearest nearest = {.wanted = wanted.model};
         tc_nearest_offer(&nearest, known->parts.model);
-        if (strcmp(nearest.best, known->parts.model) == 0 &&
-            (nearest.best == known->parts.model || more_usual(known->device, best))) {
+        if (tc_nearest_likely(&nearest) && same_series(wanted.model, known->parts.model) &&
+            (nearest.distance < least || (nearest.distance == least && more_usual(known->device, best)))) {
             best = known->device;
+            least = nearest.distance;
         }
     }
-    return best ? best->name : "";
+    tc_hint hint = {""};
+    if (best) {
+        snprintf(hint.text, sizeof hint.text, "; the nearest is %s", best->name);
+    }
+    return hint;
 }
 
 json_t *tc_device_table_aliases(const tc_device_table *table, const tc_device *device) {

@@ -21,7 +21,11 @@ void tc_device_table_free(tc_device_table *table);
  * was taken. */
 const tc_device *tc_device_table_find(const tc_device_table *table, const char *name, json_t *notes);
 
-const char *tc_device_table_nearest(const tc_device_table *table, const char *name);
+/* Whether the device is the one that the name means, or another part of the same model. */
+bool tc_device_table_may_mean(const tc_device_table *table, const char *name, const tc_device *device);
+
+/* As tc_nearest_hint, and never another maker's chip. */
+tc_hint tc_device_table_hint(const tc_device_table *table, const char *name);
 
 /* A new array of the device's aliases. */
 json_t *tc_device_table_aliases(const tc_device_table *table, const tc_device *device);

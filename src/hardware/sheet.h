@@ -10,6 +10,7 @@ typedef struct tc_sheet {
     const char *device, *smi_name, *vendor, *architecture, *link, *memory_type, *segment, *source, *derived;
     double sm_count, boost_mhz, fp64, fp32, tf32, fp16, bf16, fp8;
     double memory_gib, memory_gb_s, l2_mib, link_gb_s, tdp_w, measured_bf16;
+    double share; /* of a card's multiprocessors, for a MIG slice, whose other figures are already its own */
 } tc_sheet;
 
 /* For tc_csv_read. */

@@ -72,11 +72,12 @@ tc_status tc_session_local_device(const tc_device **out, tc_session *session, co
     }
     const tc_device_table *table;
     TC_TRY(tc_session_devices(&table, session, err));
-    if (!(*out = tc_device_table_find(table, machine->gpu_name, notes))) {
-        return tc_bad_input(err,
-                            "this machine's GPU, %s, is not in the table (the nearest name is %s); give "
-                            "--device a card like it, a file with its figures, or cpu",
-                            machine->gpu_name, tc_device_table_nearest(table, machine->gpu_name));
+    if (tc_session_device_named(out, session, machine->gpu_name, notes, NULL) != TC_OK) {
+        return tc_bad_input(
+            err,
+            "this machine's GPU, %s, is not in the table%s; give --device a card like it, a file with "
+            "its figures, or cpu",
+            machine->gpu_name, tc_device_table_hint(table, machine->gpu_name).text);
     }
     tc_note(notes, "local is this machine's GPU, %s", machine->gpu_name);
     if (machine->gpu_in_doubt) {
@@ -84,6 +85,5 @@ tc_status tc_session_local_device(const tc_device **out, tc_session *session, co
                 "This machine's cards differ, and CUDA may number them otherwise than nvidia-smi does; "
                 "CUDA_DEVICE_ORDER=PCI_BUS_ID makes the two agree");
     }
-    tc_device_caveats(*out, notes);
     return TC_OK;
 }

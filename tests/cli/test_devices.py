@@ -48,7 +48,7 @@ def test_only_an_ambiguous_name_says_what_was_taken():
 
 @pytest.mark.parametrize(
     ("name", "nearest"),
-    [("H10O", "H100-SXM5-80GB"), ("RTX 3060 8GB", "RTX-3060"), ("A100 MIG 1g.5gb", "A100")],
+    [("H10O", "H100-SXM5-80GB"), ("RTX 3060 8GB", "RTX-3060"), ("gaudy2", "Gaudi2")],
 )
 def test_an_unknown_part_is_refused_with_the_nearest(name, nearest):
     assert f"the nearest is {nearest}" in refusal("devices", name)
@@ -113,3 +113,45 @@ def test_a_column_that_was_meant_for_us_is_not_passed_over(tmp_path, heading, me
 def test_a_new_architecture_counts_as_unmeasured(architecture, unmeasured):
     device = json.dumps({"like": "H100", "architecture": architecture})
     assert answer("estimate", *JOB, "--device", device)["device_is_unmeasured"] is unmeasured
+
+
+@pytest.mark.parametrize("name", ["M4 Pro", "M5", "MI60", "M100", "RTX 6800", "RX 6000", "RTX 5070", "v2"])
+def test_no_other_chip_is_suggested(name):
+    assert "nearest" not in refusal("devices", name)
+
+
+def test_a_mig_slice_has_its_share_of_the_card():
+    """The shares are those of NVIDIA's MIG user guide."""
+    slices = {
+        "NVIDIA A100-SXM4-40GB MIG 1g.5gb": ("A100-SXM4-40GB", 1 / 7, 1 / 8),
+        "NVIDIA A100-SXM4-40GB MIG 1g.10gb": ("A100-SXM4-40GB", 1 / 7, 2 / 8),
+        "a100_1g.10gb": ("A100-SXM4-80GB", 1 / 7, 1 / 8),
+        "gpu:nvidia_h100_80gb_hbm3_3g.40gb": ("H100-SXM5-80GB", 3 / 7, 4 / 8),
+        "H200-SXM-141GB-MIG-1g.18gb": ("H200-SXM-141GB", 1 / 7, 1 / 8),
+        "A30 2g.12gb": ("A30", 2 / 4, 2 / 4),
+    }
+    cards = answer("devices", *(card for card, _, _ in slices.values()))
+    for part, card, (_, compute, memory) in zip(
+        answer("devices", *slices), cards, slices.values(), strict=True
+    ):
+        assert part["device"].startswith(card["device"])
+        assert part["bf16"] == pytest.approx(compute * card["bf16"])
+        assert part["memory_gib"] == pytest.approx(memory * card["memory_gib"])
+        assert part["memory_gb_s"] == pytest.approx(memory * card["memory_gb_s"])
+    for name in ("T4 1g.5gb", "A100 5g.25gb", "3g.20gb", "A100 3g.30gb"):
+        assert "no MIG slice" in refusal("devices", name)
+
+
+def test_a_mac_has_the_memory_that_its_name_gives():
+    names = {
+        "Apple M4 Max": (40, 128),
+        "M4 Max 64GB": (40, 64),
+        "m2 8 GB": (10, 8),
+        "M3 Max 48GB": (40, 48),
+        "M3 Max 30-core 96GB": (30, 96),
+        "M3-Max-30-96GB": (30, 96),
+    }
+    rows = answer("devices", *names)
+    assert [(row["sm_count"], row["memory_gib"]) for row in rows] == list(names.values())
+    assert any("128 GB of memory" in note for note in rows[0]["assumptions"])
+    assert "only with 40 GPU cores" in refusal("devices", "M4 Max 32-core")

@@ -1,5 +1,7 @@
 #include "report/devices.h"
 #include "hardware/catalog.h"
+#include "base/notes.h"
+#include "hardware/device_counts.h"
 #include "api/command.h"
 
 /* This machine's CPU has figures but no sheet. */
@@ -19,7 +21,12 @@ static void add_row(json_t *rows, const tc_device_table *table, const tc_device 
     tc_device_caveats(device, notes);
     tc_json_set_number(row, "memory_bytes", device->memory_bytes);
     json_object_set_new(row, "aliases", tc_device_table_aliases(table, device));
-    json_object_set_new(row, "assumptions", notes);
+    json_t *sentences = json_array();
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        json_array_append_new(sentences, tc_json_string(tc_note_text(json_array_get(notes, i))));
+    }
+    json_decref(notes);
+    json_object_set_new(row, "assumptions", sentences);
     json_array_append_new(rows, row);
 }
 
@@ -33,8 +40,13 @@ static tc_status run(tc_call *call, tc_error *err) {
     for (size_t i = 0; i < tc_call_argument_count(call); i++) {
         const tc_device *device;
         json_t *notes = json_array();
-        tc_status status =
-            tc_session_device_named(&device, call->session, tc_call_argument(call, i), notes, err);
+        const char *name = tc_call_argument(call, i);
+        tc_counted_device counted;
+        if (tc_device_count_in_name(&counted, name)) {
+            tc_note(notes, "%s is %lld of %s.", name, (long long)counted.count, counted.name);
+            name = counted.name;
+        }
+        tc_status status = tc_session_device_named(&device, call->session, name, notes, err);
         if (status != TC_OK) {
             json_decref(notes);
             json_decref(rows);
