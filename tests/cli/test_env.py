@@ -182,7 +182,7 @@ def test_a_slice_does_not_pass_for_its_card(driver):
         "compute_cap": "8.0",
     }
     assert answer("env", "--gpu-fields", ",".join(fields), env=sliced)["gpus"] == [fields]
-    assert "MIG 1g.5gb" in refusal("estimate", "resnet50", "--device", "local", env=sliced)
+    assert answer("devices", "local", env=sliced)[0]["device"] == "A100-SXM4-40GB-MIG-1g.5gb"
     driver(nvidia_smi=NVIDIA_SMI)
     assert "MIG slice" in refusal("estimate", "resnet50", "--device", "local", env=sliced)
 
