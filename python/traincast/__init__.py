@@ -10,9 +10,9 @@ Importing this imports no framework, and the C library is loaded at the first ca
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._commands import describe, estimate, plan, run, simulate, trace
+    from ._commands import describe, estimate, pilot, plan, run, simulate, trace
     from ._errors import Error, ForecastWarning, InputError
-    from ._results import Description, Estimate, Offer, Plan, Plans, Result, Simulation
+    from ._results import Description, Estimate, Offer, Pilot, Plan, Plans, Result, Simulation
 
     __version__: str
 
@@ -23,12 +23,14 @@ __all__ = [
     "ForecastWarning",
     "InputError",
     "Offer",
+    "Pilot",
     "Plan",
     "Plans",
     "Result",
     "Simulation",
     "describe",
     "estimate",
+    "pilot",
     "plan",
     "run",
     "simulate",

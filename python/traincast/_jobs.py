@@ -1,9 +1,12 @@
 """Turns Python's values, and live models, into the JSON that the library reads."""
 
 import datetime
+import functools
 import json
 import math
 import os
+import sys
+import types
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,10 +31,17 @@ def plain(key: str, value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [plain(key, item) for item in value]
     if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
+        path = os.fsdecode(value)  # pathlib drops the ./ that tells the folder gpt2 from the built-in model
+        return path if os.sep in path else os.curdir + os.sep + path
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
-    if _is_a(value, "numpy"):
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if _is_a(value, "numpy") and hasattr(value, "dtype"):
+        if value.dtype.kind == "m":  # as a list, nanoseconds would be a bare count
+            return plain(key, (value / sys.modules["numpy"].timedelta64(1, "s")).tolist())
+        if value.dtype.kind == "M":
+            return plain(key, value.astype("datetime64[s]").tolist())
         return plain(key, value.tolist())
     raise InputError(f"{key} cannot be a {type(value).__name__}; give text, a number, a list or a dict")
 
@@ -55,6 +65,10 @@ def _checked_sizes(job: dict[str, Any]) -> dict[str, Any]:
 
 
 def _inline_model(model: Any, inputs: Any, job: dict[str, Any]) -> Any:
+    if isinstance(model, types.FunctionType | types.MethodType | functools.partial):
+        from .recording.function import record_function
+
+        return record_function(model)
     if _is_a(model, "keras", "tf_keras") and hasattr(model, "to_json"):
         model = json.loads(model.to_json())
     elif _is_a(model, "torch") and hasattr(model, "named_parameters"):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_void_p
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._errors import Error, InputError
 from ._places import native_file, offer_this_interpreter
@@ -36,13 +36,20 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
     "tc_request_begin_program": (None, c_void_p),
     "tc_run_each": (c_int, c_void_p, c_void_p, ResultHandler, c_void_p, c_char_p),
     "tc_result_json": (c_char_p, c_void_p),
+    "tc_result_html": (c_char_p, c_void_p),
     "tc_result_text": (c_char_p, c_void_p, c_int),
 }
 
 
+class Answer(NamedTuple):
+    value: Any
+    text: str
+    page: str | None
+
+
 @dataclass
 class Outcome:
-    results: list[tuple[Any, str]] = field(default_factory=list)  # each as JSON's values, and as text
+    results: list[Answer] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     failure: Exception | None = None
 
@@ -89,7 +96,7 @@ def _fill(request: c_void_p, arguments: Sequence[str], options: dict[str, Any]) 
             _call("tc_request_add_argument", request, _c_string(argument))
 
 
-def execute(command: str, arguments: Sequence[str], options: dict[str, Any]) -> Outcome:
+def execute(command: str, arguments: Sequence[str], options: dict[str, Any], draws: bool = False) -> Outcome:
     """Each call has a session of its own, so threads may call at once."""
     library, outcome = _library(), Outcome()
     session, request = c_void_p(), c_void_p()
@@ -105,7 +112,8 @@ def execute(command: str, arguments: Sequence[str], options: dict[str, Any]) -> 
         value, text = library.tc_result_json(result), library.tc_result_text(result, TEXT_COLUMNS)
         if value is None or text is None:
             return False
-        outcome.results.append((json.loads(value), text.decode()))
+        page = library.tc_result_html(result) if draws else None
+        outcome.results.append(Answer(json.loads(value), text.decode(), page and page.decode()))
         return True
 
     with ExitStack() as stack:
