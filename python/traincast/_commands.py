@@ -99,7 +99,7 @@ def describe(model: Any = None, **job: "Unpack[DescribeKeywords]") -> Descriptio
 
     Args:
         model: A name, a path, a config or layer list as a dict, a Keras model, or a PyTorch module. A module
-            needs `input` (one sample's shape), `seq_len`, or `example_inputs` (a batch, as `forward` takes it).
+            needs `input` (one sample's shape), `seq_len`, or `example_inputs` (a batch for `forward`).
         **job: Keys that size the model or add to it, such as `seq_len` and `lora_rank`.
 
     Returns:
@@ -141,8 +141,8 @@ def plan(model: Any = None, *, command: Command = None, **job: "Unpack[PlanKeywo
     Args:
         model: As for `estimate`.
         command: The script to plan for, or with a model the one that `emit` launches.
-        **job: The run's length, and limits such as `deadline`, `budget`, `global_batch` and `max_devices`. Any
-            job key that is given stays fixed.
+        **job: The run's length, and limits such as `deadline`, `budget`, `global_batch` and `max_devices`.
+            Any job key that is given stays fixed.
 
     Returns:
         `plans`, the best first. `estimate(**best.job)` gives one in full.

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy
 import pytest
-import traincast
+from package import traincast
 from support import ROOT
-from traincast import _commands
 
 
 def test_the_keywords_follow_the_table_of_options():
@@ -31,7 +30,8 @@ def test_mypy_rejects_a_mistyped_keyword(tmp_path):
     )
     (tmp_path / "mypy.ini").write_text(
         "[mypy]\nfollow_imports = skip\nignore_missing_imports = True\n"
-        "[mypy-traincast,traincast._commands,traincast._keywords,traincast._results]\nfollow_imports = silent\n"
+        "[mypy-traincast,traincast._commands,traincast._keywords,traincast._results]\n"
+        "follow_imports = silent\n"
     )
     env = {**os.environ, "MYPYPATH": str(ROOT / "python")}
     done = subprocess.run(
@@ -46,7 +46,7 @@ def test_mypy_rejects_a_mistyped_keyword(tmp_path):
 
 
 def test_the_examples_in_docstrings_hold():
-    failed, tried = doctest.testmod(_commands)
+    failed, tried = doctest.testmod(inspect.getmodule(traincast.estimate))
     assert (failed, tried) == (0, 3)
 
 
