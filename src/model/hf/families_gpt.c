@@ -8,6 +8,7 @@
 
 static const tc_hf_names gpt2_names = {
     HEADS_NAMES,
+    .base = "transformer",
     .tokens = "wte",
     .positions = "wpe",
     .layers = "h",
@@ -15,6 +16,7 @@ static const tc_hf_names gpt2_names = {
     .attention = {"attn", "ln_1", .packed = "attn.c_attn", .output = "attn.c_proj"},
     .ffn = {"ln_2", .up = "mlp.c_fc", .down = "mlp.c_proj"}};
 static const tc_hf_names gptj_names = {HEADS_NAMES,
+                                       .base = "transformer",
                                        .tokens = "wte",
                                        .layers = "h",
                                        .final_norm = "ln_f",
@@ -22,15 +24,25 @@ static const tc_hf_names gptj_names = {HEADS_NAMES,
                                                      .key = "attn.k_proj", .value = "attn.v_proj",
                                                      .output = "attn.out_proj"},
                                        .ffn = {.up = "mlp.fc_in", .down = "mlp.fc_out"}};
-static const tc_hf_names neox_names = {HEADS_NAMES, .tokens = "embed_in", .layers = "layers",
-                                       .final_norm = "final_layer_norm", MEGATRON_LAYER("attention")};
-static const tc_hf_names bloom_names = {
-    HEADS_NAMES,   .tokens = "word_embeddings", .embedding_norm = "word_embeddings_layernorm",
-    .layers = "h", .final_norm = "ln_f",        MEGATRON_LAYER("self_attention")};
-static const tc_hf_names falcon_names = {HEADS_NAMES, .tokens = "word_embeddings", .layers = "h",
-                                         .final_norm = "ln_f", MEGATRON_LAYER("self_attention")};
+static const tc_hf_names neox_names = {HEADS_NAMES,
+                                       .base = "gpt_neox",
+                                       .tokens = "embed_in",
+                                       .layers = "layers",
+                                       .final_norm = "final_layer_norm",
+                                       MEGATRON_LAYER("attention")};
+static const tc_hf_names bloom_names = {HEADS_NAMES,
+                                        .base = "transformer",
+                                        .tokens = "word_embeddings",
+                                        .embedding_norm = "word_embeddings_layernorm",
+                                        .layers = "h",
+                                        .final_norm = "ln_f",
+                                        MEGATRON_LAYER("self_attention")};
+static const tc_hf_names falcon_names = {
+    HEADS_NAMES,   .base = "transformer", .tokens = "word_embeddings",
+    .layers = "h", .final_norm = "ln_f",  MEGATRON_LAYER("self_attention")};
 static const tc_hf_names mpt_names = {
     HEADS_NAMES,
+    .base = "transformer",
     .tokens = "wte",
     .layers = "blocks",
     .final_norm = "norm_f",
@@ -38,6 +50,7 @@ static const tc_hf_names mpt_names = {
     .ffn = {"norm_2", .up = "ffn.up_proj", .down = "ffn.down_proj"}};
 static const tc_hf_names opt_names = {
     HEADS_NAMES,
+    .base = "model.decoder",
     .tokens = "embed_tokens",
     .positions = "embed_positions",
     .project_in = "project_in",

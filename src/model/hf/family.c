@@ -1,6 +1,5 @@
 #include "model/hf/family.h"
 
-#include <limits.h>
 #include <string.h>
 
 const tc_hf_activation tc_hf_activations[] = {[GELU] = {"gelu"},
@@ -11,6 +10,7 @@ const tc_hf_activation tc_hf_activations[] = {[GELU] = {"gelu"},
                                               [RELU] = {"relu"},
                                               [SILU] = {"silu"},
                                               [CLAMPED_SILU] = {"clamped_silu", 6},
+                                              [RELU_SQUARED] = {"relu2", 2},
                                               {"gelu_10", 2},
                                               {"gelu_accurate", 8},
                                               {"gelu_python", 5},
@@ -19,15 +19,14 @@ const tc_hf_activation tc_hf_activations[] = {[GELU] = {"gelu"},
                                               {"laplace", 5},
                                               {"leaky_relu"},
                                               {"mish"},
-                                              {"relu2", 2},
                                               {"relu6"},
                                               {"sigmoid"},
                                               {"swish"},
                                               {"tanh"},
                                               {0}};
 
-static const tc_hf_family *const tables[] = {tc_hf_llama_families, tc_hf_gpt_families,
-                                             tc_hf_encoder_families};
+static const tc_hf_family *const tables[] = {tc_hf_llama_families, tc_hf_gpt_families, tc_hf_encoder_families,
+                                             tc_hf_hybrid_families, tc_hf_multimodal_families};
 
 const tc_hf_family *tc_hf_family_at(size_t index) {
     for (size_t i = 0; i < TC_COUNT_OF(tables); i++) {
@@ -60,6 +59,7 @@ void tc_hf_family_entries(tc_hf_entry out[SETTING_COUNT], const tc_hf_family *fa
     for (size_t i = 0; i < TC_COUNT_OF(family->entries) && family->entries[i]; i++) {
         for (const tc_hf_entry *entry = family->entries[i]; entry->setting; entry++) {
             out[entry->setting].value = entry->value;
+            out[entry->setting].usual = entry->usual;
             out[entry->setting].keys = entry->keys ? entry->keys : out[entry->setting].keys;
         }
     }
@@ -85,53 +85,4 @@ json_t *tc_hf_lookup(tc_hf_key *key, const json_t *config, const char *keys) {
     memcpy(key->text, found, length);
     key->text[length] = '\0';
     return value;
-}
-
-/* Each key that the family would read counts for it, and each size that it would have to make up against it.
- */
-static int likeness(const tc_hf_family *family, const json_t *config) {
-    enum { FOUND = 2 };
-    tc_hf_entry entries[SETTING_COUNT];
-    tc_hf_family_entries(entries, family);
-    int score = 0;
-    for (int i = 0; i < SETTING_COUNT; i++) {
-        bool repeated = !*entries[i].keys;
-        for (int before = 0; before < i && !repeated; before++) {
-            repeated = strcmp(entries[before].keys, entries[i].keys) == 0;
-        }
-        tc_hf_key key;
-        const json_t *value = repeated ? NULL : tc_hf_lookup(&key, config, entries[i].keys);
-        int weight = i < FIRST_SWITCH ? FOUND : 1;
-        score += value ? weight : !repeated && i < FIRST_SWITCH && entries[i].value ? -weight : 0;
-    }
-    return score;
-}
-
-/* "qwen2_vl" and "gemma3n" are kin of the names that they begin with, and "lama" is mistyped. */
-static int kinship(const tc_hf_family *family, const char *name) {
-    enum { KIN = 3, MISTYPED = 100, SHORTEST_STEM = 3 };
-    size_t stem = strcspn(family->name, "_"), length = strlen(family->name), wanted = strlen(name);
-    size_t head = 0, tail = 0, shorter = length < wanted ? length : wanted;
-    while (head < shorter && name[head] == family->name[head]) {
-        head++;
-    }
-    while (head + tail < shorter && name[wanted - 1 - tail] == family->name[length - 1 - tail]) {
-        tail++;
-    }
-    bool one_edit = shorter > SHORTEST_STEM && head + tail + 1 >= length + wanted - shorter;
-    return (one_edit ? MISTYPED : 0) + (head >= stem && stem > SHORTEST_STEM ? KIN + (int)stem / 2 : 0);
-}
-
-const tc_hf_family *tc_hf_family_nearest(const char *name, const json_t *config) {
-    const json_t *text = json_object_get(config, "text_config");
-    const tc_hf_family *best = tc_hf_family_at(0), *family;
-    int best_score = INT_MIN;
-    for (size_t i = 0; (family = tc_hf_family_at(i)); i++) {
-        int score = likeness(family, json_is_object(text) ? text : config) + kinship(family, name);
-        if (family->form < TC_HF_IMAGE_TOWER && score > best_score) {
-            best = family;
-            best_score = score;
-        }
-    }
-    return best;
 }

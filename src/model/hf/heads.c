@@ -1,6 +1,8 @@
 /* What a class's name says the model is for, and the layers that this puts on top. */
 #include "model/hf/model.h"
 
+#include "base/notes.h"
+
 #include <ctype.h>
 #include <string.h>
 
@@ -22,6 +24,8 @@ static const struct {
                {"ForPreTraining", TC_HF_LANGUAGE_AND_SENTENCE},
                {"DoubleHeadsModel", TC_HF_LANGUAGE_AND_CHOICE},
                {"ForMaskedImageModeling", TC_HF_RESTORE_IMAGE},
+               {"ForCTC", TC_HF_TRANSCRIBE},
+               {"TextModelWithProjection", TC_HF_PROJECT},
                {"EncoderModel", TC_HF_ENCODER_ALONE},
                {"Model", TC_HF_BARE}};
 
@@ -37,7 +41,9 @@ const char *tc_hf_task_name(tc_hf_task task) {
                                                         "next-sentence prediction",
                                                         "language modelling and sentence prediction",
                                                         "language modelling and multiple choice",
-                                                        "masked image modelling"};
+                                                        "masked image modelling",
+                                                        "transcription",
+                                                        "projection"};
     return names[task];
 }
 
@@ -51,14 +57,19 @@ static bool form_has_task(const tc_hf_spec *spec, tc_hf_task task) {
     tc_hf_form form = spec->family->form;
     switch (task) {
     case TC_HF_BARE:
-    case TC_HF_CLASSIFY:
         return true;
+    case TC_HF_CLASSIFY:
+        return spec->names->classifier;
     case TC_HF_LANGUAGE:
-        return form != TC_HF_IMAGE;
+        return spec->names->head && form != TC_HF_WAVEFORM;
+    case TC_HF_TRANSCRIBE:
+        return form == TC_HF_WAVEFORM;
+    case TC_HF_PROJECT:
+        return spec->of[OUTPUT_WIDTH];
     case TC_HF_ENCODER_ALONE:
         return form == TC_HF_TEXT_PAIR || form == TC_HF_SPEECH;
     case TC_HF_RESTORE_IMAGE:
-        return form == TC_HF_IMAGE;
+        return spec->of[PIXEL_STRIDE];
     case TC_HF_CLASSIFY_TOKENS:
         return spec->names->token_classifier;
     case TC_HF_ANSWER:
@@ -77,11 +88,10 @@ static tc_hf_task task_of_class(tc_hf_model *model, const char *class_name) {
     }
     if (row == TC_COUNT_OF(classes) || (classes[row].task == TC_HF_BARE && names_a_task(class_name)) ||
         !form_has_task(&model->spec, classes[row].task)) {
-        tc_builder_fail(
-            model->builder,
-            "architectures names %.80s, whose head is not modelled for the %s family; remove the key "
-            "for the usual head, or give classes for a classifier",
-            class_name, model->spec.family->name);
+        tc_hf_beyond_rows(model->builder,
+                          "architectures names %.80s, whose head is not built in for the %s family (without "
+                          "the key it has the usual head)",
+                          class_name, model->spec.family->name);
         return TC_HF_BARE;
     }
     bool alone = form_has_task(&model->spec, TC_HF_ENCODER_ALONE) && tc_ends_with(class_name, "ForCausalLM");
@@ -96,8 +106,9 @@ static void count_labels(tc_hf_model *model, const json_t *config) {
     } else if (!json_object_get(config, "num_labels") && named > 0) {
         *labels = (int64_t)named;
     } else if (!json_object_get(config, "num_labels")) {
-        tc_note(model->builder->graph->notes,
-                "The config names no labels, so there are %lld; classes changes that.", (long long)*labels);
+        tc_note_default(model->builder->graph->notes, "classes",
+                        "The config names no labels, so there are %lld; classes changes that.",
+                        (long long)*labels);
     }
 }
 
@@ -107,14 +118,18 @@ void tc_hf_choose_task(tc_hf_model *model, const json_t *config) {
     json_t *notes = model->builder->graph->notes;
     if (model->args->classes) {
         bool tokens = class_name && tc_ends_with(class_name, "ForTokenClassification");
-        model->task = tokens ? task_of_class(model, class_name) : TC_HF_CLASSIFY;
+        model->task = task_of_class(model, tokens ? class_name : "ForSequenceClassification");
         if (!class_name || !tc_ends_with(class_name, "Classification")) {
             tc_note(notes, "classes is given, so the head is a classifier of whole samples.");
         }
     } else if (class_name) {
         model->task = task_of_class(model, class_name);
     } else {
-        model->task = model->spec.family->form == TC_HF_IMAGE ? TC_HF_CLASSIFY : TC_HF_LANGUAGE;
+        tc_hf_form form = model->spec.family->form;
+        model->task = form == TC_HF_IMAGE       ? TC_HF_CLASSIFY
+                      : form == TC_HF_WAVEFORM  ? TC_HF_TRANSCRIBE
+                      : model->spec.names->head ? TC_HF_LANGUAGE
+                                                : TC_HF_BARE;
         tc_note(notes, "The config has no architectures, so the head is the usual one, for %s.",
                 tc_hf_task_name(model->task));
     }
@@ -160,14 +175,41 @@ static void add_sound_classifier(tc_hf_model *model, int x) {
     add_output(builder, model->spec.names->classifier, x, of[LABELS], true);
 }
 
+static int add_head_transform(tc_hf_model *model, int x) {
+    tc_builder *builder = model->builder;
+    const tc_hf_spec *spec = &model->spec;
+    x = tc_add_linear(builder, spec->names->head_dense, x, spec->of[EMBEDDING_WIDTH],
+                      spec->of[HEAD_DENSE_BIAS], TC_SPLIT_NONE);
+    x = tc_hf_add_activation(builder, "head_activation", x, spec->of[ACTIVATION]);
+    return tc_hf_add_norm(builder, spec, spec->names->head_norm, x);
+}
+
+/* What the heads that classify or answer read. */
+static int add_features(tc_hf_model *model, int x) {
+    return add_classifier_dropout(model, model->spec.of[HEAD_UNDER_ALL] ? add_head_transform(model, x) : x);
+}
+
+static int pool_image(tc_hf_model *model, int x) {
+    tc_builder *builder = model->builder;
+    int64_t width = model->spec.of[WIDTH];
+    int token = pick_token(builder, x);
+    if (!model->spec.of[POOLS_PATCHES]) {
+        return token;
+    }
+    int mean = tc_add_simple(builder, TC_OP_REDUCE, "patch_mean", x, TC_SHAPE(width));
+    return tc_hf_add_concatenation(builder, "pooled", token, mean, TC_SHAPE(2 * width));
+}
+
 static void add_classifier(tc_hf_model *model, int x, int64_t labels) {
     tc_builder *builder = model->builder;
     const tc_hf_names *names = model->spec.names;
     const char *dense = names->classifier_dense ? names->classifier_dense : names->pooler;
-    if (model->spec.family->form == TC_HF_SPEECH) {
+    if (model->spec.of[AUDIO_PROJECTION]) {
         add_sound_classifier(model, x);
     } else if (model->spec.family->form == TC_HF_IMAGE) {
-        add_output(builder, names->classifier, pick_token(builder, x), labels, true);
+        add_output(builder, names->classifier, pool_image(model, x), labels, true);
+    } else if (model->spec.of[HEAD_UNDER_ALL]) {
+        add_output(builder, names->classifier, add_features(model, pick_token(builder, x)), labels, true);
     } else if (dense) {
         x = add_classifier_dropout(model, add_pooler(model, dense, x));
         add_output(builder, names->classifier, x, labels, true);
@@ -180,12 +222,7 @@ static void add_classifier(tc_hf_model *model, int x, int64_t labels) {
 static void add_language_head(tc_hf_model *model, int x) {
     tc_builder *builder = model->builder;
     tc_hf_spec *spec = &model->spec;
-    if (spec->names->head_dense) {
-        x = tc_add_linear(builder, spec->names->head_dense, x, spec->of[EMBEDDING_WIDTH], true,
-                          TC_SPLIT_NONE);
-        x = tc_hf_add_activation(builder, "head_activation", x, spec->of[ACTIVATION]);
-        x = tc_hf_add_norm(builder, spec, spec->names->head_norm, x);
-    }
+    x = spec->names->head_dense ? add_head_transform(model, x) : x;
     if (spec->of[IDLE_HEAD_BIAS] && !spec->of[TIED]) {
         tc_builder_weight(builder, TC_SHAPE(spec->of[VOCABULARY]));
     }
@@ -232,11 +269,16 @@ void tc_hf_add_head(tc_hf_model *model, int x) {
         add_classifier(model, x, SENTENCE_ORDERS);
         break;
     case TC_HF_CLASSIFY_TOKENS:
-        add_output(builder, names->token_classifier, add_classifier_dropout(model, x), of[LABELS],
-                   of[TOKEN_HEAD_BIAS]);
+        add_output(builder, names->token_classifier, add_features(model, x), of[LABELS], of[TOKEN_HEAD_BIAS]);
         break;
     case TC_HF_ANSWER:
-        add_output(builder, "qa_outputs", x, SPAN_ENDS, true);
+        add_output(builder, "qa_outputs", of[HEAD_UNDER_ALL] ? add_features(model, x) : x, SPAN_ENDS, true);
+        break;
+    case TC_HF_TRANSCRIBE:
+        add_output(builder, names->head, add_classifier_dropout(model, x), of[VOCABULARY], true);
+        break;
+    case TC_HF_PROJECT:
+        add_output(builder, "text_projection", pick_token(builder, x), of[OUTPUT_WIDTH], false);
         break;
     case TC_HF_RESTORE_IMAGE:
         add_pixel_head(model, x);

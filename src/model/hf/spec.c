@@ -1,5 +1,7 @@
 #include "model/hf/spec.h"
 
+#include "base/notes.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -16,7 +18,9 @@ static int64_t read_size(tc_builder *builder, const tc_hf_spec *spec, tc_hf_sett
                          const json_t *value) {
     bool may_be_zero = setting >= LATENT_QUERIES || setting == TOKEN_TYPES;
     bool layers = setting == LAYERS || setting == DECODER_LAYERS;
-    if (json_is_null(value) && setting >= FIRST_OPTIONAL_SIZE) {
+    bool automatic = (json_is_string(value) && strcmp(json_string_value(value), "auto") == 0) ||
+                     (setting >= DISTANCE_BUCKETS && json_number_value(value) == -1);
+    if ((json_is_null(value) || automatic) && setting >= FIRST_OPTIONAL_SIZE) {
         return 0;
     }
     bool square = (setting == IMAGE_SIZE || setting == PATCH_SIZE) && json_array_size(value) == 2 &&
@@ -87,6 +91,36 @@ static int64_t read_value(tc_builder *builder, const tc_hf_spec *spec, const tc_
     return json_is_true(value) || number > 0;
 }
 
+static void read_list(tc_builder *builder, tc_hf_spec *spec, const tc_hf_entry *entry) {
+    tc_hf_key key;
+    const json_t *value = tc_hf_lookup(&key, spec->config, entry->keys);
+    json_t *usual = NULL;
+    if ((!value || json_is_null(value)) && entry->usual) {
+        tc_builder_allocated(builder, tc_json_parse(&usual, entry->usual, key.text, 1, NULL) == TC_OK);
+        value = usual;
+    }
+    if (!value || json_is_null(value) || (entry->setting == FFN_WIDTHS && json_is_number(value))) {
+        return;
+    }
+    size_t count = json_array_size(value);
+    int64_t *items = tc_arena_alloc(&builder->graph->arena, count + 1, sizeof *items);
+    bool valid =
+        tc_builder_allocated(builder, items != NULL) && json_is_array(value) && count <= TC_HF_MOST_LAYERS;
+    for (size_t i = 0; valid && i < count; i++) {
+        const json_t *item = json_array_get(value, i);
+        double number = json_is_number(item) ? json_number_value(item) : -1;
+        valid = number >= 0 && number <= TC_HF_MOST_SIZE && number == floor(number);
+        items[i] = valid ? (int64_t)number : 0;
+    }
+    if (valid) {
+        spec->lists[entry->setting - FIRST_LIST] = items;
+        spec->of[entry->setting] = (int64_t)count;
+    } else {
+        refuse_value(builder, spec, key.text, value, "a list of whole numbers from 0 to 1e9");
+    }
+    json_decref(usual);
+}
+
 static void list_default(tc_text *list, const tc_hf_entry *entry, const char *key) {
     tc_hf_setting setting = entry->setting;
     bool rarely_used = setting == LABELS || setting == PIXEL_STRIDE || setting == AUDIO_PROJECTION ||
@@ -100,13 +134,22 @@ static void list_default(tc_text *list, const tc_hf_entry *entry, const char *ke
 
 static void read_settings(tc_builder *builder, tc_hf_spec *spec, const tc_hf_entry *entries) {
     tc_text defaults = {0};
+    bool sizeless = false;
     for (int i = 1; i < SETTING_COUNT; i++) {
         spec->of[i] = entries[i].value;
         if (!*entries[i].keys) {
             continue;
         }
+        if (i >= FIRST_LIST) {
+            read_list(builder, spec, &entries[i]);
+            continue;
+        }
         tc_hf_key key;
         const json_t *value = tc_hf_lookup(&key, spec->config, entries[i].keys);
+        if (i == FFN_WIDTH && json_is_array(value) && *entries[FFN_WIDTHS].keys) {
+            continue;
+        }
+        sizeless = sizeless || (!value && (i == WIDTH || i == LAYERS) && !*spec->place);
         if (value) {
             spec->of[i] = read_value(builder, spec, &entries[i], key.text, value);
         } else {
@@ -114,8 +157,9 @@ static void read_settings(tc_builder *builder, tc_hf_spec *spec, const tc_hf_ent
         }
     }
     if (defaults.length > 0) {
-        tc_note(builder->graph->notes, "The %s family's defaults fill in the config:%s.", spec->family->name,
-                tc_text_string(&defaults) + 1);
+        tc_note_as(builder->graph->notes, sizeless ? TC_NOTE_CAUTION : TC_NOTE_DETAIL, NULL,
+                   "The %s family's defaults fill in the config:%s.", spec->family->name,
+                   tc_text_string(&defaults) + 1);
     }
     tc_text_free(&defaults);
 }
@@ -150,12 +194,21 @@ static void require_within(tc_builder *builder, const tc_hf_spec *spec, tc_hf_se
 }
 
 static void check_sizes(tc_builder *builder, const tc_hf_spec *spec) {
-    if (!spec->of[HEAD_WIDTH] && !spec->of[LATENT_KV]) {
+    if (!spec->of[HEAD_WIDTH] && spec->of[UNEVEN_HEADS]) {
+        require_within(builder, spec, HEADS, WIDTH);
+    } else if (!spec->of[HEAD_WIDTH] && !spec->of[LATENT_KV]) {
         require_divides(builder, spec, HEADS, WIDTH);
         require_divides(builder, spec, DECODER_HEADS, WIDTH);
     }
     require_divides(builder, spec, KV_HEADS, HEADS);
+    require_divides(builder, spec, FULL_KV_HEADS, HEADS);
+    require_divides(builder, spec, SCAN_KEY_HEADS, SCAN_HEADS);
+    require_within(builder, spec, SHARED_KV_LAYERS, LAYERS);
     require_within(builder, spec, EXPERTS_A_TOKEN, EXPERTS);
+    if (spec->of[EXPERTS] && !spec->of[EXPERTS_A_TOKEN]) {
+        tc_builder_fail(builder, "the config has experts but no %s%s; give the number that each token visits",
+                        spec->place, tc_hf_spec_key(spec, EXPERTS_A_TOKEN).text);
+    }
     require_within(builder, spec, LAYER_GROUPS, LAYERS);
     require_within(builder, spec, PATCH_SIZE, IMAGE_SIZE);
 }
@@ -176,6 +229,7 @@ static void derive_sizes(int64_t *of) {
     fill(&of[SHARED_EXPERT_WIDTH], of[SHARED_EXPERTS] * of[EXPERT_WIDTH]);
     fill(&of[PARALLEL_NORMS], of[GROUPED_QUERY] ? 2 : 1);
     fill(&of[SPARSE_STEP], 1);
+    fill(&of[SCAN_WIDTH], of[EXPANSION] ? of[EXPANSION] * of[WIDTH] : of[SCAN_HEADS] * of[SCAN_HEAD_WIDTH]);
     of[CAUSAL] = of[CAUSAL] && !of[BIDIRECTIONAL];
     of[ROTARY] = of[ROTARY] && !of[ALIBI];
     of[WINDOW] = of[USE_WINDOW] ? of[WINDOW] : 0;
@@ -191,7 +245,10 @@ bool tc_hf_spec_read(tc_hf_spec *out, tc_builder *builder, const tc_hf_family *f
     if (out->of[MULTI_QUERY] && !out->of[GROUPED_QUERY]) {
         out->of[KV_HEADS] = 1;
     }
-    if (builder->status == TC_OK && family->form != TC_HF_IMAGE_TEXT) {
+    if (builder->status == TC_OK && family->derive) {
+        family->derive(builder, out);
+    }
+    if (builder->status == TC_OK && family->form < TC_HF_IMAGE_TEXT) {
         check_sizes(builder, out);
         derive_sizes(out->of);
     }

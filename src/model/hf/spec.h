@@ -13,12 +13,22 @@ typedef struct tc_hf_spec {
     const json_t *config;
     const char *place; /* before keys in messages: "" or "text_config." */
     int64_t of[SETTING_COUNT];
+    const int64_t *lists[FIRST_TRAIT - FIRST_LIST]; /* in the graph's arena */
 } tc_hf_spec;
 
 /* Reads and checks every setting, works out those that follow from others, and notes the defaults. False if
  * the builder has failed. */
 bool tc_hf_spec_read(tc_hf_spec *out, tc_builder *builder, const tc_hf_family *family, const json_t *config,
                      const char *place);
+
+/* A list's items, or NULL if there is no such list. */
+static inline const int64_t *tc_hf_list(const tc_hf_spec *spec, tc_hf_setting setting) {
+    return spec->lists[setting - FIRST_LIST];
+}
+
+/* Fails, as a config that the rows do not cover but its own library could build. Returns TC_NO_OP. */
+#define tc_hf_beyond_rows(builder, ...)                                                                      \
+    ((builder)->needs_trace |= (builder)->status == TC_OK, tc_builder_fail((builder), __VA_ARGS__))
 
 /* The key under which the config holds a setting, or would. */
 tc_hf_key tc_hf_spec_key(const tc_hf_spec *spec, tc_hf_setting setting);

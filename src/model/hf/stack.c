@@ -1,8 +1,10 @@
 #include "model/hf/stack.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "model/hf/layers.h"
+
+tc_hf_context tc_hf_context_of(int encoded) {
+    return (tc_hf_context){encoded, TC_NO_OP, TC_NO_OP, {{TC_NO_OP, TC_NO_OP}, {TC_NO_OP, TC_NO_OP}}};
+}
 
 static int enter_branch(tc_builder *builder, const tc_hf_spec *spec, const char *norm, int x) {
     return spec->of[PRE_NORM] ? tc_hf_add_norm(builder, spec, norm, x) : x;
@@ -12,6 +14,10 @@ static int leave_branch(tc_builder *builder, const tc_hf_spec *spec, const char 
                         const char *branch_norm, int x, int branch) {
     const int64_t *of = spec->of;
     branch = of[BRANCH_NORM] ? tc_hf_add_norm(builder, spec, branch_norm, branch) : branch;
+    if (of[BRANCH_SCALE] || of[LAYER_SCALE] || of[BRANCH_GATE]) {
+        branch =
+            tc_hf_add_scale(builder, "layer_scale", branch, of[LAYER_SCALE] ? of[WIDTH] : of[BRANCH_GATE]);
+    }
     branch = tc_hf_add_dropout(builder, "dropout", branch, of[RESIDUAL_DROPOUT]);
     x = tc_add_elementwise(builder, "residual", x, branch, false);
     return of[PRE_NORM] || of[BRANCH_NORM] ? x : tc_hf_add_norm(builder, spec, norm, x);
@@ -24,99 +30,100 @@ static void declare_idle_cross_attention(tc_builder *builder, const tc_hf_spec *
     tc_builder_weight(builder, TC_SHAPE(PROJECTIONS - spec->of[NO_KEY_BIAS] + NORM_VECTORS, width));
 }
 
-static int add_layer(tc_builder *builder, const tc_hf_spec *spec, int x, const tc_hf_context *context,
-                     bool experts) {
+static int add_mixing(tc_builder *builder, const tc_hf_spec *spec, int x, tc_hf_context *context,
+                      tc_hf_mixing mixing) {
+    if (mixing == TC_HF_CROSS) {
+        return tc_hf_add_cross_attention(builder, spec, x,
+                                         context->encoded == TC_NO_OP ? x : context->encoded);
+    }
+    if (mixing == TC_HF_MIXER) {
+        return tc_hf_add_mixer(builder, spec, x);
+    }
+    if (!spec->of[MIXER_BESIDE]) {
+        return tc_hf_add_self_attention(builder, spec, x, context);
+    }
+    int mixed = tc_hf_add_scale(builder, "ssm_out_multiplier", tc_hf_add_mixer(builder, spec, x), 0);
+    x = tc_hf_add_self_attention(builder, spec, tc_hf_add_scale(builder, "attention_in_multiplier", x, 0),
+                                 context);
+    return tc_add_elementwise(builder, "mixer_sum", mixed,
+                              tc_hf_add_scale(builder, "attention_out_multiplier", x, 0), false);
+}
+
+static int add_feeding(tc_builder *builder, const tc_hf_spec *spec, int x, int normed, bool experts) {
+    const tc_hf_ffn_names *names = &spec->names->ffn;
+    bool beside = experts && spec->of[WITH_EXPERTS];
+    int branch = tc_hf_add_feed_forward(builder, spec, normed, experts && !beside);
+    branch = beside ? tc_hf_add_experts_beside(builder, spec, branch, x) : branch;
+    return leave_branch(builder, spec, names->norm, names->branch_norm, x, branch);
+}
+
+static int add_layer(tc_builder *builder, const tc_hf_spec *spec, int x, tc_hf_context *context,
+                     const tc_hf_layer *layer) {
     const tc_hf_names *names = spec->names;
-    int input = x, normed = enter_branch(builder, spec, names->attention.norm, x);
-    int branch = tc_hf_add_self_attention(builder, spec, normed, context);
-    x = leave_branch(builder, spec, names->attention.norm, names->attention.branch_norm, x, branch);
+    int input = x, normed = x;
+    if (layer->mixing != TC_HF_NO_MIXING) {
+        normed = layer->bare ? x : enter_branch(builder, spec, names->attention.norm, x);
+        int branch = add_mixing(builder, spec, normed, context, layer->mixing);
+        x = leave_branch(builder, spec, names->attention.norm, names->attention.branch_norm, x, branch);
+        if (spec->of[ONE_BRANCH]) {
+            return x;
+        }
+    }
     if (context->encoded == TC_HF_NO_ENCODER) {
         declare_idle_cross_attention(builder, spec);
-    } else if (context->encoded != TC_NO_OP) {
-        branch = enter_branch(builder, spec, names->cross.norm, x);
+    } else if (context->encoded != TC_NO_OP && !tc_hf_list(spec, CROSS_LAYERS)) {
+        int branch = enter_branch(builder, spec, names->cross.norm, x);
         branch = tc_hf_add_cross_attention(builder, spec, branch, context->encoded);
         x = leave_branch(builder, spec, names->cross.norm, NULL, x, branch);
     }
     if (!spec->of[PARALLEL] || spec->of[PARALLEL_NORMS] == 2) {
         normed = enter_branch(builder, spec, names->ffn.norm, spec->of[PARALLEL] ? input : x);
     }
-    branch = tc_hf_add_feed_forward(builder, spec, normed, experts);
-    return leave_branch(builder, spec, names->ffn.norm, names->ffn.branch_norm, x, branch);
+    x = add_feeding(builder, spec, x, normed, layer->experts);
+    if (context->layer_inputs != TC_NO_OP) {
+        x = tc_add_elementwise(builder, "residual", x, tc_hf_add_layer_input(builder, spec, x, context),
+                               false);
+    }
+    return x;
 }
 
-static const json_t *layer_types(tc_builder *builder, const tc_hf_spec *spec) {
-    const json_t *types = json_object_get(spec->config, "layer_types");
-    if (!types || json_is_null(types)) {
-        return NULL;
+/* The stack's settings as one kind of layer has them. */
+static tc_hf_spec layer_spec(const tc_hf_spec *spec, const tc_hf_layer *layer) {
+    tc_hf_spec own = *spec;
+    int64_t *of = own.of;
+    if (layer->head_width != of[HEAD_WIDTH]) {
+        of[HEAD_WIDTH] = of[VALUE_WIDTH] = layer->head_width;
     }
-    if (json_array_size(types) != (size_t)spec->of[LAYERS]) {
-        tc_builder_fail(builder,
-                        "%slayer_types lists %zu layers, but %s is %lld; make them agree or remove it",
-                        spec->place, json_array_size(types), tc_hf_spec_key(spec, LAYERS).text,
-                        (long long)spec->of[LAYERS]);
-    }
-    return types;
+    of[KV_HEADS] = layer->kv_heads;
+    of[FFN_WIDTH] = layer->ffn_width;
+    of[ROTARY] = layer->rotary;
+    of[SPARSE_GATE] = layer->sparse_gate;
+    of[KEYS_ARE_VALUES] = of[KEYS_ARE_VALUES] && !layer->windowed;
+    of[BRANCH_GATE] = of[BRANCH_GATE] || layer->mixing == TC_HF_CROSS;
+    return own;
 }
-
-static bool has_window(tc_builder *builder, const tc_hf_spec *spec, const json_t *types, int64_t layer) {
-    const int64_t *of = spec->of;
-    if (!types) {
-        return of[WINDOW] && layer >= of[WINDOW_FROM] && (!of[WINDOW_ENDS] || layer < of[WINDOW_UNTIL]) &&
-               (!of[FULL_EVERY] || (layer + 1) % of[FULL_EVERY] != 0);
-    }
-    const char *type = json_string_value(json_array_get(types, (size_t)layer));
-    bool sliding = type && strcmp(type, "sliding_attention") == 0;
-    if (!sliding && !(type && strcmp(type, "full_attention") == 0)) {
-        tc_builder_fail(builder,
-                        "%slayer_types has \"%.40s\", and only full_attention and sliding_attention are "
-                        "modelled; trace the model as FILE.py:FUNCTION",
-                        spec->place, type ? type : "?");
-    }
-    return sliding && of[WINDOW];
-}
-
-/* For each layer, whether mlp_only_layers lists it. The caller frees it. */
-static bool *listed_as_dense(tc_builder *builder, const tc_hf_spec *spec) {
-    const json_t *listed = json_object_get(spec->config, "mlp_only_layers");
-    bool *dense = calloc((size_t)spec->of[LAYERS], sizeof *dense);
-    tc_builder_allocated(builder, dense != NULL);
-    for (size_t i = 0; dense && i < json_array_size(listed); i++) {
-        const json_t *item = json_array_get(listed, i);
-        double layer = json_is_number(item) ? json_number_value(item) : -1;
-        if (layer >= 0 && layer < (double)spec->of[LAYERS]) {
-            dense[(size_t)layer] = true;
-        }
-    }
-    return dense;
-}
-
-static bool has_experts(const tc_hf_spec *spec, int64_t layer) {
-    const int64_t *of = spec->of;
-    return of[EXPERTS] && layer >= of[DENSE_LAYERS] && (layer + 1) % of[SPARSE_STEP] == 0;
-}
-
-enum { WITH_WINDOW = 1, WITH_EXPERTS = 2, LAYER_KINDS = 4 };
 
 static int add_layers(tc_builder *builder, const tc_hf_spec *spec, const char *name, int x,
                       tc_hf_context context) {
-    static const char *const labels[LAYER_KINDS] = {"", " (sliding window)", " (experts)",
-                                                    " (sliding window, experts)"};
-    const json_t *types = layer_types(builder, spec);
-    bool *dense = listed_as_dense(builder, spec);
-    int64_t counts[LAYER_KINDS] = {0};
-    for (int64_t layer = 0; dense && layer < spec->of[LAYERS]; layer++) {
-        counts[(has_window(builder, spec, types, layer) ? WITH_WINDOW : 0) |
-               (has_experts(spec, layer) && !dense[layer] ? WITH_EXPERTS : 0)]++;
-    }
-    free(dense);
-    for (int kind = 0; kind < LAYER_KINDS; kind++) {
-        if (counts[kind] > 0) {
-            char label[96];
-            snprintf(label, sizeof label, "%s%s", name, labels[kind]);
-            context.window = kind & WITH_WINDOW ? spec->of[WINDOW] : 0;
-            tc_builder_begin_block(builder, (tc_block){.name = label, .repeat = counts[kind], .layer = true});
-            x = add_layer(builder, spec, x, &context, kind & WITH_EXPERTS);
-            tc_builder_end_block(builder);
+    tc_hf_layer_kinds kinds;
+    tc_hf_sort_layers(&kinds, builder, spec);
+    for (int i = 0; i < kinds.count && builder->status == TC_OK; i++) {
+        const tc_hf_layer *layer = &kinds.layers[i];
+        tc_hf_spec own = layer_spec(spec, layer);
+        context.windowed = layer->windowed;
+        context.shares_keys = layer->shares_keys;
+        tc_builder_mark start = tc_builder_here(builder);
+        tc_builder_begin_block(builder, (tc_block){.name = tc_hf_layer_label(spec, layer, name).text,
+                                                   .repeat = kinds.repeats[i],
+                                                   .layer = true,
+                                                   .indexes = kinds.indexes[i]});
+        int output = spec->of[STREAMS] ? tc_hf_add_streams_layer(builder, &own, x, &context)
+                                       : add_layer(builder, &own, x, &context, layer);
+        tc_builder_end_block(builder);
+        if (layer->mixing == TC_HF_CROSS && context.encoded == TC_NO_OP) {
+            tc_builder_leave_idle(builder, start);
+        } else {
+            x = output;
         }
     }
     return x;
@@ -131,7 +138,7 @@ static int add_shared_layers(tc_builder *builder, const tc_hf_spec *spec, const 
         tc_builder_begin_block(
             builder, (tc_block){.name = name, .repeat = end - done, .layer = true, .shares_weights = true});
         for (int64_t i = 0; i < spec->of[GROUP_LAYERS] && builder->status == TC_OK; i++) {
-            x = add_layer(builder, spec, x, &context, false);
+            x = add_layer(builder, spec, x, &context, &(tc_hf_layer){TC_HF_ATTENTION});
         }
         tc_builder_end_block(builder);
         done = end;
@@ -139,23 +146,18 @@ static int add_shared_layers(tc_builder *builder, const tc_hf_spec *spec, const 
     return x;
 }
 
-/* T5 looks a bias up for each pair of positions, once for all layers. */
-static int add_position_bias(tc_builder *builder, const tc_hf_spec *spec, int64_t tokens) {
-    int buckets = tc_builder_add(builder, &(tc_op){.kind = TC_OP_CONSTANT,
-                                                   .name = "buckets",
-                                                   .shape = TC_SHAPE(tokens, tokens),
-                                                   .integer = true});
-    return tc_add_embedding(builder, "relative_attention_bias", buckets, spec->of[RELATIVE_BUCKETS],
-                            spec->of[HEADS], TC_SPLIT_COLUMNS);
-}
-
 int tc_hf_add_stack(tc_builder *builder, const tc_hf_spec *spec, const char *name, int x, int encoded) {
     const int64_t *of = spec->of;
-    tc_hf_context context = {encoded, TC_NO_OP};
-    if (of[RELATIVE_BUCKETS]) {
-        context.position_bias = add_position_bias(builder, spec, tc_builder_shape(builder, x).dim[0]);
+    tc_hf_context context = tc_hf_context_of(encoded);
+    if (!of[BIAS_IN_EACH_LAYER]) {
+        context.position_bias = tc_hf_add_relative_positions(builder, spec, tc_hf_rows(builder, x));
     }
+    if (of[LAYER_INPUT_WIDTH]) {
+        context.layer_inputs = tc_hf_add_layer_inputs(builder, spec, x);
+    }
+    x = of[STREAMS] ? tc_hf_open_streams(builder, spec, x) : x;
     x = (of[LAYER_GROUPS] ? add_shared_layers : add_layers)(builder, spec, name, x, context);
+    x = of[STREAMS] ? tc_hf_close_streams(builder, spec, x) : x;
     if ((of[PRE_NORM] || of[BRANCH_NORM]) && !of[NO_FINAL_NORM]) {
         x = tc_hf_add_norm(builder, spec, spec->names->final_norm, x);
     }

@@ -1,7 +1,9 @@
 /* The bodies of models of text and speech. */
 #include "model/hf/model.h"
 
-static int64_t asked_tokens(tc_hf_model *model) {
+#include "base/notes.h"
+
+int64_t tc_hf_asked_tokens(tc_hf_model *model) {
     const tc_model_args *args = model->args;
     if (args->input.rank != 1) {
         return args->seq_len;
@@ -13,26 +15,26 @@ static int64_t asked_tokens(tc_hf_model *model) {
     return args->input.dim[0];
 }
 
-static int64_t choose_tokens(tc_hf_model *model, const tc_hf_spec *spec) {
+static int64_t choose_tokens(tc_hf_model *model, const tc_hf_spec *spec, int64_t tokens, const char *key) {
     enum { LONGEST_USUAL = 2048 };
     const int64_t *of = spec->of;
     json_t *notes = model->builder->graph->notes;
-    int64_t tokens = asked_tokens(model), most = of[POSITIONS] - of[RESERVED_POSITIONS];
+    int64_t most = of[POSITIONS] - of[RESERVED_POSITIONS];
     if (!tokens) {
         tokens = of[USUAL_TOKENS] ? of[USUAL_TOKENS] : LONGEST_USUAL;
         tokens = most > 0 && most < tokens ? most : tokens;
-        tc_note(notes, "seq_len is not given, so a sample is %lld tokens.", (long long)tokens);
+        tokens += model->tokens_taken < tokens ? 0 : model->tokens_taken;
+        tc_note_default(notes, key, "seq_len is not given, so a sample is %lld tokens.", (long long)tokens);
     }
     if (of[POSITIONS] && tokens > most && of[LEARNED_POSITIONS]) {
-        tc_builder_fail(
-            model->builder,
-            "seq_len is %lld, but the model has learned positions for %lld tokens; lower seq_len, or "
-            "raise %s%s in its config",
-            (long long)tokens, (long long)most, spec->place,
-            tc_hf_spec_key(spec, of[DECODER_POSITIONS] ? DECODER_POSITIONS : POSITIONS).text);
+        tc_builder_fail(model->builder,
+                        "%s is %lld, but the model has learned positions for %lld tokens; lower %s, or "
+                        "raise %s%s in its config",
+                        key, (long long)tokens, (long long)most, key, spec->place,
+                        tc_hf_spec_key(spec, of[DECODER_POSITIONS] ? DECODER_POSITIONS : POSITIONS).text);
     } else if (of[POSITIONS] && tokens > most) {
         tc_note(notes,
-                "seq_len is beyond the config's %lld positions, which this model's kind of positions allows.",
+                "%s is beyond the config's %lld positions, which this model's kind of positions allows.", key,
                 (long long)most);
     }
     return tokens;
@@ -40,13 +42,15 @@ static int64_t choose_tokens(tc_hf_model *model, const tc_hf_spec *spec) {
 
 int tc_hf_add_ids(tc_hf_model *model, const tc_hf_spec *spec, const char *name) {
     tc_graph *graph = model->builder->graph;
+    int64_t target = model->args->decoder_seq_len;
+    target = target && spec->of[CAUSAL] ? choose_tokens(model, spec, target, "decoder_seq_len") : 0;
     if (!graph->tokens) {
-        graph->tokens = choose_tokens(model, spec);
+        graph->tokens = target ? target : choose_tokens(model, spec, tc_hf_asked_tokens(model), "seq_len");
     }
     if (graph->input.rank == 0) {
         graph->input = TC_SHAPE(graph->tokens);
     }
-    return tc_add_input(model->builder, name, TC_SHAPE(graph->tokens), true);
+    return tc_add_input(model->builder, name, TC_SHAPE(target ? target : graph->tokens), true);
 }
 
 static int add_token_stack(tc_hf_model *model, const tc_hf_spec *spec, bool decoder, int encoded) {
@@ -108,26 +112,22 @@ int tc_hf_add_text_pair(tc_hf_model *model) {
     if (model->task == TC_HF_ENCODER_ALONE || model->task == TC_HF_CLASSIFY_TOKENS) {
         return encoded;
     }
-    tc_note(model->builder->graph->notes, "The encoder and the decoder each take seq_len tokens.");
+    if (!model->args->decoder_seq_len) {
+        tc_note_default(
+            model->builder->graph->notes, "decoder_seq_len",
+            "The encoder and the decoder each take seq_len tokens; decoder_seq_len sets the target's.");
+    }
     return add_decoder(model, encoded);
 }
 
 static int add_time_convolution(tc_builder *builder, const char *name, int x, int64_t width, int64_t stride) {
     enum { KERNEL = 3 };
-    tc_shape in = tc_builder_shape(builder, x);
-    tc_op op = {.kind = TC_OP_CONV,
-                .name = name,
-                .shape = TC_SHAPE(width, in.dim[1] / stride),
-                .inputs = &x,
-                .input_count = 1,
-                .window = {.axes = 1, .kernel = {KERNEL}, .stride = {stride}, .groups = 1}};
-    op.weights[op.weight_count++] = tc_builder_weight(builder, TC_SHAPE(width, in.dim[0], KERNEL));
-    op.weights[op.weight_count++] = tc_builder_weight(builder, TC_SHAPE(width));
-    return tc_hf_add_activation(builder, "conv_activation", tc_builder_add(builder, &op), GELU);
+    x = tc_hf_add_conv(builder, name, x, (tc_hf_conv){width, KERNEL, stride, KERNEL - 1, .bias = true});
+    return tc_hf_add_activation(builder, "conv_activation", x, GELU);
 }
 
 static int add_speech_encoder(tc_hf_model *model) {
-    enum { STRIDE = 2 };
+    enum { STRIDE = 2, FRAMES_A_SECOND = 100 };
     tc_builder *builder = model->builder;
     const tc_hf_spec *spec = &model->spec;
     const tc_shape *asked = &model->args->input;
@@ -139,10 +139,16 @@ static int add_speech_encoder(tc_hf_model *model) {
                         "input must be %lld,%lld: this model pads every sound to that many frames and bins",
                         (long long)frames, (long long)bins);
     }
+    if (model->args->audio_seconds * FRAMES_A_SECOND > (double)frames) {
+        tc_builder_fail(
+            builder,
+            "audio_seconds is %g, but this model takes %g at a time; count each such piece as a sample",
+            model->args->audio_seconds, (double)frames / FRAMES_A_SECOND);
+    }
     builder->graph->input = TC_SHAPE(frames, bins);
-    tc_note(builder->graph->notes,
-            "Every sound is padded to %lld frames; seq_len counts only the decoder's tokens.",
-            (long long)frames);
+    tc_note_detail(builder->graph->notes,
+                   "Every sound is padded to %lld frames; seq_len counts only the decoder's tokens.",
+                   (long long)frames);
     int x = tc_add_input(builder, "input_features", TC_SHAPE(bins, frames), false);
     x = add_time_convolution(builder, "encoder.conv1", x, width, 1);
     x = add_time_convolution(builder, "encoder.conv2", x, width, STRIDE);
