@@ -2,6 +2,7 @@
 
 #include "base/surroundings.h"
 #include "base/files.h"
+#include "base/notes.h"
 #include "base/random.h"
 
 #include <stdlib.h>
@@ -24,23 +25,16 @@ static tc_status refuse_name(const char *name, tc_error *err) {
                             "Face hub, give " TC_HUB_PREFIX "ORG/NAME",
                             name);
     }
-    const char *slash = strchr(name, '/');
-    if (slash || tc_ends_with(name, ".json")) {
-        bool hub_like =
-            slash && slash == strrchr(name, '/') && !strchr("./~", *name) && !tc_ends_with(name, ".json");
-        return tc_bad_input(err, "model \"%s\": there is no such file or folder%s%s", name,
-                            hub_like ? "; for the model on the Hugging Face hub, give " TC_HUB_PREFIX : "",
-                            hub_like ? name : "");
+    if (strchr(name, '/') || tc_ends_with(name, ".json")) {
+        return tc_bad_input(err, "model \"%s\": there is no such file or folder", name);
     }
     json_t *names = tc_builtin_model_names();
     tc_nearest nearest = {.wanted = name};
     for (size_t i = 0; i < json_array_size(names); i++) {
         tc_nearest_offer(&nearest, json_string_value(json_array_get(names, i)));
     }
-    tc_error_set(err,
-                 "model \"%s\" is neither a file nor a built-in name; the nearest built-in one is \"%s\" "
-                 "(`traincast models` lists them)",
-                 name, nearest.best ? nearest.best : "");
+    tc_error_set(err, "model \"%s\" is neither a file nor a built-in name%s (`traincast models` lists them)",
+                 name, tc_nearest_hint(&nearest).text);
     json_decref(names);
     return TC_BAD_INPUT;
 }
@@ -50,6 +44,62 @@ static const tc_source *claimant(const tc_source *const *sources, const char *na
         sources++;
     }
     return sources ? *sources : NULL;
+}
+
+static bool is_hub_name(const char *name) {
+    static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.";
+    static const char *const file_endings[] = {".json", ".onnx", ".keras",       ".h5",   ".py", ".pt",
+                                               ".pth",  ".bin",  ".safetensors", ".gguf", ".gz"};
+    size_t owner = strspn(name, letters);
+    const char *rest = name + owner + (name[owner] == '/');
+    bool plausible = owner > 0 && *name != '.' && name[owner] == '/' && *rest && !rest[strspn(rest, letters)];
+    for (size_t i = 0; plausible && i < TC_COUNT_OF(file_endings); i++) {
+        plausible = !tc_ends_with(name, file_endings[i]);
+    }
+    return plausible;
+}
+
+/* Then it is a mistyped path, which is not sent to the hub. */
+static bool starts_in_folder(const char *name) {
+    tc_text first = {0};
+    tc_text_append(&first, name, strcspn(name, "/"));
+    bool found = tc_is_folder(tc_text_string(&first));
+    tc_text_free(&first);
+    return found;
+}
+
+static void note_builtin(json_t *notes, const char *name, const char *builtin) {
+    static const char *const quantized[] = {"4bit", "8bit", "nf4", "awq", "gptq", "-int", "nvfp4"};
+    tc_note_detail(notes, "%s has the sizes of the built-in %s; " TC_HUB_PREFIX "%s reads its own config.",
+                   name, builtin, name);
+    for (size_t i = 0; i < TC_COUNT_OF(quantized); i++) {
+        if (strcasestr(name, quantized[i])) {
+            tc_note(notes,
+                    "%s is stored quantized, but only the job's weight_bits says how its weights are held.",
+                    name);
+        }
+    }
+}
+
+static tc_status load_hub_name(tc_graph **out, tc_session *session, const char *name,
+                               const tc_model_args *args, tc_error *err) {
+    tc_text other = {0};
+    bool builtin = tc_builtin_of_hub_name(&other, name);
+    if (!builtin) {
+        tc_text_printf(&other, TC_HUB_PREFIX "%s", name);
+    }
+    const char *chosen = tc_text_string(&other);
+    const tc_source *source =
+        claimant(builtin ? tc_sources : tc_session_surroundings(session)->sources, chosen);
+    bool reachable = source && (builtin || !starts_in_folder(name));
+    tc_status status = reachable ? source->load(out, session, chosen, args, err) : refuse_name(name, err);
+    if (status == TC_OK && builtin) {
+        note_builtin((*out)->notes, name, chosen);
+    } else if (status != TC_OK && reachable && !builtin) {
+        tc_error_prefix(err, "model \"%s\" is no file, folder or built-in model", name);
+    }
+    tc_text_free(&other);
+    return status;
 }
 
 tc_status tc_model_load(tc_graph **out, tc_session *session, json_t *model, const tc_model_args *args,
@@ -76,7 +126,10 @@ tc_status tc_model_load(tc_graph **out, tc_session *session, json_t *model, cons
     if (around->read_folder && tc_is_folder(name)) {
         return around->read_folder(out, session, name, args, err);
     }
-    return tc_file_exists(name) ? tc_model_load_path(out, session, name, args, err) : refuse_name(name, err);
+    if (tc_file_exists(name)) {
+        return tc_model_load_path(out, session, name, args, err);
+    }
+    return is_hub_name(name) ? load_hub_name(out, session, name, args, err) : refuse_name(name, err);
 }
 
 typedef struct {

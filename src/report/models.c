@@ -77,11 +77,34 @@ static void show_count(tc_page *page, const char *lead, double count) {
     }
 }
 
+/* Of a pipeline, or of a multimodal model. */
+static void show_parts(tc_page *page, const json_t *result) {
+    static const char *const parts[][2] = {
+        {"language_params", "language model"}, {"vision_params", "vision"}, {"audio_params", "audio"}};
+    tc_text list = {0};
+    const char *name;
+    json_t *part;
+    json_object_foreach(json_object_get(result, "parts"), name, part) {
+        tc_text_printf(&list, ", %s %s", name, tc_format_count(tc_json_get_number(part, "params")).text);
+    }
+    for (size_t i = 0; i < TC_COUNT_OF(parts); i++) {
+        double params = tc_json_get_number(result, parts[i][0]);
+        if (params > 0) {
+            tc_text_printf(&list, ", %s %s", parts[i][1], tc_format_count(params).text);
+        }
+    }
+    if (list.length > 0) {
+        tc_page_line(page, "Parts       ", "%s", tc_text_string(&list) + strlen(", "));
+    }
+    tc_text_free(&list);
+}
+
 static void show_parameters(tc_page *page, const json_t *result) {
     double params = tc_json_get_number(result, "params"),
            active = tc_json_get_number(result, "active_params");
     double trainable = tc_json_get_number(result, "trainable_params");
     show_count(page, "Parameters  ", params);
+    show_parts(page, result);
     if (active != params) {
         tc_page_line(page, "Active      ", "%s for each token", tc_format_count(active).text);
     }
@@ -111,7 +134,7 @@ void tc_describe_text(tc_page *page, const json_t *result) {
 }
 
 /* Down the columns, as ls does; one name a line into a pipe. */
-void tc_models_text(tc_page *page, const json_t *names) {
+static void show_names(tc_page *page, const json_t *names) {
     size_t count = json_array_size(names), width = 1;
     for (size_t i = 0; i < count; i++) {
         size_t padded = json_string_length(json_array_get(names, i)) + 2;
@@ -126,7 +149,27 @@ void tc_models_text(tc_page *page, const json_t *names) {
         }
         tc_text_puts(&page->text, "\n");
     }
-    if (count == 0) {
+}
+
+static void show_models(tc_page *page, const json_t *models) {
+    tc_table table = {.align = "lll"};
+    const char *name;
+    json_t *model;
+    tc_table_heading(&table, "Model|Family|On the Hugging Face hub");
+    json_object_foreach((json_t *)models, name, model) {
+        tc_table_text(&table, name);
+        tc_table_text(&table, tc_json_get_string(model, "family"));
+        tc_table_text(&table, tc_json_get_string(model, "hub_names.0"));
+    }
+    tc_page_table(page, &table);
+}
+
+void tc_models_text(tc_page *page, const json_t *result) {
+    if (json_array_size(result) > 0) {
+        show_names(page, result);
+    } else if (json_object_size(result) > 0) {
+        show_models(page, result);
+    } else {
         tc_page_line(page, "",
                      "No built-in model has such a name; hf:ORG/NAME and timm:NAME reach many more.");
     }

@@ -5,6 +5,6 @@
 #include "report/page.h"
 
 void tc_describe_text(tc_page *page, const json_t *result);
-void tc_models_text(tc_page *page, const json_t *names);
+void tc_models_text(tc_page *page, const json_t *result);
 
 #endif

@@ -17,6 +17,7 @@ LLAMA = {
 }
 LAYER_PRODUCTS = 2 * 64 * 64 + 2 * 64 * 32 + 3 * 64 * 100
 BODY = 500 * 64 + 3 * (LAYER_PRODUCTS + 2 * 64) + 64
+NO_PYTHON = {"TRAINCAST_PYTHON": "/nonexistent/python"}
 HPARAMS = {
     "hidden_size": 32,
     "filter_size": 48,
@@ -83,11 +84,7 @@ def test_defaults_are_never_silent():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"model_type": "lama"}, "--treat-as llama"),
-        (
-            {"model_type": "novel", "num_local_experts": 8, "num_experts_per_tok": 2, "sliding_window": 9},
-            "mixtral",
-        ),
+        ({"model_type": "novel"}, '"novel" is not a built-in family'),
         ({"hidden_size": 0}, "hidden_size is 0"),
         ({"hidden_size": "wide"}, 'hidden_size is "wide"'),
         ({"num_hidden_layers": 2.5}, "num_hidden_layers is 2.5"),
@@ -97,7 +94,7 @@ def test_defaults_are_never_silent():
         ({"num_attention_heads": 6}, "does not divide hidden_size, 64; the nearest that does is"),
         ({"num_key_value_heads": 3}, "num_key_value_heads is 3"),
         ({"model_type": "mixtral", "num_local_experts": 1}, "num_experts_per_tok is 2"),
-        ({"hidden_act": "silo"}, 'nearest activation is "silu"'),
+        ({"hidden_act": "silo"}, "the nearest is silu"),
         ({"attention_dropout": 2}, "a rate from 0 to 1"),
         ({"tie_word_embeddings": "maybe"}, "true or false"),
         ({"num_experts": 8}, "asks for experts"),
@@ -111,7 +108,8 @@ def test_defaults_are_never_silent():
     ],
 )
 def test_what_cannot_be_modelled_is_refused(change, words):
-    assert words in refusal("describe", json.dumps(LLAMA | change))
+    said = refusal("describe", json.dumps(LLAMA | change), env=NO_PYTHON)
+    assert words in said and "--treat-as" not in said
 
 
 def test_only_learned_positions_limit_the_length():
@@ -173,7 +171,7 @@ def test_odd_values_get_an_answer_or_an_error():
     jobs = [
         {"model": {"model_type": rng.choice(families), "vision_config": odd()} | odd()} for _ in range(600)
     ]
-    results = answers("describe", jobs, status=1)
+    results = answers("describe", jobs, status=1, env=NO_PYTHON)
     counted = [result for result in results if "error" not in result]
     assert len(results) == len(jobs) and len(counted) > 20
     for result in counted:
@@ -190,8 +188,12 @@ def test_the_table_shows_blocks_and_unused_weights():
 
 def test_models_lists_and_filters():
     assert {"gpt2", "whisper-small", "llama-3.2-1b"} <= set(answer("models"))
-    assert run("models", "FALCON").stdout.split() == ["falcon-40b", "falcon-7b"]
-    assert '"llama-3.2-1b"' in refusal("describe", "lama-3.2-1b")
+    assert run("models", "FALCON-4", "gpt-neox", "--names").stdout.split() == ["falcon-40b", "gpt-neox-20b"]
+    assert answer("models", "Qwen/Qwen3-8B") == {
+        "qwen3-8b": {"hub_names": ["Qwen/Qwen3-8B"], "family": "qwen3"}
+    }
+    assert "ibm-granite/granite-4.0-h-micro" in run("models", "hybrid").stdout
+    assert "llama-3.2-1b" in refusal("describe", "lama-3.2-1b")
 
 
 def test_a_folder_and_a_builtin_of_one_name(tmp_path):

@@ -8,6 +8,7 @@ from support import REFERENCE, answer, answers
 
 CONFIGS = REFERENCE / "hf-configs"
 ROWS = list(csv.DictReader((CONFIGS / "expected.csv").read_text().splitlines()))
+CURRENT = list(csv.DictReader((CONFIGS / "current/expected.csv").read_text().splitlines()))
 REPORTS = json.loads((REFERENCE / "reports/expected.json").read_text())
 
 
@@ -30,12 +31,24 @@ def test_config_and_builtin_name(row):
         assert any(layer["detail"] == "tied" for layer in built_in["layers"]) == (row["tied_head"] == "1")
 
 
+def test_current_models_from_their_files_and_by_both_names():
+    hub = {row["name"]: row["hub_name"] for row in csv.DictReader((CONFIGS / "current/sources.csv").open())}
+    names = [row["name"] for row in CURRENT]
+    for models in (
+        [str(CONFIGS / f"current/{name}.json") for name in names],
+        names,
+        [hub[name] for name in names],
+    ):
+        described = answers("describe", [{"model": model} for model in models], env={"HF_HUB_OFFLINE": "1"})
+        assert [each["params"] for each in described] == [int(row["params"]) for row in CURRENT]
+
+
 def test_builtin_names_forecast_as_their_files():
-    files = [{"model": str(CONFIGS / row["file"])} for row in ROWS]
-    names = [{"model": row["file"].removesuffix(".json")} for row in ROWS]
-    forecasts = answers("estimate", files + names, "--device", "H100", "--batch-size", 1)
+    paths = sorted(CONFIGS.rglob("*.json"))
+    jobs = [{"model": str(path)} for path in paths] + [{"model": path.stem} for path in paths]
+    forecasts = answers("estimate", jobs, "--device", "H100", "--batch-size", 1)
     figures = [(forecast["step_s"], forecast["memory_bytes"]) for forecast in forecasts]
-    assert figures[: len(ROWS)] == figures[len(ROWS) :]
+    assert figures[: len(paths)] == figures[len(paths) :]
 
 
 def describe_report(number, *flags):

@@ -60,8 +60,8 @@ static int64_t read_activation(tc_builder *builder, const tc_hf_spec *spec, cons
     for (int i = 0; tc_hf_activations[i].name; i++) {
         tc_nearest_offer(&nearest, tc_hf_activations[i].name);
     }
-    tc_builder_fail(builder, "%s%s is \"%.60s\", which is not modelled; the nearest activation is \"%s\"",
-                    spec->place, key, name, nearest.best);
+    tc_hf_beyond_rows(builder, "%s%s is \"%.60s\", which is not a built-in activation%s", spec->place, key,
+                      name, tc_nearest_hint(&nearest).text);
     return 0;
 }
 

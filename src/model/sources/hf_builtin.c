@@ -1,6 +1,7 @@
 /* The built-in Hugging Face models: a line of data/hf-models.jsonl each. Only the wanted line is parsed. */
 #include "model/models.h"
 #include "base/data.h"
+#include "model/hub_names.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +16,7 @@ typedef struct {
 
 /* Moves on to the next model of the table; start with a zeroed row. */
 static bool next_row(row *at, const tc_text *table) {
-    static const char opening[] = "{\"name\": \"";
+    static const char opening[] = "{\"name\":\"";
     at->start = strstr(at->start ? at->start + at->length : tc_text_string(table), opening);
     if (!at->start) {
         return false;
@@ -39,23 +40,10 @@ static tc_status find_line(tc_text *line, const char *name, tc_error *err) {
     return status;
 }
 
-bool tc_builtin_of_hub_name(tc_text *out, const char *hub_name) {
-    const char *slash = strchr(hub_name, '/');
-    tc_text line = {0};
-    tc_error ignored;
-    bool found = slash && find_line(&line, slash + 1, &ignored) == TC_OK && line.length > 0;
-    row at = {0};
-    if (found && next_row(&at, &line)) {
-        tc_text_puts(out, at.name);
-    }
-    tc_text_free(&line);
-    return found;
-}
-
 static bool claims(const char *name) {
     tc_text line = {0};
     tc_error ignored;
-    bool found = find_line(&line, name, &ignored) == TC_OK && line.length > 0;
+    bool found = !strchr(name, '/') && find_line(&line, name, &ignored) == TC_OK && line.length > 0;
     tc_text_free(&line);
     return found;
 }
@@ -72,6 +60,10 @@ static tc_status load(tc_graph **out, tc_session *session, const char *name, con
     if (status == TC_OK) {
         status = tc_model_read(out, &file, args, err);
     }
+    const char *hub = tc_json_get_string(file.json, "hub");
+    if (status == TC_OK && hub && *hub) {
+        json_object_set_new((*out)->facts, "hub_name", json_stringn(hub, strcspn(hub, " ")));
+    }
     json_decref(file.json);
     tc_text_free(&line);
     return status;
@@ -83,6 +75,27 @@ static void list(json_t *names) {
     bool readable = tc_data_read(&table, table_name, &ignored) == TC_OK;
     for (row at = {0}; readable && next_row(&at, &table);) {
         json_array_append_new(names, tc_json_string(at.name));
+    }
+    tc_text_free(&table);
+}
+
+/* The text of a key near the start of a row, which ends at a quote. */
+static const char *text_of(const row *at, const char *opening) {
+    const char *found = memmem(at->start, at->length, opening, strlen(opening));
+    return found ? found + strlen(opening) : "";
+}
+
+void tc_hf_builtin_describe(json_t *models) {
+    tc_text table = {0};
+    tc_error ignored;
+    bool readable = tc_data_read(&table, table_name, &ignored) == TC_OK;
+    for (row at = {0}; readable && next_row(&at, &table);) {
+        json_t *model = json_object_get(models, at.name);
+        const char *family = text_of(&at, "\"model_type\":\""), *hub = text_of(&at, "\"hub\":\"");
+        json_object_set_new(model, "family", json_stringn(family, strcspn(family, "\"")));
+        for (size_t length; (length = strcspn(hub, " \"")) > 0; hub += length + (hub[length] == ' ')) {
+            json_array_append_new(json_object_get(model, "hub_names"), json_stringn(hub, length));
+        }
     }
     tc_text_free(&table);
 }
