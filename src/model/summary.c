@@ -1,5 +1,7 @@
 #include "model/summary.h"
 
+#include <string.h>
+
 static double weight_params(const tc_weight *weight) {
     return (double)weight->elements * (double)weight->copies;
 }
@@ -34,6 +36,31 @@ static json_t *layer_row(const tc_graph *graph, int index) {
     return row;
 }
 
+/* The length of the model's own module that a weight lies in: "model.visual". */
+static size_t outer_module(const char *path) {
+    size_t wrapper = tc_starts_with(path, "model.") ? strlen("model.") : 0;
+    return wrapper + strcspn(path + wrapper, ".");
+}
+
+/* One row for each module that is loaded but does not run. */
+static void add_idle_rows(json_t *rows, const tc_graph *graph) {
+    json_t *totals = json_object(), *total;
+    const char *name;
+    for (const tc_weight *weight = graph->weights; weight < graph->weights + graph->weight_count; weight++) {
+        if (weight->op == TC_NO_OP && weight->module) {
+            size_t length = outer_module(weight->module);
+            double before = json_number_value(json_object_getn(totals, weight->module, length));
+            json_object_setn_new(totals, weight->module, length,
+                                 tc_json_number(before + weight_params(weight)));
+        }
+    }
+    json_object_foreach(totals, name, total) {
+        json_array_append_new(rows, json_pack("{sssssns[]sisOsi}", "name", name, "kind", "idle", "detail",
+                                              "shape", "block", 0, "params", total, "forward_flops", 0));
+    }
+    json_decref(totals);
+}
+
 static json_t *layer_rows(const tc_graph *graph) {
     json_t *rows = json_array();
     for (int i = 0; i < graph->op_count; i++) {
@@ -42,6 +69,7 @@ static json_t *layer_rows(const tc_graph *graph) {
             json_array_append_new(rows, layer_row(graph, i));
         }
     }
+    add_idle_rows(rows, graph);
     return rows;
 }
 
@@ -68,7 +96,9 @@ static json_t *unknown_operators(const tc_graph *graph) {
 static double unused_params(const tc_graph *graph) {
     double params = 0;
     for (int i = 0; i < graph->weight_count; i++) {
-        params += graph->weights[i].op == TC_NO_OP ? weight_params(&graph->weights[i]) : 0;
+        params += graph->weights[i].op == TC_NO_OP && !graph->weights[i].module
+                      ? weight_params(&graph->weights[i])
+                      : 0;
     }
     return params;
 }

@@ -51,6 +51,12 @@ static void show_layers(tc_page *page, const json_t *result) {
         const json_t *layer = json_array_get(layers, i);
         const json_t *block = json_array_get(blocks, (size_t)tc_json_get_number(layer, "block"));
         bool grouped = tc_json_get_number(block, "repeat") > 1 || *tc_json_get_string(block, "name");
+        if (strcmp(tc_json_get_string(layer, "kind"), "idle") == 0) {
+            tc_table_text(&table, tc_json_get_string(layer, "name"));
+            tc_table_heading(&table, "loaded, not run|");
+            add_totals(&table, tc_json_get_number(layer, "params"), 0, 0);
+            continue;
+        }
         if (grouped && block != shown_block) {
             add_block_row(&table, shown_block = block);
         }

@@ -55,7 +55,7 @@ const tc_command tc_command_models = {
     .info = {"models", "[TEXT...]", "list the built-in models, or search their names, families and hub names",
              "traincast models\n"
              "traincast models llama qwen\n"},
-    .options = options,
+    .options = {options},
     .most_arguments = TC_ANY_NUMBER,
     .view = {tc_models_text},
     .run = run};

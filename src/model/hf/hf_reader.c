@@ -202,8 +202,8 @@ static void read_config(tc_builder *builder, const tc_model_file *file, const tc
         }
     }
     if (family->form == TC_HF_IMAGE_TEXT) {
-        double towers =
-            tc_json_get_number(facts, "vision_params") + tc_json_get_number(facts, "audio_params");
+        double towers = json_number_value(json_object_get(facts, "vision_params")) +
+                        json_number_value(json_object_get(facts, "audio_params"));
         tc_json_set_number(facts, "language_params", tc_graph_counts(builder->graph).params - towers);
     }
     json_decref(borrowed);
