@@ -49,7 +49,7 @@ def save_diffusion_model(folder):
 
 
 def count_flops(operator, args, result):
-    """Two a multiply-add. PyTorch's own counter knows no CPU attention, and miscounts grouped convolutions."""
+    """Two a multiply-add. PyTorch's own counter lacks CPU attention and miscounts grouped convolutions."""
     name = operator._opname
     if name in ("mm", "bmm", "addmm", "baddbmm") and not any(getattr(a, "is_sparse", False) for a in args):
         return 2 * result.numel() * args[name in ("addmm", "baddbmm")].shape[-1]
@@ -65,7 +65,7 @@ def count_flops(operator, args, result):
 
 
 def run_for_real(script, arguments, updates):
-    """Runs it on the CPU. Prints the peak in tensors and the FLOPs of its third step, of `updates` updates."""
+    """Runs it on the CPU, and prints its third step's peak in tensors and FLOPs."""
     import os
     import runpy
     import weakref
@@ -80,8 +80,8 @@ def run_for_real(script, arguments, updates):
     def hold(tensor):
         """From its first use beside a weight or what came of one: the data set stays on the host."""
         storage = getattr(tensor, "_local_tensor", tensor).untyped_storage()
-        if id(storage) not in live:
-            live[id(storage)] = weakref.ref(storage, lambda _, key=id(storage): live.pop(key))
+        if (key := id(storage)) not in live:
+            live[key] = weakref.ref(storage, lambda _: live.pop(key))
 
     class Watch(TorchDispatchMode):
         def __torch_dispatch__(self, operator, types, args=(), kwargs=None):

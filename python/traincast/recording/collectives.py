@@ -21,8 +21,8 @@ _KINDS = {
     "alltoall": "all_to_all",
     "broadcast": "broadcast",
     "reduce": "reduce",
-    "gather": "gather",
-    "scatter": "scatter",
+    "gather": "gather_ranks",
+    "scatter": "scatter_ranks",
 }
 
 

@@ -13,7 +13,6 @@ from .patching import Refusal
 from .tape import Context, Operator, spec, tape
 
 Tensor = torch.Tensor
-_PLAIN = (Tensor, torch.nn.Parameter)
 _META = torch.device("meta")
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
@@ -278,9 +277,9 @@ class Call:
             return layout.make(self.destination)
 
         result = mapped(make, layouts, Layout)
-        if isinstance(result, Tensor) and self.inputs and storage.is_hollow(result):
-            if not (result.is_floating_point() and self.inputs[0].is_floating_point()):
-                values.pass_on_fill(self.kind.name, self.operator, self.args, result)
+        is_one = isinstance(result, Tensor) and self.inputs and storage.is_hollow(result)
+        if is_one and not (result.is_floating_point() and self.inputs[0].is_floating_point()):
+            values.pass_on_fill(self.kind.name, self.operator, self.args, result)
         return result
 
     def _without_shape_function(self) -> Any:
@@ -305,7 +304,7 @@ class Call:
             settings.append(("non_blocking", bool(self.named.get("non_blocking"))))
         elif name in _SHAPE_ONLY:
             inputs = []
-        elif name.startswith("convolution"):
+        elif name.startswith(("convolution", "native_batch_norm")):
             settings.append(("channels_last", any(map(_is_channels_last, inputs))))
         elif sparse := [tensor for tensor in inputs if tensor.layout is not torch.strided]:
             name, settings = "sparse_mm", [("nonzeros", sparse[0]._nnz())]
@@ -331,8 +330,8 @@ class Call:
 def names_gpu(device: torch.device | None) -> bool:
     if device is not None and device.type == "cuda" and device.index:
         raise Refusal(
-            f"it uses {device} beside cuda:0 in one process, and one GPU is recorded. Give each GPU a process "
-            "of its own with torchrun, or keep the script to one"
+            f"it uses {device} beside cuda:0 in one process, and one GPU is recorded. Give each GPU "
+            "a process of its own with torchrun, or keep the script to one"
         )
     return device is not None and (device.type == "cuda" or device == storage.STAND_IN)
 
@@ -352,7 +351,7 @@ class StandIn(TorchDispatchMode):
             raise Refusal(f"the operator {func.name()} cannot be stood in for, as only a compiler can run it")
         if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # DTensor works out a shape
             return func(*args, **kwargs)
-        if any(kind not in _PLAIN for kind in types):
+        if any(kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented
         kind = _kind_of(func)
         if kind.is_composite:  # under inference_mode

@@ -109,6 +109,11 @@ def _extent(step: Step) -> int:
     return sum(math.prod(spec[1:]) for operator in step.operators for spec in operator.outputs)
 
 
+def _growth(step: Step) -> int:
+    events = tape.events[step.before.position : step.marks[-1].position]
+    return sum(e.size if type(e) is Block else -e.block.size if type(e) is Free else 0 for e in events)
+
+
 def _representatives(steps: list[Step]) -> list[tuple[Step, float]]:
     """The two nearest to the mean, weighted to give it, and the largest."""
     extents = {id(step): _extent(step) for step in steps}
@@ -156,7 +161,6 @@ def _batches(steps: list[Step]) -> dict[str, Any]:
         facts["loader"] = {
             "batch_s": watch.batch_s and float(f"{watch.batch_s:.2g}"),
             "workers": watch.loader.num_workers,
-            "batches": watch.length(),
             "searched": watch.searched if len(watch.sizes) > 1 else 0,
         }
     if samples and all(dtype in (torch.int64, torch.int32) and len(shape) == 2 for dtype, shape in samples):
@@ -192,8 +196,8 @@ def write(watcher: Watcher) -> dict[str, Any]:
     """One run: see `runs` in recording.h."""
     if not (steps := watcher.steps() if watcher.marks else []):
         raise Refusal(
-            f"it ended after {'one' if watcher.marks else 'no'} optimizer step, and a steady step is the second or "
-            "later. Give it arguments that make it train for longer"
+            f"it ended after {'one' if watcher.marks else 'no'} optimizer step, and a steady step is the "
+            "second or later. Give it arguments that make it train for longer"
         )
     watcher.name_weights()
     writer, weights = Writer(), watcher.weights()
@@ -216,6 +220,7 @@ def write(watcher: Watcher) -> dict[str, Any]:
             "expandable_segments:True" in os.environ.get(name, "")
             for name in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
         ),
+        "kept_bytes": max(0, min(map(_growth, steps))) if len(steps) > 1 else 0,
         "sampled_steps": sum(step.is_typical for step in steps),
         "steps": [writer.step(step, weight) for step, weight in _representatives(steps)],
         "guesses": [[writer.sites[site], choice] for site, choice in tape.guesses],

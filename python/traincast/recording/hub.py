@@ -1,4 +1,4 @@
-"""A confined script's one way out: the supervisor fetches from the Hugging Face hub for it, and only reads."""
+"""A confined script's one way out: the supervisor reads from the Hugging Face hub for it."""
 
 import http.server
 import os

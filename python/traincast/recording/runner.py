@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import runpy
 import socket
 import sys
@@ -11,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import command, sandbox, shadow, trackers
-from .patching import Refusal
+from .patching import Refusal, on_import
 
 _OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _EXTENSIONS = (
@@ -83,11 +84,20 @@ def _failure(error: BaseException) -> dict[str, Any]:
     last = traceback.format_exception_only(error)[-1].strip().partition("\n")[0][:200]
     folders = {part for frame in report.stack[-6:] for part in frame.filename.split(os.sep)}
     if extension := next((name for name in _EXTENSIONS if name in folders), None):
-        advice = f"The kernels of {extension} cannot be stood in for. Turn them off, or forecast the model by its flags"
+        advice = f"The kernels of {extension} cannot be stood in for. Turn them off, or forecast by flags"
     else:
         usual = "If it runs on a real GPU, a value that the stand-in made up may be the cause"
         advice = next((advice for cues, advice in _ADVICE if any(cue in last for cue in cues)), usual)
     return {"error": f"it failed with {last}. {advice}", "output": text}
+
+
+def _seed() -> None:
+    """So that a script that shuffles is recorded alike each time."""
+    import torch
+
+    random.seed(0)
+    torch.default_generator.manual_seed(0)
+    on_import("numpy", lambda numpy: numpy.random.seed(0))
 
 
 def record(answer: int, confined: bool, work: Callable[[Any], None]) -> NoReturn:
@@ -117,6 +127,7 @@ def record(answer: int, confined: bool, work: Callable[[Any], None]) -> NoReturn
 
     if not confined:
         tape.note("This system has neither namespaces nor Landlock, so only Python guarded your files.")
+    _seed()
     watcher = steps.Watcher(finish)
     for part in (cuda, collectives, loaders, pretrained, watcher):
         part.install()
@@ -139,7 +150,6 @@ def _run_script(given: command.Command, devices: int) -> None:
     cuda.Node.devices = cuda.Node.devices or 1
     if total > cuda.Node.devices:
         tape.facts["devices_per_node"] = cuda.Node.devices
-    tape.facts["launched"] = total or 1
     if words[0] == "-m":
         sys.argv, sys.path[:0] = words[1:], [os.getcwd()]
         runpy.run_module(words[1], run_name="__main__", alter_sys=True)

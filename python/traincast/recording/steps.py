@@ -13,7 +13,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from . import length, loaders, storage
 from .dispatch import tensors_in
 from .patching import Refusal, wraps
-from .tape import Run, tape
+from .tape import Block, Free, Run, tape
 
 Function = Callable[..., Any]
 MOST_STEPS = 24  # where they differ
@@ -207,6 +207,11 @@ class Watcher:
         return self.typical_marks is None
 
     def name_weights(self) -> None:
+        """Whatever else outlasts every step, such as buckets or a data set, is workspace."""
+        freed = {event.block for event in tape.events if type(event) is Free}
+        for event in tape.events[: self.steps()[0].marks[-1].position]:
+            if type(event) is Block and event.role == "activations" and event not in freed:
+                event.role = "workspace"
         for module in self.modules.values():
             _give_role(module.buffers(), "weights")
         for weight in self.weights():

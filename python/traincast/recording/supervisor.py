@@ -68,7 +68,8 @@ class Child:
             if select.select([caller] if caller else [], [], [], 0.02)[0]:
                 raise KeyboardInterrupt
             if time.monotonic() > deadline:
-                error = f"its step was not steady after {limit_s:g} s. Give it less data, or set TRAINCAST_RECORD_LIMIT"
+                remedy = "Give it less data, or more time in TRAINCAST_RECORD_LIMIT"
+                error = f"its step was not steady after {limit_s:g} s. {remedy}"
                 return {"error": error, "output": self._last_lines()}
         self.answer.seek(0)
         try:

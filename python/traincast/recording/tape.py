@@ -109,7 +109,7 @@ class Tape:
         self.events.append(Run(operator, context or self.context()))
 
     def allocate(self, size: int, context: Context) -> Block:
-        block = Block(size, context.site, "activations" if context.phase != "optimizer" else "workspace")
+        block = Block(size, context.site, "activations" if context.phase != "optimizer" else "update")
         self.events.append(block)
         return block
 

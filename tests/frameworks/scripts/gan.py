@@ -1,4 +1,4 @@
-"""A Wasserstein GAN: a gradient penalty, three critic updates to the generator's one, and a moving average."""
+"""A Wasserstein GAN: a gradient penalty, three critic updates to one, and a moving average."""
 
 import copy
 
