@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_REPEATS = 1024 }; /* deeper stacks are sampled evenly */
+
 static const char all_linear[] = "all-linear";
 
 /* All that the rules ask about a module. */
@@ -20,6 +22,7 @@ typedef struct {
     tc_linear matrix; /* what an adapter would wrap; zero if none can */
     bool linear;
     bool fixed; /* the model's own code freezes it */
+    int place;  /* of its block */
 } module;
 
 static const char *item_at(const json_t *list, size_t index) {
@@ -133,6 +136,14 @@ static bool names_former(const char *target, const module *self, const char *pat
  * projections, whose adapter then has twice the rank. */
 static int count_named(const char *target, const module *self, const char *path) {
     bool all = strcmp(target, all_linear) == 0;
+    tc_module_path wrapped;
+    /* A target written for a multimodal model also fits its language model alone. */
+    if (strstr(target, "language_model") && !strstr(path, "language_model") && self->graph &&
+        !json_object_get(self->graph->facts, "towers")) {
+        snprintf(wrapped.text, sizeof wrapped.text, "language_model.%.280s",
+                 path + (tc_starts_with(path, "model.") ? strlen("model.") : 0));
+        path = wrapped.text;
+    }
     if (self->matrix.experts == 0) {
         return all ? self->linear && !self->matrix.head
                    : tc_module_matches(path, target, TC_MATCH_MODULE) || names_former(target, self, path);
@@ -231,7 +242,6 @@ static tc_tuning tune_repeat(const tc_job *job, const module *self, int64_t repe
 }
 
 static tc_tuning tune(const tc_job *job, const module *self) {
-    enum { MOST_REPEATS = 1024 }; /* deeper stacks are sampled evenly */
     int64_t repeats = self->block && !self->block->shares_weights ? self->block->repeat : 1;
     int64_t count = repeats < MOST_REPEATS ? repeats : MOST_REPEATS;
     tc_tuning sum = {0};
@@ -266,7 +276,11 @@ static uint64_t mix_text(uint64_t hash, const char *text) {
 static uint64_t question(const tc_job *job, const module *self) {
     const json_t *all[] = {job->lora_targets,    job->lora_exclude, job->lora_layers,
                            job->modules_to_save, job->frozen,       job->unfrozen};
-    uint64_t hash = mix_text(mix_text(mix_text(1, self->name), self->block->name), self->graph->name);
+    uint64_t hash = mix_text(mix_text(1, self->name), self->graph->name);
+    hash = mix_text(hash, self->block->path ? self->block->path : self->block->name);
+    for (int64_t i = 0; self->block->indexes && i < self->block->repeat; i++) {
+        hash = mix(hash, (uint64_t)self->block->indexes[i]);
+    }
     hash = self->matrix.experts > 0 || self->matrix.head
                ? mix_text(mix_text(hash, fact(self, "family")), fact(self, "head"))
                : hash;
@@ -286,9 +300,10 @@ static uint64_t question(const tc_job *job, const module *self) {
                                job->lora_experts + TC_JOB_STATES(job, lora_experts),
                                self->block->repeat,
                                self->graph->op_count,
-                               tc_layer_index(self->graph, self->block, 0),
+                               self->block->first_index,
                                chooses_layers(job) ? tc_stack_depth(self->graph, self->block) : 0,
-                               self->block - self->graph->blocks,
+                               self->place,
+                               (self->matrix.inputs > 0) * 2 + self->block->shares_weights,
                                self->fixed + 2 * self->linear + 4 * self->matrix.head +
                                    8 * self->matrix.experts};
     for (size_t i = 0; i < TC_COUNT_OF(numbers); i++) {
@@ -321,7 +336,7 @@ static tc_tuning recall(const tc_job *job, const module *self) {
 
 static module module_of(const tc_graph *graph, const tc_op *op) {
     const tc_weight *weight = &graph->weights[op->weights[0]];
-    module self = {graph, &graph->blocks[op->block], op->name, .fixed = weight->frozen};
+    module self = {graph, &graph->blocks[op->block], op->name, .fixed = weight->frozen, .place = op->block};
     if (op->kind == TC_OP_LINEAR) {
         self.matrix = op->linear;
         self.linear = true;
@@ -348,6 +363,21 @@ tc_tuning tc_tuning_of(const tc_job *job, const tc_graph *graph, const tc_op *op
     return op->detached ? (tc_tuning){0} : recall(job, &self);
 }
 
+static module idle_module(const tc_graph *graph, const tc_weight *weight) {
+    static const tc_block whole = {.name = "", .repeat = 1};
+    return (module){graph,
+                    &whole,
+                    weight->module ? weight->module : "",
+                    weight->linear,
+                    weight->linear.inputs > 0,
+                    weight->frozen};
+}
+
+tc_tuning tc_idle_tuning(const tc_job *job, const tc_graph *graph, const tc_weight *weight) {
+    module self = idle_module(graph, weight);
+    return trains_everything(job) ? (tc_tuning){.trained = !weight->frozen} : recall(job, &self);
+}
+
 bool tc_lora_adapts(const tc_job *job, const tc_op *op) {
     return job->lora_rank > 0 && op->kind == TC_OP_LINEAR && !op->detached &&
            count_targeted(job, &(module){.matrix = op->linear, .linear = true}, op->name) > 0;
@@ -361,24 +391,33 @@ double tc_lora_params(const tc_job *job, const tc_op *op) {
     return adapter_params(job, op->linear, tc_lora_rank(job, op));
 }
 
-static bool matches_any(const tc_graph *graph, const char *item, bool target) {
-    for (const tc_op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
-        if (op->weight_count == 0) {
-            continue;
-        }
-        module self = module_of(graph, op);
-        int64_t repeats = strpbrk(item, "0123456789") ? self.block->repeat : 1;
-        for (int64_t repeat = 0; repeat < repeats && repeat < 1024; repeat++) {
-            tc_module_path path;
-            tc_module_path_of(&path, graph, self.block, repeat, op->name);
-            if (target
-                    ? self.matrix.inputs > 0 && count_named(item, &self, path.text) > 0
-                    : holds(item, &self, path.text) || tc_module_matches(path.text, item, TC_MATCH_MODULE)) {
-                return true;
-            }
+static bool names(const char *item, bool target, const module *self) {
+    int64_t repeats = strpbrk(item, "0123456789") ? self->block->repeat : 1;
+    for (int64_t repeat = 0; repeat < repeats && repeat < MOST_REPEATS; repeat++) {
+        tc_module_path path;
+        tc_module_path_of(&path, self->graph, self->block, repeat, self->name);
+        if (target ? self->matrix.inputs > 0 && count_named(item, self, path.text) > 0
+                   : holds(item, self, path.text)) {
+            return true;
         }
     }
     return false;
+}
+
+static bool matches_any(const tc_graph *graph, const char *item, bool target) {
+    bool found = false;
+    for (const tc_op *op = graph->ops; !found && op < graph->ops + graph->op_count; op++) {
+        if (op->weight_count > 0) {
+            module self = module_of(graph, op);
+            found = names(item, target, &self);
+        }
+    }
+    for (const tc_weight *weight = graph->weights; !found && weight < graph->weights + graph->weight_count;
+         weight++) {
+        module self = idle_module(graph, weight);
+        found = weight->module && names(item, target, &self);
+    }
+    return found;
 }
 
 static tc_nearest nearest_linear(const tc_graph *graph, const char *item) {
@@ -537,6 +576,13 @@ tc_status tc_trainable_params(double *out, const tc_graph *graph, const tc_job *
             if (tuning.copied || weight->op == i) {
                 sum += tuning.trained * (double)weight->elements * (double)weight->copies;
             }
+        }
+    }
+    for (const tc_weight *weight = graph->weights; weight < graph->weights + graph->weight_count; weight++) {
+        if (weight->op == TC_NO_OP) {
+            tc_tuning tuning = tc_idle_tuning(job, graph, weight);
+            sum += (tuning.trained * (double)weight->elements + tuning.adapted * tuning.params) *
+                   (double)weight->copies;
         }
     }
     *out = round(sum);

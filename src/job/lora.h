@@ -17,6 +17,9 @@ typedef struct tc_tuning {
 /* Quick enough for every forecast. */
 tc_tuning tc_tuning_of(const tc_job *job, const tc_graph *graph, const tc_op *op);
 
+/* The same for a weight that no operator uses, such as an idle tower's. It never gets a gradient. */
+tc_tuning tc_idle_tuning(const tc_job *job, const tc_graph *graph, const tc_weight *weight);
+
 static inline double tc_trained_share(const tc_job *job, const tc_graph *graph, const tc_op *op) {
     return tc_tuning_of(job, graph, op).trained;
 }

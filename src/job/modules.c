@@ -9,16 +9,23 @@
 /* Where most of transformers' classes keep everything but their head. */
 static const char root[] = "model.";
 
-static size_t stem_length(const tc_block *block) {
-    return strcspn(block->name, " ");
+static const char *stem(const tc_block *block) {
+    return block->path ? block->path : block->layer ? block->name : "";
+}
+
+static int stem_length(const tc_block *block) {
+    return (int)strcspn(stem(block), " ");
 }
 
 static bool same_stack(const tc_block *a, const tc_block *b) {
     return a->layer && b->layer && stem_length(a) == stem_length(b) &&
-           strncmp(a->name, b->name, stem_length(a)) == 0;
+           strncmp(stem(a), stem(b), (size_t)stem_length(a)) == 0;
 }
 
 int64_t tc_layer_index(const tc_graph *graph, const tc_block *block, int64_t repeat) {
+    if (block->path) {
+        return block->indexes ? block->indexes[repeat] : block->first_index + repeat;
+    }
     for (const tc_block *other = graph->blocks; other < block; other++) {
         repeat += same_stack(other, block) ? other->repeat : 0;
     }
@@ -36,8 +43,10 @@ int64_t tc_stack_depth(const tc_graph *graph, const tc_block *block) {
 void tc_module_path_of(tc_module_path *out, const tc_graph *graph, const tc_block *block, int64_t repeat,
                        const char *name) {
     if (block && block->layer) {
-        snprintf(out->text, sizeof out->text, "%.*s.%lld.%s", (int)stem_length(block), block->name,
+        snprintf(out->text, sizeof out->text, "%.*s.%lld.%s", stem_length(block), stem(block),
                  (long long)tc_layer_index(graph, block, repeat), name);
+    } else if (block && *stem(block)) {
+        snprintf(out->text, sizeof out->text, "%s.%s", stem(block), name);
     } else {
         snprintf(out->text, sizeof out->text, "%s", name);
     }
@@ -75,6 +84,7 @@ tc_status tc_check_pattern(const char *item, const char *key, tc_error *err) {
 
 static bool pattern_matches(const char *path, const char *item, tc_match how) {
     char rooted[TC_MODULE_PATH_SIZE + sizeof root + sizeof ".weight"];
+    path += tc_starts_with(path, root) ? strlen(root) : 0;
     snprintf(rooted, sizeof rooted, "%s%s%s", root, path, how == TC_MATCH_WITHIN ? ".weight" : "");
     int error;
     pcre2_code *code = compile(item, how, &error);
