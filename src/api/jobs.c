@@ -1,7 +1,9 @@
 #include "api/jobs.h"
 
+#include "api/config_calls.h"
 #include "api/shorthands.h"
 #include "base/files.h"
+#include "base/notes.h"
 #include "job/settings/settings.h"
 #include "model/trust.h"
 
@@ -10,8 +12,11 @@
 const tc_field tc_job_options[] = {
     {{"job", "FILE", "a job as one JSON object; flags change its keys"}, TC_FIELD_TEXT},
     {{"from", "FILE",
-      "fill the job from a DeepSpeed config, Hugging Face training arguments or a peft config"},
+      "fill the job from a config of Axolotl, LlamaFactory, TRL, the Trainer, torchtune, Accelerate, "
+      "DeepSpeed or peft"},
      TC_FIELD_REPEATED},
+    {{"ignore", "KEYS", "go on without these settings of a config, which are not modelled; or all"},
+     TC_FIELD_LIST},
     {{"trust_code", NULL, "let a job or settings file, or a model's folder, name Python code to run"},
      TC_FIELD_SWITCH},
     {{0}}};
@@ -50,11 +55,12 @@ tc_status tc_call_check_code(const tc_call *call, const json_t *job, tc_error *e
     return TC_OK;
 }
 
-static tc_status read_job_file(json_t **out, const tc_call *call, const char *path, tc_error *err) {
+static tc_status read_job_file(json_t **out, const tc_call *call, const char *path, const char *model,
+                               tc_error *err) {
     TC_TRY(tc_json_read_job(out, path, err));
     tc_job checked;
     tc_status status = tc_job_parse(&checked, *out, err);
-    if (status == TC_OK && tc_call_argument(call, 0)) {
+    if (status == TC_OK && model) {
         json_object_del(*out, "model");
     }
     status = status == TC_OK ? tc_call_check_code(call, *out, err) : status;
@@ -67,11 +73,11 @@ static tc_status read_job_file(json_t **out, const tc_call *call, const char *pa
 }
 
 /* The job file, under the flags and MODEL. */
-static tc_status given_job(json_t **out, const tc_call *call, tc_error *err) {
-    const char *path = tc_call_text(call, "job"), *model = tc_call_argument(call, 0);
+static tc_status given_job(json_t **out, const tc_call *call, const char *model, tc_error *err) {
+    const char *path = tc_call_text(call, "job");
     json_t *job;
     if (path) {
-        TC_TRY(read_job_file(&job, call, path, err));
+        TC_TRY(read_job_file(&job, call, path, model, err));
     } else {
         job = json_object();
     }
@@ -90,13 +96,48 @@ typedef struct {
     tc_settings settings;
 } common_keys;
 
-static tc_status gather(common_keys *out, const tc_call *call, tc_error *err) {
+bool tc_call_reads_program(const tc_call *call) {
+    const char *argument = tc_call_argument(call, 0);
+    bool has_job = argument || tc_call_option(call, "job") || tc_call_option(call, "from") ||
+                   json_object_get(call->request->job, "model");
+    return !(has_job && tc_call_option(call, "emit")) && tc_settings_is_command(call->request->program);
+}
+
+/* The files' own model and teacher count only where nothing outranks them. */
+static tc_status check_settings(common_keys *common, const tc_call *call, tc_error *err) {
+    TC_TRY(tc_settings_check(&common->settings, tc_call_option(call, "ignore"), err));
+    const tc_settings *settings = &common->settings;
+    json_t *named = json_pack(
+        "{sO*sO*}", "model",
+        json_object_get(common->given, "model") ? NULL : tc_settings_get(settings, "model"), "teacher",
+        json_object_get(common->given, "teacher") ? NULL : tc_settings_get(settings, "teacher"));
+    tc_status status = tc_call_check_code(call, named, err);
+    if (status != TC_OK) {
+        tc_error_prefix(err, "%s", json_string_value(json_array_get(settings->names, 0)));
+    }
+    json_decref(named);
+    return status;
+}
+
+static tc_status gather(common_keys *out, const tc_call *call, bool reads_program, tc_error *err) {
     *out = (common_keys){0};
     if (tc_call_switch(call, "trust_code")) {
         TC_TRY(tc_session_set_trust(call->session, TC_TRUST_ALL_CODE, err));
     }
-    TC_TRY(given_job(&out->given, call, err));
-    return tc_settings_read(&out->settings, tc_call_option(call, "from"), err);
+    const char *argument = tc_call_argument(call, 0);
+    bool is_config = argument && tc_settings_is_config(argument);
+    TC_TRY(given_job(&out->given, call, is_config ? NULL : argument, err));
+    if (is_config) {
+        TC_TRY(tc_settings_add_file(&out->settings, argument, err));
+    }
+    if (reads_program) {
+        TC_TRY(tc_settings_add_command(&out->settings, call->request->program, err));
+    }
+    const json_t *paths = tc_call_option(call, "from");
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        TC_TRY(tc_settings_add_file(&out->settings, json_string_value(json_array_get(paths, i)), err));
+    }
+    return check_settings(out, call, err);
 }
 
 static void release(common_keys *common) {
@@ -110,6 +151,9 @@ static tc_status fill(json_t *job, const common_keys *common, json_t *notes, tc_
     }
     json_t *later;
     TC_TRY(tc_shorthands_before(job, &later, notes, err));
+    if (json_object_get(later, "lora_rank") && !tc_settings_get(&common->settings, "lora_rank")) {
+        json_object_update_missing(job, later); /* the files' precision depends on it */
+    }
     tc_status status = tc_settings_apply(job, &common->settings, notes, err);
     json_object_update_missing_new(job, later);
     return status;
@@ -118,7 +162,7 @@ static tc_status fill(json_t *job, const common_keys *common, json_t *notes, tc_
 tc_status tc_call_job(json_t **out, const tc_call *call, json_t *notes, tc_error *err) {
     common_keys common;
     json_t *job = json_object();
-    tc_status status = gather(&common, call, err);
+    tc_status status = gather(&common, call, false, err);
     if (status == TC_OK && (status = fill(job, &common, notes, err)) == TC_OK) {
         *out = json_incref(job);
     }
@@ -143,6 +187,9 @@ static tc_status answer_line(json_t **result, const tc_view **view, tc_call *cal
     tc_status status = notes ? fill(job, common, notes, err) : tc_no_memory(err);
     if (status == TC_OK) {
         status = answer(result, view, call, job, notes, err);
+    }
+    if (status == TC_OK) {
+        tc_config_word_advice(*result, &common->settings);
     }
     json_decref(notes);
     return status;
@@ -193,19 +240,6 @@ static tc_status answer_file(tc_call *call, tc_job_answerer answer, const common
     return status;
 }
 
-static tc_status answer_one(tc_call *call, tc_job_answerer answer, json_t *job, json_t *notes,
-                            tc_error *err) {
-    if (!tc_call_option(call, "job") && !json_object_get(job, "model")) {
-        return tc_fail(err, TC_BAD_USAGE,
-                       "%s needs a MODEL or --job FILE; `traincast models` lists the built-in ones",
-                       call->request->command->info.name);
-    }
-    json_t *result = NULL;
-    const tc_view *view = &call->request->command->view;
-    TC_TRY(answer(&result, &view, call, job, notes, err));
-    return tc_call_emit_as(call, result, view, err);
-}
-
 static bool has_option(const tc_command *command, const char *name) {
     bool found = false;
     for (size_t i = 0; !found && i < TC_COUNT_OF(command->options) && command->options[i]; i++) {
@@ -214,38 +248,84 @@ static bool has_option(const tc_command *command, const char *name) {
     return found;
 }
 
-/* A command that chooses the devices itself takes DeepSpeed's train_batch_size whole, as its global_batch. */
-static tc_status answer_common(const tc_call *call, tc_job_answerer answer, common_keys *common,
-                               tc_error *err) {
+static tc_status check_model(const tc_call *call, const json_t *job, const common_keys *common,
+                             tc_error *err) {
+    if (json_object_get(job, "model") || tc_call_option(call, "job")) {
+        return TC_OK;
+    }
+    const char *command = call->request->command->info.name,
+               *file = json_string_value(json_array_get(common->settings.names, 0));
+    if (file) {
+        return tc_fail(err, TC_BAD_USAGE, "%s names no model, so %s needs a MODEL too: add --model NAME",
+                       file, command);
+    }
+    return tc_fail(
+        err, TC_BAD_USAGE,
+        "%s needs a MODEL, a trainer's config or --job FILE; `traincast models` lists the built-in ones",
+        command);
+}
+
+/* One try at the call's one job. */
+typedef struct {
+    const json_t *total; /* the files' whole batch, for a command that chooses the devices itself */
+    bool plans, may_add_masters, held_back;
+    json_t *result;
+    const tc_view *view;
+} attempt;
+
+static tc_status answer_job(attempt *one, const tc_call *call, tc_job_answerer answer,
+                            const common_keys *common, tc_error *err) {
     tc_request request = *call->request;
     tc_call own = *call;
     own.request = &request;
     request.options = json_copy(request.options);
-    json_t *job = json_object(), *notes = json_array();
-    int64_t *total = &common->settings.global_batch;
-    if (*total && has_option(request.command, "global_batch")) {
-        if (!tc_call_option(call, "global_batch")) {
-            json_object_set_new(request.options, "global_batch", json_integer(*total));
-            tc_note(notes, "global_batch is train_batch_size, %lld.", (long long)*total);
-        }
-        *total = 0;
-    }
+    request.program = tc_call_reads_program(call) ? NULL : request.program;
+    json_t *job = json_object(), *given = json_object(), *notes = json_array();
     tc_status status = request.options && notes ? fill(job, common, notes, err) : tc_no_memory(err);
-    if (status == TC_OK) {
-        status = answer_one(&own, answer, job, notes, err);
+    if (status == TC_OK && one->plans && common->settings.config) {
+        status = fill(given, &(common_keys){common->given}, NULL, err);
+        tc_config_open_plan(request.options, job, &one->held_back, given, &common->settings, one->total,
+                            one->may_add_masters, notes);
+    } else if (one->total && !tc_call_option(call, "global_batch")) {
+        json_object_set(request.options, "global_batch", (json_t *)one->total);
+        tc_note_detail(notes, "global_batch is train_batch_size, %.0f.", json_number_value(one->total));
     }
+    status = status == TC_OK ? check_model(&own, job, common, err) : status;
+    one->view = &request.command->view;
+    status = status == TC_OK ? answer(&one->result, &one->view, &own, job, notes, err) : status;
+    one->result = status == TC_OK ? one->result : NULL;
     json_decref(request.options);
     json_decref(job);
+    json_decref(given);
     json_decref(notes);
     return status;
 }
 
+static tc_status answer_one(tc_call *call, tc_job_answerer answer, common_keys *common, tc_error *err) {
+    attempt one = {.plans = has_option(call->request->command, "global_batch")};
+    json_t *total = one.plans ? json_incref(tc_settings_get(&common->settings, "_total_batch")) : NULL;
+    if (total) {
+        one.total = total;
+        json_object_del(common->settings.stated, "_total_batch");
+    }
+    tc_status status = answer_job(&one, call, answer, common, err);
+    if (one.held_back && !tc_json_at(one.result, "plans.0") && status != TC_NO_MEMORY) {
+        json_decref(one.result);
+        one.may_add_masters = true;
+        status = answer_job(&one, call, answer, common, err);
+    }
+    json_decref(total);
+    TC_TRY(status);
+    tc_config_word_advice(one.result, &common->settings);
+    return tc_call_emit_as(call, one.result, one.view, err);
+}
+
 tc_status tc_call_answer_jobs(tc_call *call, tc_job_answerer answer, tc_error *err) {
     common_keys common;
-    tc_status status = gather(&common, call, err);
+    tc_status status = gather(&common, call, tc_call_reads_program(call), err);
     if (status == TC_OK) {
         status = tc_call_text(call, "jobs") ? answer_file(call, answer, &common, err)
-                                            : answer_common(call, answer, &common, err);
+                                            : answer_one(call, answer, &common, err);
     }
     release(&common);
     return status;

@@ -5,7 +5,7 @@
 #include "api/command.h"
 #include "job/job.h"
 
-extern const tc_field tc_job_options[];  /* `job` and `from` */
+extern const tc_field tc_job_options[];  /* `job`, `from` and what goes with them */
 extern const tc_field tc_jobs_options[]; /* `jobs` */
 
 /* The call's one job, as a new object. Flags outrank `job`, which outranks `from`. */
@@ -13,6 +13,9 @@ tc_status tc_call_job(json_t **out, const tc_call *call, json_t *notes, tc_error
 
 /* Refuses a job that was read from a file and names Python code, unless the call has `trust_code`. */
 tc_status tc_call_check_code(const tc_call *call, const json_t *job, tc_error *err);
+
+/* Whether the command after -- is a trainer's, which is read as its config is. */
+bool tc_call_reads_program(const tc_call *call);
 
 /* Sets *result to the answer for one job. `notes` already holds what gathering the job assumed. It may set
  * *view to show the result otherwise than the command's row does. */

@@ -1,19 +1,19 @@
 /* DeepSpeed's JSON config. */
 #include "job/settings/file.h"
 #include "base/field.h"
+#include "base/yaml.h"
 
 #include <string.h>
 
 static void read_batch(tc_settings_file *file) {
     static const tc_field field = {{"train_batch_size"}, TC_FIELD_COUNT};
-    tc_settings_copy(file, "batch_size", "train_micro_batch_size_per_gpu");
-    tc_settings_copy(file, "grad_accum", "gradient_accumulation_steps");
     json_t *total = tc_settings_take(file, field.info.name), *normal = NULL;
     tc_error why;
     if (total && tc_field_normalize(&normal, &field, total, &why) != TC_OK) {
         tc_settings_fail(file, "%s", why.message);
     } else if (total) {
-        file->settings->global_batch = json_integer_value(normal);
+        tc_settings_state_value(file, "_total_batch", json_incref(normal));
+        tc_settings_state(file, "_total_batch_key", field.info.name);
     }
     json_decref(normal);
 }
@@ -52,7 +52,7 @@ static void read_zero(tc_settings_file *file) {
         tc_settings_state_value(file, "zero", json_integer(1));
     }
     tc_settings_copy(file, "zero", "zero_optimization.stage");
-    json_int_t stage = json_integer_value(json_object_get(file->settings->stated, "zero"));
+    json_int_t stage = json_integer_value(tc_settings_given(file, "zero"));
     bool optimizer = stage >= 1 && (offloads(file, "zero_optimization.offload_optimizer.device") ||
                                     tc_settings_take_switch(file, "zero_optimization.cpu_offload"));
     bool parameters =
@@ -60,45 +60,26 @@ static void read_zero(tc_settings_file *file) {
                        tc_settings_take_switch(
                            file, "zero_optimization.cpu_offload_params zero_optimization.cpu_offload_param"));
     if (optimizer || parameters) {
-        tc_settings_state(file, "offload", parameters ? "parameters" : "optimizer");
+        tc_settings_state(file, "offload",
+                          !parameters ? "optimizer"
+                          : optimizer ? "parameters"
+                                      : "parameters-only");
     }
-    if (tc_settings_take_number(file, "zero_optimization.mics_shard_size") > 0) {
-        tc_settings_copy(file, "shard_group", "zero_optimization.mics_shard_size");
-    }
-}
-
-static void read_optimizer(tc_settings_file *file) {
-    static const char *const known[][2] = {
-        {"adam", "adam"},     {"fusedadam", "adam"},  {"muadam", "adam"},         {"adamw", "adamw"},
-        {"muadamw", "adamw"}, {"adagrad", "adagrad"}, {"adadelta", "adadelta"},   {"adamax", "adamax"},
-        {"nadam", "nadam"},   {"rmsprop", "rmsprop"}, {"adafactor", "adafactor"}, {"sgd", "sgd"}};
-    tc_settings_word type = tc_settings_peek_word(file, "optimizer.type");
-    bool momentum =
-        strcmp(type.text, "sgd") == 0 && tc_settings_take_number(file, "optimizer.params.momentum") > 0;
-    for (size_t i = 0; i < TC_COUNT_OF(known); i++) {
-        if (strcmp(type.text, known[i][0]) == 0) {
-            tc_settings_take(file, "optimizer.type");
-            tc_settings_state(file, "optimizer", momentum ? "momentum" : known[i][1]);
-        }
+    if (stage > 0) {
+        tc_settings_state(file, "sharding", "deepspeed");
     }
 }
 
-static void read_config(tc_settings_file *file, json_t *json) {
-    static const char tensor_degree[] =
-        "tensor_parallel.autotp_size tensor_parallel.tp_size tensor_parallel.tp.tp_size";
+static void read_config(tc_settings_file *file) {
     file->settings->has_deepspeed = true;
     read_batch(file);
-    read_precision(file, json);
+    read_precision(file, file->json);
     read_zero(file);
-    read_optimizer(file);
-    if (tc_settings_take_number(file, tensor_degree) > 0) {
-        tc_settings_copy(file, "tensor_parallel", tensor_degree);
+    if (strcmp(tc_settings_peek_word(file, "optimizer.type").text, "sgd") == 0 &&
+        tc_settings_take_number(file, "optimizer.params.momentum") > 0) {
+        tc_settings_state(file, "optimizer", "momentum");
     }
-    tc_settings_copy(file, "pipeline_parallel", "pipeline.stages");
-    tc_settings_copy(file, "context_parallel", "sequence_parallel_size");
-    if (tc_settings_take_number(file, "pipeline.activation_checkpoint_interval") > 0) {
-        tc_settings_state(file, "recompute", "full");
-    } else if (json_object_get(json, "activation_checkpointing")) {
+    if (json_object_get(file->json, "activation_checkpointing")) {
         tc_note(file->settings->notes,
                 "activation_checkpointing in %s only tunes recomputation that the model's code asks for; "
                 "give recompute full if yours does.",
@@ -107,15 +88,39 @@ static void read_config(tc_settings_file *file, json_t *json) {
 }
 
 const tc_settings_format tc_deepspeed_format = {
+    "deepspeed",
     "zero_optimization train_micro_batch_size_per_gpu train_batch_size fp16.enabled bf16.enabled "
     "bfloat16.enabled optimizer.type steps_per_print activation_checkpointing.partition_activations",
-    read_config,
-    "scheduler.* optimizer.params.lr optimizer.params.betas optimizer.params.eps "
-    "optimizer.params.weight_decay optimizer.params.adam_w_mode "
-    "optimizer.params.bias_correction fp16.*scale* fp16.*hysteresis fp16.auto_cast gradient_clipping "
-    "steps_per_print prescale_gradients "
-    "gradient_predivide_factor zero_allow_untested_optimizer zero_force_ds_cpu_optimizer tensorboard.* "
-    "wandb.* comet.* csv_monitor.* checkpoint.* "
-    "dump_state *_on_model_save zero_optimization.zero_hpz_partition_size=1",
-    "zero_optimization.reduce_scatter zero_optimization.contiguous_gradients "
-    "zero_optimization.allgather_partitions zero_optimization.overlap_comm"};
+    read_config};
+
+static void set_offload(json_t *config, const char *path, bool offloads) {
+    json_t *host = json_pack("{sssb}", "device", "cpu", "pin_memory", true);
+    const char *device = tc_json_get_string(tc_json_at(config, path), "device");
+    if (offloads != (device && strcmp(device, "none") != 0)) {
+        tc_tree_set(config, path, offloads ? host : NULL);
+    }
+    json_decref(host);
+}
+
+json_t *tc_deepspeed_config(json_t *base, int stage, bool offloads_optimizer, bool offloads_parameters) {
+    static const char *const left_to_trainer[] = {"train_batch_size", "train_micro_batch_size_per_gpu",
+                                                  "gradient_accumulation_steps"};
+    json_t *config = base ? json_copy(base)
+                          : json_pack("{s{ss}s{ss}ss}", "bf16", "enabled", "auto", "fp16", "enabled", "auto",
+                                      "gradient_clipping", "auto");
+    for (size_t i = 0; i < TC_COUNT_OF(left_to_trainer); i++) {
+        if (!base || json_object_get(base, left_to_trainer[i])) {
+            tc_json_set_string(config, left_to_trainer[i], "auto");
+        }
+    }
+    json_t *number = json_integer(stage);
+    if (stage == 3 && tc_json_get_number(config, "zero_optimization.stage") != 3) {
+        /* Without it, the Trainer saves no whole model. */
+        tc_tree_set(config, "zero_optimization.stage3_gather_16bit_weights_on_model_save", json_true());
+    }
+    tc_tree_set(config, "zero_optimization.stage", number);
+    json_decref(number);
+    set_offload(config, "zero_optimization.offload_optimizer", offloads_optimizer);
+    set_offload(config, "zero_optimization.offload_param", offloads_parameters);
+    return config;
+}

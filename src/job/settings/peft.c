@@ -1,102 +1,38 @@
-/* peft's adapter_config.json. */
+/* peft's adapter_config.json, and its way to name modules. */
 #include "job/settings/file.h"
 
 #include <string.h>
 
 enum { MOST_NAMES = 1000, LONGEST_PATTERN = 10000 };
 
-static const char name_letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
-
-/* Layers are alike in our graphs, so "model.layers.3.self_attn.q_proj" is cut to what follows its last index.
- */
-static const char *within_layer(const char *target) {
-    const char *start = target;
-    for (const char *part = target; *part; part += strcspn(part, "."), part += *part == '.') {
-        size_t digits = strspn(part, "0123456789");
-        start = digits > 0 && part[digits] == '.' ? part + digits + 1 : start;
-    }
-    return start;
-}
-
-/* The names that end a pattern: ".*\.(q_proj|v_proj)$", ".*(q|v)_proj" or ".*\.query". Empty for any other.
- */
-static json_t *names_in_pattern(const char *pattern) {
-    json_t *names = json_array();
-    size_t end = strlen(pattern) - tc_ends_with(pattern, "$"), tail = end;
-    while (tail > 0 && strchr(name_letters, pattern[tail - 1])) {
-        tail--;
-    }
-    const char *open = strrchr(pattern, '(');
-    if (tail == 0 || pattern[tail - 1] != ')' || !open) {
-        if (tail < end && !strchr(pattern, '|')) {
-            tc_note(names, "%.*s", (int)(end - tail), pattern + tail);
-        }
-        return names;
-    }
-    for (const char *at = open + (tc_starts_with(open, "(?:") ? 3 : 1); at < pattern + tail;) {
-        size_t length = strspn(at, name_letters);
-        if (length == 0 || (at[length] != '|' && at[length] != ')')) {
-            json_array_clear(names);
-            break;
-        }
-        tc_note(names, "%.*s%.*s", (int)length, at, (int)(end - tail), pattern + tail);
-        at += length + 1;
-    }
-    return names;
-}
-
-static json_t *names_in_list(tc_settings_file *file, const json_t *list) {
-    json_t *names = json_array();
-    for (size_t i = 0; i < json_array_size(list) && json_array_size(names) <= MOST_NAMES; i++) {
-        const char *target = json_string_value(json_array_get(list, i));
-        if (target && within_layer(target) != target) {
-            tc_note(file->settings->notes,
-                    "%s names modules of single layers; every layer gets their adapters.", file->name);
-        }
-        if (target && *within_layer(target)) {
-            tc_note(names, "%s", within_layer(target));
-        }
-    }
-    return names;
-}
-
-void tc_settings_copy_targets(tc_settings_file *file, const char *paths) {
-    const json_t *targets = tc_settings_take(file, paths);
-    const char *text = json_string_value(targets);
-    if (!targets) {
-        tc_note(file->settings->notes,
-                "%s names no target modules. peft then adapts only a few, usually queries and values: give "
-                "them as lora_targets.",
-                file->name);
-        return;
-    }
-    if (json_string_length(targets) > LONGEST_PATTERN) {
+void tc_settings_copy_modules(tc_settings_file *file, const char *key, const char *paths, bool commas) {
+    json_t *modules = tc_settings_take(file, paths);
+    const char *text = json_string_value(modules);
+    if (json_string_length(modules) > LONGEST_PATTERN) {
         tc_settings_fail(file, "the pattern of target modules is over the limit of 10,000 bytes");
-        return;
+    } else if (json_array_size(modules) > MOST_NAMES) {
+        tc_settings_fail(file, "it is over the limit of 1,000 target modules");
+    } else if (text && tc_settings_among(text, "all-linear all", ' ')) {
+        tc_settings_state(file, key, "all-linear");
+    } else if (!tc_settings_is_off(modules) && text && !commas) {
+        tc_settings_state_value(file, key, json_pack("[O]", modules));
+    } else if (!tc_settings_is_off(modules)) {
+        tc_settings_copy(file, key, paths);
     }
-    bool all = text && (tc_same_name(text, "all-linear") || tc_same_name(text, "all"));
-    json_t *names = all    ? json_pack("[s]", "all-linear")
-                    : text ? names_in_pattern(text)
-                           : names_in_list(file, targets);
-    if (json_array_size(names) > MOST_NAMES) {
-        tc_settings_fail(file, "it is over the limit of 1,000 target modules in a layer");
-    }
-    if (json_array_size(names) == 0) {
-        tc_note(file->settings->notes,
-                "The target modules of %s cannot be read as names: give them as lora_targets.", file->name);
-        json_decref(names);
-        return;
-    }
-    if (text && !all && text[strspn(text, name_letters)]) {
-        tc_note(file->settings->notes,
-                "The target modules of %s are a pattern, of which only the names at its end count.",
-                file->name);
-    }
-    tc_settings_state_value(file, "lora_targets", names);
 }
 
-static void read_config(tc_settings_file *file, json_t *json) {
-    (void)json;
+void tc_settings_copy_ranks(tc_settings_file *file, const char *path) {
+    json_t *ranks = json_object_get(file->json, path);
+    tc_text section = {0};
+    tc_text_printf(&section, "%s.", path);
+    tc_settings_take_section(file, tc_text_string(&section));
+    tc_text_free(&section);
+    if (json_object_size(ranks) > 0) {
+        tc_settings_state_value(file, "lora_ranks", json_incref(ranks));
+    }
+}
+
+static void read_config(tc_settings_file *file) {
     const char *type = json_string_value(tc_settings_take(file, "peft_type"));
     if (!type || !tc_same_name(type, "LORA")) {
         tc_settings_fail(
@@ -107,12 +43,33 @@ static void read_config(tc_settings_file *file, json_t *json) {
     if (!tc_settings_copy(file, "lora_rank", "r")) {
         tc_settings_fail(file, "r, the adapter's rank, is missing; add it");
     }
-    tc_settings_copy_targets(file, "target_modules");
-    tc_settings_imply_model(file, "base_model_name_or_path");
+    tc_settings_copy_modules(file, "lora_targets", "target_modules", false);
+    tc_settings_copy_modules(file, "lora_exclude", "exclude_modules", false);
+    tc_settings_copy_modules(file, "modules_to_save", "modules_to_save", false);
+    tc_settings_copy_ranks(file, "rank_pattern");
+    if (json_is_integer(tc_settings_peek(file, "layers_to_transform"))) {
+        tc_settings_copy(file, "lora_layers", "layers_to_transform");
+    }
+    tc_settings_copy_modules(file, "lora_layers", "layers_to_transform", true);
+    tc_settings_default_targets(file);
+    tc_settings_take(file, "revision");
+    tc_settings_imply_model(file, "model", "base_model_name_or_path");
 }
 
-const tc_settings_format tc_peft_format = {
-    "peft_type", read_config,
-    "lora_alpha alpha_pattern.* task_type inference_mode init_lora_weights fan_in_fan_out use_rslora "
-    "revision peft_version auto_mapping.* megatron_core "
-    "qalora_group_size layers_pattern ensure_weight_tying loftq_config.* eva_config.* corda_config.*"};
+void tc_settings_default_targets(tc_settings_file *file) {
+    if (!tc_settings_given(file, "lora_targets")) {
+        /* The names of queries and values in peft's TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING. */
+        tc_settings_imply(file, "lora_targets",
+                          "(.*[.])?(q_proj|v_proj|query|value|q|v|c_attn|query_key_value|Wqkv|qkv_proj)");
+    }
+}
+
+const tc_settings_format tc_peft_format = {"peft", "peft_type", read_config};
+
+tc_status tc_settings_add_adapter(tc_settings *settings, json_t *adapter, const char *name, tc_error *err) {
+    TC_TRY(
+        tc_settings_add(settings, &tc_peft_format, &(tc_settings_file){.name = name, .json = adapter}, err));
+    json_t *targets = tc_settings_get(settings, "lora_targets");
+    json_object_set(settings->stated, "lora_targets", targets);
+    return tc_settings_check(settings, NULL, err);
+}
