@@ -57,13 +57,19 @@ def check(flags, keys, job=JOB):
                 "bf16": {"enabled": True},
                 "zero_optimization": {"stage": 2, "offload_optimizer": {"device": "cpu"}},
             },
-            {"precision": "amp-bf16", "zero": 2, "offload": "optimizer"},
+            {"precision": "amp-bf16", "zero": 2, "sharding": "deepspeed", "offload": "optimizer"},
         ),
         (
             {"zero_optimization": {"stage": 3, "offload_param": {"device": "cpu"}, "mics_shard_size": 4}},
-            {"precision": "fp32", "zero": 3, "offload": "parameters", "shard_group": 4},
+            {
+                "precision": "fp32",
+                "zero": 3,
+                "sharding": "deepspeed",
+                "offload": "parameters-only",
+                "shard_group": 4,
+            },
         ),
-        (AUTO, {"zero": 3}),
+        (AUTO, {"zero": 3, "sharding": "deepspeed"}),
     ],
 )
 def test_deepspeed(save, settings, keys):
@@ -90,38 +96,36 @@ def test_deepspeed(save, settings, keys):
             {"tf32": True, "use_liger_kernel": True, "max_length": 512, "dataloader_pin_memory": False},
             {
                 "precision": "tf32",
-                "fused_norm": True,
-                "chunked_loss": True,
+                "liger": True,
                 "seq_len": 512,
                 "host_copy": True,
             },
         ),
         (
-            {"bf16": True, "model_init_kwargs": {"dtype": "bfloat16", "attn_implementation": "eager"}},
+            {"bf16": True, "dtype": "bfloat16", "attn_implementation": "eager"},
             {"precision": "bf16", "attention": "eager"},
         ),
         (
             {
                 "output_dir": "out",
-                "use_peft": True,
                 "lora_r": 4,
                 "lora_target_modules": ["q_proj"],
                 "load_in_4bit": True,
             },
             {"lora_rank": 4, "lora_targets": ["q_proj"], "weight_bits": 4},
         ),
-        ({"output_dir": "out", "use_peft": False, "lora_r": 4, "fsdp": []}, {}),
+        ({"output_dir": "out", "lora_dropout": 0.1, "fsdp": []}, {}),
         ({"per_device_train_batch_size": "2", "max_steps": "50"}, {"batch_size": 2, "steps": 50}),
-        ({"fsdp": "shard_grad_op auto_wrap"}, {"zero": 2}),
-        ({"fsdp": ["full_shard", "offload"]}, {"zero": 3, "offload": "parameters"}),
+        ({"fsdp": "shard_grad_op auto_wrap"}, {"zero": 2, "sharding": "fsdp2"}),
+        ({"fsdp": ["full_shard", "offload"]}, {"zero": 3, "sharding": "fsdp2", "offload": "parameters"}),
         (
             {
                 "fsdp": True,
                 "fsdp_config": {"reshard_after_forward": False, "fsdp_activation_checkpointing": True},
             },
-            {"zero": 2, "recompute": "full"},
+            {"zero": 2, "sharding": "fsdp2", "recompute": "full"},
         ),
-        ({"bf16": True, "deepspeed": AUTO}, {"precision": "amp-bf16", "zero": 3}),
+        ({"bf16": True, "deepspeed": AUTO}, {"precision": "amp-bf16", "zero": 3, "sharding": "deepspeed"}),
     ],
 )
 def test_training_arguments(save, settings, keys):
@@ -129,14 +133,14 @@ def test_training_arguments(save, settings, keys):
 
 
 def test_hybrid_sharding_keeps_a_copy_on_each_machine(save):
-    keys = TRAINER_DEFAULTS | {"zero": 3, "shard_group": 8}
+    keys = TRAINER_DEFAULTS | {"zero": 3, "sharding": "fsdp1", "shard_group": 8}
     check(["--from", save({"fsdp": "hybrid_shard"})], keys, JOB | {"devices": 32})
 
 
 def test_a_named_deepspeed_config_is_followed_or_asked_for(save):
     arguments = save({"per_device_train_batch_size": 2, "bf16": True, "deepspeed": "configs-ds.json"})
     assert "second --from" in refusal("estimate", "gpt2", "--from", arguments)
-    keys = {"batch_size": 2, "precision": "amp-bf16", "zero": 3}
+    keys = {"batch_size": 2, "precision": "amp-bf16", "zero": 3, "sharding": "deepspeed"}
     check(["--from", arguments, "--from", save(AUTO, "elsewhere.json")], keys)
     save(AUTO, "configs-ds.json")
     check(["--from", arguments], keys)
@@ -181,14 +185,21 @@ def test_what_is_not_modelled_is_listed(save):
         "overlap_comm": False,
         "offload_param": {"device": "nvme"},
     }
-    settings = {"zero_optimization": zero, "optimizer": {"type": "Lamb", "params": {"lr": 1}}, "novel": 3}
+    settings = {
+        "zero_optimization": zero,
+        "optimizer": {"type": "OneBitLamb", "params": {"lr": 1}},
+        "novel": 3,
+    }
     settings |= {"steps_per_print": 9, "flops_profiler": {"enabled": False, "detailed": True}}
-    said = check(["--from", save(settings)], {"zero": 3, "offload": "parameters", "precision": "fp32"})
+    said = check(
+        ["--from", save(settings)],
+        {"zero": 3, "sharding": "deepspeed", "offload": "parameters-only", "precision": "fp32"},
+    )
     for listed in [
         "zero_quantized_weights=true",
         "overlap_comm=false",
         "device=nvme",
-        "type=Lamb",
+        "type=OneBitLamb",
         "novel=3",
     ]:
         assert listed in said
@@ -198,7 +209,7 @@ def test_what_is_not_modelled_is_listed(save):
 
 def test_an_adapter_config_on_another_base(save):
     path = save({"peft_type": "LORA", "r": 2, "target_modules": ["transformer.h.0.attn.c_attn"]})
-    assert answer("describe", "gpt2", "--from", path)["trainable_params"] == 12 * 2 * (768 + 3 * 768)
+    assert answer("describe", "gpt2", "--from", path)["trainable_params"] == 2 * (768 + 3 * 768)
 
 
 @pytest.mark.parametrize(
@@ -224,11 +235,11 @@ def test_a_pickle_is_not_loaded(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "names"),
-    [(r".*\.q_proj$", ["q_proj"]), (r".*(?:q|v)_proj", ["q_proj", "v_proj"]), (r".*(q.|v)_proj", None)],
+    ("targets", "names"),
+    [(r".*\.q_proj$", "q_proj"), (r".*(?:q|v)_proj", "q_proj,v_proj"), (None, "q_proj,v_proj")],
 )
-def test_a_pattern_of_targets_gives_its_names_or_says_that_it_cannot(pattern, names, save):
-    path = save({"peft_type": "LORA", "r": 8, "target_modules": pattern})
-    result = answer("estimate", "llama-3.2-1b", "--device", "H100", "--from", path)
-    assert any("cannot be read as names" in note for note in result["assumptions"]) == (names is None)
-    assert result["job"].get("lora_targets", ["all-linear"]) == (names or ["all-linear"])
+def test_a_pattern_of_targets_or_none_means_what_it_does_to_peft(targets, names, save):
+    path = save({"peft_type": "LORA", "r": 8, "target_modules": targets})
+    ours = answer("describe", "llama-3.2-1b", "--from", path)
+    named = answer("describe", "llama-3.2-1b", "--lora-rank", 8, "--lora-targets", names)
+    assert ours["trainable_params"] == named["trainable_params"]

@@ -282,7 +282,8 @@ static void note_settings(const tc_settings_file *file, json_t *settings, tc_not
         }
     }
     if (list.length > 0) {
-        tc_note_as(file->settings->notes, code, NULL, "Not modelled from %s, %s: %s.", file->name, effect,
+        tc_note_as(file->settings->notes, code, NULL, "%s from %s, %s: %s.",
+                   code == TC_NOTE_CAUTION ? "Not modelled" : "Left out", file->name, effect,
                    tc_text_string(&list));
     }
     tc_text_free(&list);

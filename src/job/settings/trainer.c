@@ -21,7 +21,9 @@ static void read_schedule(tc_settings_file *file, const char *strategy_paths, co
         tc_settings_state_value(file, per_epoch_key, tc_json_number(1 / (steps * (epochs > 0 ? epochs : 1))));
     } else {
         steps = steps <= 0 ? DEFAULT_STEPS : steps < 1 ? steps * run_steps : steps;
-        tc_settings_state_value(file, steps_key, tc_json_number(ceil(steps)));
+        if (run_steps == 0 || steps <= run_steps) {
+            tc_settings_state_value(file, steps_key, tc_json_number(ceil(steps)));
+        }
     }
 }
 
