@@ -104,6 +104,24 @@ static bool is_pickle(const tc_bytes *bytes) {
     return bytes->size > 2 && (memcmp(bytes->data, "PK\3", 3) == 0 || bytes->data[0] == PICKLE_PROTOCOL);
 }
 
+/* An indented Markdown fence is part of a value, such as a system prompt, and was not pasted around the file.
+ */
+static tc_status clean(tc_text *out, const tc_bytes *bytes, const char *path, tc_error *err) {
+    if (bytes->size == 0 ||
+        !(memmem(bytes->data, bytes->size, "  ```", 5) || memmem(bytes->data, bytes->size, "  ~~~", 5))) {
+        return tc_input_clean(out, bytes->data, bytes->size, path, err);
+    }
+    tc_lines *lines;
+    TC_TRY(tc_lines_from_memory(&lines, bytes->data, bytes->size, path, err));
+    char *line;
+    tc_status status;
+    while ((status = tc_lines_next(lines, &line, err)) == TC_OK && line) {
+        tc_text_printf(out, "%s\n", line);
+    }
+    tc_lines_close(lines);
+    return status;
+}
+
 tc_status tc_settings_read_text(tc_text *out, const char *path, tc_error *err) {
     tc_bytes bytes;
     TC_TRY(tc_bytes_open(&bytes, path, err));
@@ -111,7 +129,7 @@ tc_status tc_settings_read_text(tc_text *out, const char *path, tc_error *err) {
                                                         "%s is a pickle, which is never loaded; save the "
                                                         "arguments as JSON, with args.to_json_string()",
                                                         path)
-                                         : tc_input_clean(out, bytes.data, bytes.size, path, err);
+                                         : clean(out, &bytes, path, err);
     tc_bytes_close(&bytes);
     return status;
 }

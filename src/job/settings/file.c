@@ -296,12 +296,23 @@ static bool start(tc_settings *settings) {
     return settings->stated && settings->implied && settings->notes && settings->names && settings->refusals;
 }
 
+/* A key that others refer to is read through them. */
+static void take_variables(tc_settings_file *file) {
+    for (const char *at = file->text; at && (at = strstr(at, "${"));) {
+        at += strlen("${");
+        json_object_deln(file->unread, at, strcspn(at, "}$\n"));
+    }
+}
+
 static void read_file(tc_settings_file *file, const tc_settings_format *format) {
     tc_settings *settings = file->settings;
     format->read(file);
     tc_settings_apply_table(file, format->name);
     if (format->finish && file->status == TC_OK) {
         format->finish(file);
+    }
+    if (format->interpolates) {
+        take_variables(file);
     }
     note_settings(file, file->unread, TC_NOTE_CAUTION, "though each may affect speed or memory");
     note_settings(file, file->minor, TC_NOTE_DETAIL, "as each moves speed or memory only a little");
