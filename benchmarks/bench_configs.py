@@ -13,7 +13,8 @@ CONFIGS = {
     "llama-factory": "model_name_or_path: meta-llama/Llama-3.1-8B\nstage: sft\nbf16: true\n"
     "per_device_train_batch_size: 1\n" + LOGGING.replace("wandb", "swanlab"),
     "trl": "model_name_or_path: meta-llama/Llama-3.1-8B\nuse_peft: true\ndtype: bfloat16\n" + LOGGING,
-    "torchtune": "model: {_component_: torchtune.models.llama3_1.lora_llama3_1_8b, lora_attn_modules: [q_proj]}\n"
+    "torchtune": "model: {_component_: torchtune.models.llama3_1.lora_llama3_1_8b, "
+    "lora_attn_modules: [q_proj]}\n"
     "optimizer: {_component_: torch.optim.AdamW}\nsize: 2\nbatch_size: ${size}\ndtype: bf16\n"
     + LOGGING.replace("wandb", "log"),
 }

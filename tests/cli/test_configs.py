@@ -49,9 +49,10 @@ num_machines: 2
 num_processes: 8
 """
 MEGATRON = (
-    "--num-layers 16 --hidden-size 2048 --num-attention-heads 32 --group-query-attention --num-query-groups 8 "
-    "--ffn-hidden-size 8192 --swiglu --normalization RMSNorm --position-embedding-type rope --disable-bias-linear "
-    "--vocab-size 128256 --seq-length 2048 --micro-batch-size 2 --global-batch-size 64 --bf16 --lr 3e-4"
+    "--num-layers 16 --hidden-size 2048 --num-attention-heads 32 --group-query-attention "
+    "--num-query-groups 8 --ffn-hidden-size 8192 --swiglu --normalization RMSNorm "
+    "--position-embedding-type rope --disable-bias-linear --vocab-size 128256 --seq-length 2048 "
+    "--micro-batch-size 2 --global-batch-size 64 --bf16 --lr 3e-4"
 )
 
 
@@ -81,43 +82,116 @@ def check(result, keys):
     assert "Not modelled" not in cautions(result)
 
 
-# fmt: off
 CASES = {
-    "axolotl": (AXOLOTL, dict(trainer="axolotl", lora_rank=32, weight_bits=4, seq_len=4096, batch_size=2, grad_accum=4,
-                              optimizer="adamw-8bit", paged_optimizer=True, recompute="full", attention="flash2")),
-    "axolotl's defaults": (f"base_model: {MODEL}\nlora_r: 8\n",
-                           dict(seq_len=512, batch_size=1, lora_rank=None, precision="bf16", recompute="none")),
-    "axolotl's FSDP": (f"base_model: {MODEL}\nworld_size: 2\nfsdp_config: {{fsdp_activation_checkpointing: true}}\n",
-                       dict(zero=3, sharding="fsdp2", precision="amp-bf16", recompute="full")),
-    "axolotl's whole batch": (f"base_model: {MODEL}\nbatch_size: 8\nmicro_batch_size: 2\n", dict(grad_accum=4)),
-    "a plugin": (AXOLOTL + "plugins: [axolotl.integrations.cut_cross_entropy.CutCrossEntropyPlugin]\n",
-                 dict(chunked_loss=True)),
+    "axolotl": (
+        AXOLOTL,
+        dict(
+            trainer="axolotl",
+            lora_rank=32,
+            weight_bits=4,
+            seq_len=4096,
+            batch_size=2,
+            grad_accum=4,
+            optimizer="adamw-8bit",
+            paged_optimizer=True,
+            recompute="full",
+            attention="flash2",
+        ),
+    ),
+    "axolotl's defaults": (
+        f"base_model: {MODEL}\nlora_r: 8\n",
+        dict(seq_len=512, batch_size=1, lora_rank=None, precision="bf16", recompute="none"),
+    ),
+    "axolotl's FSDP": (
+        f"base_model: {MODEL}\nworld_size: 2\nfsdp_config: {{fsdp_activation_checkpointing: true}}\n",
+        dict(zero=3, sharding="fsdp2", precision="amp-bf16", recompute="full"),
+    ),
+    "axolotl's whole batch": (
+        f"base_model: {MODEL}\nbatch_size: 8\nmicro_batch_size: 2\n",
+        dict(grad_accum=4),
+    ),
+    "a plugin": (
+        AXOLOTL + "plugins: [axolotl.integrations.cut_cross_entropy.CutCrossEntropyPlugin]\n",
+        dict(chunked_loss=True),
+    ),
     "liger without its plugin": (AXOLOTL + "liger_fused_linear_cross_entropy: true\n", dict(liger=None)),
-    "a stock DeepSpeed file": (AXOLOTL + "deepspeed: deepspeed_configs/zero1.json\n", dict(zero=1, sharding="deepspeed")),
-    "LlamaFactory's defaults": (FACTORY, dict(trainer="llama-factory", lora_rank=8, seq_len=2048, recompute="full", batch_size=8)),
-    "a rank that is left over": (FACTORY + "finetuning_type: full\nlora_rank: 16\n", dict(lora_rank=None, precision="amp-bf16")),
-    "pure bf16": (FACTORY + "finetuning_type: full\npure_bf16: true\ndisable_gradient_checkpointing: true\n",
-                  dict(precision="bf16", recompute="none")),
+    "a stock DeepSpeed file": (
+        AXOLOTL + "deepspeed: deepspeed_configs/zero1.json\n",
+        dict(zero=1, sharding="deepspeed"),
+    ),
+    "LlamaFactory's defaults": (
+        FACTORY,
+        dict(trainer="llama-factory", lora_rank=8, seq_len=2048, recompute="full", batch_size=8),
+    ),
+    "a rank that is left over": (
+        FACTORY + "finetuning_type: full\nlora_rank: 16\n",
+        dict(lora_rank=None, precision="amp-bf16"),
+    ),
+    "pure bf16": (
+        FACTORY + "finetuning_type: full\npure_bf16: true\ndisable_gradient_checkpointing: true\n",
+        dict(precision="bf16", recompute="none"),
+    ),
     "freeze": (FACTORY + "finetuning_type: freeze\n", dict(last_layers=2, lora_rank=None)),
     "SimPO": (FACTORY.replace("sft", "dpo") + "pref_loss: simpo\n", dict(objective="orpo")),
-    "TRL's defaults": (TRL + "use_peft: true\n", dict(trainer="trl", lora_rank=16, seq_len=1024, precision="amp-bf16",
-                                                      recompute="full", upcast_base=True)),
-    "a dtype": (TRL + "use_peft: true\ndtype: bfloat16\ngradient_checkpointing: no\n", dict(upcast_base=None, recompute="none")),
+    "TRL's defaults": (
+        TRL + "use_peft: true\n",
+        dict(
+            trainer="trl",
+            lora_rank=16,
+            seq_len=1024,
+            precision="amp-bf16",
+            recompute="full",
+            upcast_base=True,
+        ),
+    ),
+    "a dtype": (
+        TRL + "use_peft: true\ndtype: bfloat16\ngradient_checkpointing: no\n",
+        dict(upcast_base=None, recompute="none"),
+    ),
     "a rank without use_peft": (TRL + "lora_r: 8\n", dict(lora_rank=None)),
-    "a quantization_config": (TRL + "use_peft: true\noptim: lion_8bit\nmodel_init_kwargs: {quantization_config: {load_in_4bit: true}}\n",
-                              dict(weight_bits=4, optimizer="lion-8bit")),
-    "DPO": (TRL + "loss_type: [sigmoid]\nprecompute_ref_log_probs: true\n", dict(objective="dpo", reference="precomputed")),
+    "a quantization_config": (
+        TRL + "use_peft: true\noptim: lion_8bit\n"
+        "model_init_kwargs: {quantization_config: {load_in_4bit: true}}\n",
+        dict(weight_bits=4, optimizer="lion-8bit"),
+    ),
+    "DPO": (
+        TRL + "loss_type: [sigmoid]\nprecompute_ref_log_probs: true\n",
+        dict(objective="dpo", reference="precomputed"),
+    ),
     "KTO": (TRL + "beta: 0.1\ndesirable_weight: 1.0\n", dict(objective="kto")),
-    "GRPO": (TRL + "num_generations: 4\nbeta: 0.04\nuse_vllm: true\nvllm_gpu_memory_utilization: 0.2\n",
-             dict(objective="grpo", generations=4, completion_len=512, reference="model", rollout="vllm", rollout_memory=0.2)),
+    "GRPO": (
+        TRL + "num_generations: 4\nbeta: 0.04\nuse_vllm: true\nvllm_gpu_memory_utilization: 0.2\n",
+        dict(
+            objective="grpo",
+            generations=4,
+            completion_len=512,
+            reference="model",
+            rollout="vllm",
+            rollout_memory=0.2,
+        ),
+    ),
     "a share of the run": (TRL + "max_steps: 200\nsave_steps: 0.25\n", dict(steps=200, save_steps=50)),
     "TRL's Accelerate config": (TRL + "accelerate_config: zero2\n", dict(zero=2, devices=8)),
-    "torchtune": (TUNE, dict(trainer="torchtune", lora_rank=8, weight_bits=4, lora_targets=["q_proj", "o_proj"], batch_size=4,
-                             seq_len=512, precision="bf16", chunked_loss=True, zero=None)),
-    "merged keys": (f"x-sizes: &sizes {{micro_batch_size: 3, sequence_len: 64}}\n<<: *sizes\nsequence_len: 32\nbase_model: {MODEL}\n"
-                    .replace("x-sizes", "special_tokens"), dict(batch_size=3, seq_len=32)),
+    "torchtune": (
+        TUNE,
+        dict(
+            trainer="torchtune",
+            lora_rank=8,
+            weight_bits=4,
+            lora_targets=["q_proj", "o_proj"],
+            batch_size=4,
+            seq_len=512,
+            precision="bf16",
+            chunked_loss=True,
+            zero=None,
+        ),
+    ),
+    "merged keys": (
+        "special_tokens: &sizes {micro_batch_size: 3, sequence_len: 64}\n"
+        f"<<: *sizes\nsequence_len: 32\nbase_model: {MODEL}\n",
+        dict(batch_size=3, seq_len=32),
+    ),
 }
-# fmt: on
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -144,24 +218,58 @@ def test_a_revision_is_asked_of_the_hub(tmp_path):
     assert result["params"] == answer("describe", snapshot / "config.json")["params"]
 
 
-# fmt: off
-@pytest.mark.parametrize(("command", "keys"), [
-    (f"trl dpo --model_name_or_path {MODEL} --use_peft --lora_target_modules q_proj --max_length=256 --num_processes 2",
-     dict(objective="dpo", lora_targets=["q_proj"], seq_len=256, devices=2)),
-    ("trl sft --config trl.yaml --gradient_checkpointing false --eval_strategy no", dict(recompute="none", batch_size=8)),
-    ("axolotl train axolotl.yml --micro-batch-size 5 --no-gradient-checkpointing -- --nproc_per_node=4",
-     dict(batch_size=5, recompute="none", devices=4, lora_rank=32)),
-    ("accelerate launch --config_file launch.yaml -m axolotl.cli.train axolotl.yml", dict(zero=3, devices=8, lora_rank=32)),
-    ("CUDA_VISIBLE_DEVICES=0,1,2 llamafactory-cli train factory.yaml lora_rank=4", dict(lora_rank=4, devices=3)),
-    ("tune run --nproc_per_node 2 lora_finetune_distributed --config tune.yaml size=6 model.lora_rank=2 optimizer=torch.optim.SGD",
-     dict(batch_size=6, lora_rank=2, devices=2, zero=3, optimizer="sgd")),
-    (f"torchrun --nnodes 2 --nproc-per-node 8 pretrain_gpt.py {MEGATRON} --tensor-model-parallel-size 2 "
-     "--use-distributed-optimizer --recompute-activations --train-iters 10",
-     dict(trainer="megatron", devices=16, tensor_parallel=2, grad_accum=4, zero=1, recompute="selective", steps=10)),
-])
-# fmt: on
+@pytest.mark.parametrize(
+    ("command", "keys"),
+    [
+        (
+            f"trl dpo --model_name_or_path {MODEL} --use_peft --lora_target_modules q_proj "
+            "--max_length=256 --num_processes 2",
+            dict(objective="dpo", lora_targets=["q_proj"], seq_len=256, devices=2),
+        ),
+        (
+            "trl sft --config trl.yaml --gradient_checkpointing false --eval_strategy no",
+            dict(recompute="none", batch_size=8),
+        ),
+        (
+            "axolotl train axolotl.yml --micro-batch-size 5 --no-gradient-checkpointing -- --nproc_per_node=4",
+            dict(batch_size=5, recompute="none", devices=4, lora_rank=32),
+        ),
+        (
+            "accelerate launch --config_file launch.yaml -m axolotl.cli.train axolotl.yml",
+            dict(zero=3, devices=8, lora_rank=32),
+        ),
+        (
+            "CUDA_VISIBLE_DEVICES=0,1,2 llamafactory-cli train factory.yaml lora_rank=4",
+            dict(lora_rank=4, devices=3),
+        ),
+        (
+            "tune run --nproc_per_node 2 lora_finetune_distributed --config tune.yaml "
+            "size=6 model.lora_rank=2 optimizer=torch.optim.SGD",
+            dict(batch_size=6, lora_rank=2, devices=2, zero=3, optimizer="sgd"),
+        ),
+        (
+            f"torchrun --nnodes 2 --nproc-per-node 8 pretrain_gpt.py {MEGATRON} "
+            "--tensor-model-parallel-size 2 "
+            "--use-distributed-optimizer --recompute-activations --train-iters 10",
+            dict(
+                trainer="megatron",
+                devices=16,
+                tensor_parallel=2,
+                grad_accum=4,
+                zero=1,
+                recompute="selective",
+                steps=10,
+            ),
+        ),
+    ],
+)
 def test_a_command_line_is_read_and_not_run(command, keys):
-    for text, name in (TRL, "trl.yaml"), (AXOLOTL, "axolotl.yml"), (FACTORY, "factory.yaml"), (TUNE, "tune.yaml"):
+    for text, name in (
+        (TRL, "trl.yaml"),
+        (AXOLOTL, "axolotl.yml"),
+        (FACTORY, "factory.yaml"),
+        (TUNE, "tune.yaml"),
+    ):
         save(text, name)
     save(ACCELERATE, "launch.yaml")
     check(estimate("--", *command.split()), keys)
@@ -169,7 +277,8 @@ def test_a_command_line_is_read_and_not_run(command, keys):
 
 def test_megatrons_flags_build_the_model():
     published = 1_235_814_400  # Llama 3.2 1B, whose sizes these are
-    assert answer("describe", "--job", save(json.dumps(estimate("--", *MEGATRON.split())["job"]), "job.json"))["params"] == published
+    model = estimate("--", *MEGATRON.split())["job"]["model"]
+    assert answer("describe", save(json.dumps(model), "model.json"))["params"] == published
 
 
 @pytest.mark.parametrize(
@@ -193,14 +302,19 @@ def test_only_the_key_that_matters_is_named():
     assert "speed or memory: micro_batch_sise=9." in said
 
 
-@pytest.mark.parametrize("text", ["base_model: mark.py:build\n", TRL + "teacher_model_name_or_path: os:system\n"])
+@pytest.mark.parametrize(
+    "text", ["base_model: mark.py:build\n", TRL + "teacher_model_name_or_path: os:system\n"]
+)
 def test_a_config_runs_no_code(text):
     assert "--trust-code" in refusal("estimate", save(text))
 
 
 @pytest.mark.parametrize("option", ["--job", "--jobs"])
 def test_a_job_file_runs_no_code(option):
-    assert "--trust-code" in run("estimate", option, save('{"model": "mark.py:build"}', "job.json"), status=1).stderr
+    assert (
+        "--trust-code"
+        in run("estimate", option, save('{"model": "mark.py:build"}', "job.json"), status=1).stderr
+    )
 
 
 def doubled(first, template):
