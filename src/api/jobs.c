@@ -4,6 +4,7 @@
 #include "api/shorthands.h"
 #include "base/files.h"
 #include "base/notes.h"
+#include "external/recorder.h"
 #include "job/settings/settings.h"
 #include "model/trust.h"
 
@@ -289,6 +290,9 @@ static tc_status answer_job(attempt *one, const tc_call *call, tc_job_answerer a
     } else if (one->total && !tc_call_option(call, "global_batch")) {
         json_object_set(request.options, "global_batch", (json_t *)one->total);
         tc_note_detail(notes, "global_batch is train_batch_size, %.0f.", json_number_value(one->total));
+    }
+    if (status == TC_OK && !json_object_get(job, "model") && json_array_size(request.program) > 0) {
+        status = tc_record_command(job, &own, notes, err);
     }
     status = status == TC_OK ? check_model(&own, job, common, err) : status;
     one->view = &request.command->view;

@@ -231,7 +231,8 @@ def test_a_revision_is_asked_of_the_hub(tmp_path):
             dict(recompute="none", batch_size=8),
         ),
         (
-            "axolotl train axolotl.yml --micro-batch-size 5 --no-gradient-checkpointing -- --nproc_per_node=4",
+            "axolotl train axolotl.yml --micro-batch-size 5 --no-gradient-checkpointing "
+            "-- --nproc_per_node=4",
             dict(batch_size=5, recompute="none", devices=4, lora_rank=32),
         ),
         (
