@@ -77,7 +77,7 @@ static void explain(bench *b, const tc_watched *run) {
         conclude(b, "failed", json_sprintf("it exited with status %d", run->exit_status));
     }
     tc_text clean = {0};
-    if (b->tail_length && tc_input_clean(&clean, b->tail, b->tail_length, "output", NULL) == TC_OK) {
+    if (b->tail_length && tc_input_clean_log(&clean, b->tail, b->tail_length, "output", NULL) == TC_OK) {
         tc_json_set_string(b->result, "last_output", tc_text_string(&clean));
     }
     tc_text_free(&clean);

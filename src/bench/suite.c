@@ -19,7 +19,7 @@ static tc_status check_keys(json_t *object, const char *const *known, tc_error *
             tc_nearest_offer(&nearest, *name);
         }
         if (strcmp(nearest.best, key) != 0) {
-            return tc_bad_input(err, "unknown key \"%s\"; the nearest is \"%s\"", key, nearest.best);
+            return tc_bad_input(err, "unknown key \"%s\"%s", key, tc_nearest_hint(&nearest).text);
         }
     }
     return TC_OK;

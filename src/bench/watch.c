@@ -10,9 +10,12 @@
 #include <fcntl.h>
 #include <math.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 /* Each kind of reading may take this share of one core, so a costly one comes less often. */
@@ -74,7 +77,7 @@ static bool pass_output(watcher *watch) {
     ssize_t size = event->fd < 0 ? -1 : read(event->fd, bytes, sizeof bytes);
     if (size > 0) {
         watch->options->on_output(bytes, (size_t)size, elapsed_s(watch), watch->options->user);
-    } else if (size == 0) {
+    } else if (size == 0 || (event->fd >= 0 && errno == EIO)) { /* the last is a terminal's end */
         event->fd = -1;
     }
     return size > 0;
@@ -143,9 +146,39 @@ static tc_status conclude(watcher *watch, tc_keeper *keeper, tc_error *err) {
     return TC_OK;
 }
 
+/* As wide as the user's own, if there is one. Bytes pass unchanged. */
+static bool open_terminal(int ends[2]) {
+    struct winsize size;
+    struct termios modes;
+    char name[64];
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) {
+        size = (struct winsize){.ws_row = 50, .ws_col = 200};
+    }
+    int ours = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    bool named =
+        ours >= 0 && grantpt(ours) == 0 && unlockpt(ours) == 0 && ptsname_r(ours, name, sizeof name) == 0;
+    int theirs = named ? open(name, O_RDWR | O_NOCTTY | O_CLOEXEC) : -1;
+    if (theirs < 0) {
+        if (ours >= 0) {
+            close(ours);
+        }
+        return false;
+    }
+    if (tcgetattr(theirs, &modes) == 0) {
+        modes.c_oflag &= ~(tcflag_t)OPOST;
+        tcsetattr(theirs, TCSANOW, &modes);
+    }
+    ioctl(theirs, TIOCSWINSZ, &size);
+    ends[0] = ours;
+    ends[1] = theirs;
+    return true;
+}
+
 static tc_status watch_program(watcher *watch, const sigset_t *mask, tc_error *err) {
     int ends[2] = {-1, watch->options->output_descriptor};
-    if (watch->options->on_output && pipe2(ends, O_CLOEXEC) != 0) {
+    /* Some containers have no terminals to give. */
+    bool on_terminal = watch->options->on_output && watch->options->terminal && open_terminal(ends);
+    if (watch->options->on_output && !on_terminal && pipe2(ends, O_CLOEXEC) != 0) {
         return tc_fail(err, TC_FAILED, "cannot open a pipe (%s)", strerror(errno));
     }
     tc_keeper keeper;

@@ -15,6 +15,7 @@ typedef struct tc_watch_options {
      * `output_descriptor`, or nowhere if that is 0. */
     void (*on_output)(const char *bytes, size_t size, double at_s, void *user);
     int output_descriptor;
+    bool terminal; /* with on_output: the streams are a pseudo-terminal, on which programs draw their bars */
     void *user;
 
     /* The GPU memory that the program holds now, or NaN. Asked a few times a second; bench/gpu_watch.h sets

@@ -45,6 +45,9 @@ static void judge_hardware(json_t *object, json_t *findings, const tc_observed *
                 "larger batch or fewer GPUs.",
                 tc_format_percent(busy / 100).text);
     }
+    if (observed->mixed_gpus) {
+        tc_note(findings, "The pilot ran on GPUs of several types, and the slowest set its pace.");
+    }
     if (tc_observed_hogs_gpu(observed)) {
         tc_note(
             findings,
@@ -72,7 +75,7 @@ static void judge_ending(json_t *object, json_t *findings, const tc_observed *ob
     } else if (strcmp(observed->state, "FAILED") == 0) {
         tc_note(findings,
                 "The job failed, so its figures are only lower bounds. Find out why before the full run.");
-    } else if (killed) {
+    } else if (killed && !observed->ended_by_us) {
         tc_note(findings, "The job did not run to its end (%s), so its time is only a lower bound.",
                 observed->state);
     }

@@ -18,6 +18,12 @@ static const tc_log_format *const formats[] = {
 };
 
 enum {
+#define FORMAT(name) FORMAT_##name,
+#include "pilot/logs/formats.def"
+#undef FORMAT
+};
+
+enum {
     FORMATS = TC_COUNT_OF(formats),
     CUE_BYTES = 4,
     MOST_RULES = 64, /* the bits of a set */
@@ -47,6 +53,7 @@ struct tc_logs {
     /* A cue holds three pairs of bytes, so only every third pair of a line need be looked up here first. */
     bool in_a_cue[SLOTS];
 
+    tc_log_wishes asked;
     tc_log_line line;
     tc_reading readings[FORMATS];
     tc_text piece; /* the start of a line that is still arriving */
@@ -79,13 +86,14 @@ static void add_rule(tc_logs *logs, const tc_log_rule *row, size_t format) {
     logs->rules[logs->rule_count++] = (rule){row, format};
 }
 
-tc_status tc_logs_new(tc_logs **out, const json_t *patterns, json_t *notes, tc_error *err) {
+tc_status tc_logs_new(tc_logs **out, tc_log_wishes asked, json_t *notes, tc_error *err) {
     tc_logs *logs = calloc(1, sizeof *logs);
     if (!logs || !(logs->sources = json_array())) {
         free(logs);
         return tc_no_memory(err);
     }
-    logs->line = (tc_log_line){.patterns = patterns, .notes = notes, .err = &logs->error};
+    logs->asked = asked;
+    logs->line = (tc_log_line){.asked = &logs->asked, .notes = notes, .err = &logs->error};
     for (size_t i = 0; i < FORMATS; i++) {
         for (const tc_log_rule *row = formats[i]->rules; row && row->take; row++) {
             if (logs->rule_count == MOST_RULES) {
@@ -133,12 +141,16 @@ void tc_reading_fail(tc_reading *reading, const char *format, ...) {
     tc_text_free(&message);
 }
 
+json_t *tc_reading_notes(const tc_reading *reading) {
+    return reading->notes ? reading->notes : reading->line->notes;
+}
+
 void tc_reading_note_restart(tc_reading *reading) {
     if (!reading->line->noted_restart) {
-        tc_note(reading->line->notes, "%s starts again from the beginning: only its last run is read.",
+        tc_note(tc_reading_notes(reading), "%s starts again from the beginning: only its last run is read.",
                 reading->line->file);
     }
-    reading->line->noted_restart = true;
+    reading->line->noted_restart = !reading->notes;
 }
 
 void tc_reading_add_epoch(tc_reading *reading, tc_epoch epoch) {
@@ -149,7 +161,7 @@ void tc_reading_add_epoch(tc_reading *reading, tc_epoch epoch) {
 
 bool tc_logs_begin(tc_logs *logs, const char *name) {
     tc_log_line *line = &logs->line;
-    *line = (tc_log_line){name, "", .at_s = NAN, NAN, NAN, line->patterns, line->notes, .err = line->err};
+    *line = (tc_log_line){name, "", .at_s = NAN, NAN, NAN, line->asked, line->notes, .err = line->err};
     for (size_t i = 0; i < FORMATS; i++) {
         tc_reading *reading = &logs->readings[i];
         *reading = (tc_reading){line, tc_observed_new(), calloc(1, formats[i]->state_size + 1)};
@@ -176,6 +188,7 @@ static uint64_t find_cues(const tc_logs *logs, const char *text, size_t length) 
 
 static void take_line(tc_logs *logs) {
     tc_log_line *line = &logs->line;
+    line->taken = line->known;
     for (size_t i = 0; i < FORMATS; i++) {
         if (logs->readings[i].following) {
             formats[i]->follow(&logs->readings[i]);
@@ -191,6 +204,19 @@ static void take_line(tc_logs *logs) {
             one->row->take(&logs->readings[one->format], one->pattern);
         }
     }
+    if (!line->taken && line->status == TC_OK) {
+        tc_log_general.take_rest(&logs->readings[FORMAT_general]);
+    }
+}
+
+static char *skip_our_stamp(tc_log_line *line, char *text) {
+    const char *at = text + 1;
+    double at_s = *text == '[' && *at == '+' ? tc_scan_number(&at) : NAN;
+    if (isnan(at_s) || !tc_starts_with(at, "s] ")) {
+        return text;
+    }
+    line->at_s = at_s;
+    return text + (at - text) + strlen("s] ");
 }
 
 static void take_lines(tc_logs *logs, tc_lines *lines) {
@@ -199,6 +225,7 @@ static void take_lines(tc_logs *logs, tc_lines *lines) {
     while (line->status == TC_OK && (line->status = tc_lines_next(lines, &text, line->err)) == TC_OK &&
            text) {
         line->number++;
+        text = skip_our_stamp(line, text);
         /* Copied from less or vi, a carriage return is spelt out. */
         for (char *next; text; text = next ? next + strlen("^M") : NULL) {
             next = strstr(text, "^M");
@@ -262,22 +289,54 @@ static void add_source(tc_logs *logs, const char *name, json_t *found, bool empt
         logs->sources, json_pack("{sososb}", "file", tc_json_string(name), "formats", found, "empty", empty));
 }
 
+/* It keeps what it knows besides the progress. */
+static void overrule(tc_reading *loser, tc_reading *winner, bool same_training) {
+    tc_observed *lost = loser->observed;
+    lost->steps_planned = same_training ? lost->steps_planned : NAN;
+    lost->steps_per_epoch = same_training ? lost->steps_per_epoch : NAN;
+    tc_scores_merge(&winner->observed->scores, &lost->scores);
+    tc_observed_restart(lost);
+    lost->evaluations = (tc_evaluations){0};
+    json_object_clear(lost->details);
+    tc_observed_merge(winner->observed, lost);
+    loser->name = NULL;
+}
+
+/* A log may have both a bar and lines of its own. Whichever accounts for more time is the training. */
+static void choose_last_resort(tc_reading *general, tc_reading *bars) {
+    if (!general->name || !bars->name || !tc_observed_is_timed(bars->observed)) {
+        return;
+    }
+    double lines_s = tc_observed_timed_s(general->observed), bars_s = tc_observed_timed_s(bars->observed);
+    if (lines_s > 1.03 * bars_s) {
+        overrule(bars, general, bars_s > lines_s / 3);
+    } else {
+        overrule(general, bars, false);
+    }
+}
+
 tc_status tc_logs_end(tc_logs *logs, tc_error *err) {
     take_piece(logs, logs->piece.length);
-    json_t *found = json_array();
-    bool timed = false;
     for (size_t i = 0; i < FORMATS; i++) {
         tc_reading *reading = &logs->readings[i];
         if (reading->observed && reading->state && formats[i]->finish) {
             formats[i]->finish(reading);
         }
+    }
+    choose_last_resort(&logs->readings[FORMAT_general], &logs->readings[FORMAT_tqdm]);
+    json_t *found = json_array();
+    bool timed = false;
+    for (size_t i = 0; i < FORMATS; i++) {
+        tc_reading *reading = &logs->readings[i];
         bool useful = reading->name && !(timed && formats[i]->last_resort);
         if (useful && keep_finding(logs, reading->observed, i)) {
             timed = timed || tc_observed_is_timed(reading->observed);
-            json_array_append_new(found, json_string(reading->name));
+            json_array_append_new(found, tc_json_string(reading->name));
+            json_array_extend(logs->line.notes, reading->notes);
         } else {
             tc_observed_free(reading->observed);
         }
+        json_decref(reading->notes);
         free(reading->state);
     }
     add_source(logs, logs->line.file, found, logs->line.number == 0);
@@ -386,23 +445,52 @@ static bool is_rival(const tc_logs *logs, const finding *one, const finding *lea
            !strstr(file_of(logs, leader), "validation/");
 }
 
+static bool is_meant(const tc_logs *logs, const tc_observed *report) {
+    return tc_job_is_meant(&logs->asked, report->job_id);
+}
+
+bool tc_logs_report_meant_job(const tc_logs *logs) {
+    for (size_t i = 0; i < logs->finding_count; i++) {
+        if (logs->findings[i].format <= FORMAT_seff && is_meant(logs, logs->findings[i].observed)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool tc_job_is_meant(const tc_log_wishes *asked, const char *id) {
+    return json_object_getn(asked->job_ids, id, strspn(id, "0123456789_")) ||
+           json_object_getn(asked->job_ids, id, strspn(id, "0123456789"));
+}
+
 void tc_logs_merge(tc_logs *logs, tc_observed *into) {
     if (logs->finding_count > 0) {
         qsort(logs->findings, logs->finding_count, sizeof(finding), compare_findings);
     }
     const finding *leader = NULL;
-    bool timed_by_trainer = false, noted_jobs = false;
+    bool timed_by_trainer = false, any_meant = tc_logs_report_meant_job(logs);
     for (size_t i = 0; i < logs->finding_count; i++) {
         const finding *one = &logs->findings[i];
         bool last_resort = one->format < FORMATS && formats[one->format]->last_resort;
-        if (!noted_jobs && *into->job_id && *one->observed->job_id &&
-            strcmp(into->job_id, one->observed->job_id) != 0) {
+        const char *id = one->observed->job_id;
+        if (one->format <= FORMAT_seff && *id && !is_meant(logs, one->observed) && any_meant) {
+            tc_note(logs->line.notes, "%s is of another job, %s, and is not used.", file_of(logs, one), id);
+            continue;
+        }
+        if (*into->job_id && *id && tc_number_at(into->job_id) != tc_number_at(id)) {
+            bool unmeant =
+                one->format <= FORMAT_seff && !(is_meant(logs, into) && is_meant(logs, one->observed));
+            if (unmeant) {
+                tc_observed_add_other_job(into, id);
+            }
             tc_note(logs->line.notes,
                     "The files are of different jobs, %s and %s: the larger figures are used.", into->job_id,
-                    one->observed->job_id);
-            noted_jobs = true;
+                    id);
         }
-        if (last_resort && timed_by_trainer) {
+        if (last_resort && (timed_by_trainer || (leader && leader->format != one->format))) {
+            into->peak_gpu_bytes = fmax(into->peak_gpu_bytes, one->observed->peak_gpu_bytes);
+            into->epochs_planned =
+                isnan(into->epochs_planned) ? one->observed->epochs_planned : into->epochs_planned;
             continue;
         }
         if (is_rival(logs, one, leader, into)) {

@@ -151,6 +151,28 @@ bool tc_observed_is_timed(const tc_observed *observed) {
            observed->unfinished.count > 0;
 }
 
+double tc_observed_timed_s(const tc_observed *observed) {
+    if (tc_pace_is_timed(&observed->epochs)) {
+        tc_lap timed = tc_pace_sum(&observed->epochs, 0, observed->epochs.count);
+        return timed.seconds * fmax(1, observed->epochs_seen / timed.count) + observed->unfinished.seconds +
+               json_number_value(json_object_get(observed->details, "validation_total_s"));
+    }
+    return fmax(tc_pace_sum(&observed->steps, 0, observed->steps.count).seconds +
+                    observed->evaluations.total_s,
+                observed->unfinished.seconds);
+}
+
+void tc_observed_add_other_job(tc_observed *observed, const char *id) {
+    enum { MOST_NAMED = 8 };
+    if (!json_object_get(observed->details, "other_jobs")) {
+        tc_observed_set_detail(observed, "other_jobs", json_array());
+    }
+    json_t *ids = json_object_get(observed->details, "other_jobs");
+    if (json_array_size(ids) < MOST_NAMED) {
+        tc_note(ids, "%.*s", (int)strspn(id, "0123456789"), id);
+    }
+}
+
 static void swap_paces(tc_pace *a, tc_pace *b) {
     tc_pace kept = *a;
     *a = *b;
@@ -185,6 +207,8 @@ static void fill_text(char *into, size_t size, const char *other) {
 void tc_observed_merge(tc_observed *into, tc_observed *other) {
     if (!tc_observed_is_timed(into)) {
         into->unfinished = other->unfinished;
+        into->on_one_clock = other->on_one_clock;
+        into->hides_validation = other->hides_validation;
     }
     if (!tc_pace_is_timed(&into->epochs) && other->epochs.count > 0) {
         swap_paces(&into->epochs, &other->epochs);
@@ -208,6 +232,13 @@ void tc_observed_merge(tc_observed *into, tc_observed *other) {
         tc_observed_set_state(into, other->state);
     }
     fill_text(into->job_id, sizeof into->job_id, other->job_id);
+    /* The driver's name for a card says more than the cluster's: H100 PCIe, not h100. */
+    if (*other->gpu_name && strlen(other->gpu_name) > strlen(into->gpu_name) &&
+        strchr(other->gpu_name, ' ') && !strchr(into->gpu_name, ' ')) {
+        *into->gpu_name = '\0';
+    }
+    into->mixed_gpus = into->mixed_gpus || other->mixed_gpus;
+    fill_text(into->gres, sizeof into->gres, other->gres);
     fill_text(into->gpu_name, sizeof into->gpu_name, other->gpu_name);
     fill_text(into->gpu_type, sizeof into->gpu_type, other->gpu_type);
     tc_scores_merge(&into->scores, &other->scores);
@@ -242,7 +273,7 @@ json_t *tc_observed_to_json(const tc_observed *observed, const tc_metric *judged
     json_t *object = json_object();
     tc_json_set_string(object, "job_id", or_null(observed->job_id));
     tc_json_set_string(object, "state", or_null(observed->state));
-    tc_json_set_string(object, "name", or_null(observed->gpu_name));
+    tc_json_set_string(object, "name", observed->mixed_gpus ? NULL : or_null(observed->gpu_name));
     for (size_t i = 0; i < TC_COUNT_OF(facts); i++) {
         double value = *place(observed, &facts[i]);
         bool is_switch = (facts[i].flags & SWITCH) && !isnan(value);
@@ -252,6 +283,9 @@ json_t *tc_observed_to_json(const tc_observed *observed, const tc_metric *judged
     json_object_set_new(object, "epoch_s", tc_pace_to_json(&observed->epochs));
     json_object_set_new(object, "step_s_each", tc_pace_to_json(&observed->steps));
     tc_metric_to_json(object, judged);
+    if (observed->mixed_gpus) {
+        json_object_set_new(object, "mixed_gpus", json_true());
+    }
     if (observed->details) {
         json_object_update(object, observed->details);
     }

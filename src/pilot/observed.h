@@ -5,17 +5,21 @@
 #include "pilot/pace.h"
 #include "pilot/scores.h"
 
-/* docs/pilot.md explains those that are keys of `observed`. */
 /* Those that interrupt a run of steps. */
 typedef struct tc_evaluations {
     double last_step, total_s;
     double timed_s; /* the part of it that lies within the steps' laps */
+    double steps;   /* that they stand for; 0 for all up to the last */
 } tc_evaluations;
 
+/* docs/pilot.md explains those that are keys of `observed`. */
 typedef struct tc_observed {
     /* The job. */
     char state[32], job_id[48], gpu_name[96];
     char gpu_type[64]; /* as the cluster's --gres names it */
+    char gres[160];    /* a node's GPUs, where they are of several types: gpu:a100:1,gpu:t4:1 */
+    bool mixed_gpus;
+    bool ended_by_us; /* at --duration or Ctrl-C, as a pilot is meant to be */
     double jobs, elapsed_s, time_limit_s, cpu_s, nodes, tasks, cpus, requested_bytes;
     double max_rss_bytes, peak_host_bytes, peak_host_bytes_per_node, peak_host_bytes_per_core;
     double gpus, total_gpu_bytes, driver_reserved_bytes, peak_gpu_bytes, peak_gpu_reserved_bytes;
@@ -31,6 +35,8 @@ typedef struct tc_observed {
     double last_epoch; /* as the log numbers it */
     tc_pace epochs, steps;
     tc_evaluations evaluations;
+    bool on_one_clock;     /* the laps leave out nothing between the first and the last */
+    bool hides_validation; /* the run validates, and its epochs' times are known to leave that out */
     tc_scores scores;
 
     json_t *details; /* further keys of `observed`, or NULL */
@@ -59,7 +65,12 @@ void tc_observed_set_detail(tc_observed *observed, const char *key, json_t *valu
  */
 void tc_observed_set_state(tc_observed *observed, const char *text);
 
+/* The files tell of this job too, and nothing says which of them was the pilot. */
+void tc_observed_add_other_job(tc_observed *observed, const char *id);
+
 bool tc_observed_is_timed(const tc_observed *observed);
+double
+tc_observed_timed_s(const tc_observed *observed); /* the time that the training seen took, pauses and all */
 
 /* Peaks become the larger of the two; otherwise `into` is trusted more. It may take parts of `other`. */
 void tc_observed_merge(tc_observed *into, tc_observed *other);

@@ -2,16 +2,25 @@
 #ifndef TC_PILOT_PILOT_H
 #define TC_PILOT_PILOT_H
 
+#include "base/call.h"
 #include "estimate/scenario.h"
 #include "pilot/logs.h"
+
+/* The first line of a log that we keep. */
+#define TC_LOG_MARK "# Kept by traincast pilot, with the seconds since the start before each line."
+
+/* The answer of `traincast pilot`. `job` is NULL, or the pilot's own, which is then saved. A failure late in
+ * the work leaves *out set, so that minutes of watching are not lost. */
+tc_status tc_pilot_answer(json_t **out, tc_call *call, json_t *job, json_t *notes, tc_error *err);
 
 /* Reads what sacct says about the job. */
 tc_status tc_pilot_ask_sacct(tc_logs *logs, const char *job_id, tc_error *err);
 
-/* Runs the program for at most `limit_s`. Its output goes to `logs`, and what it used into `observed`. If it
+/* Runs the program for at most `limit_s`. Its output is shown, goes to `logs`, and is kept in the file
+ * `log`, or if that is NULL, in the cache; what it used into `observed`. If it
  * fails, `last_words` gets the end of its output. */
 tc_status tc_pilot_watch(tc_observed *observed, tc_text *last_words, tc_logs *logs, tc_session *session,
-                         const json_t *program, double limit_s, tc_error *err);
+                         const json_t *program, double limit_s, const char *log, tc_error *err);
 
 /* Saves the pilot of `job`, which gains the keys that the files tell, and gives what it means for forecasts.
  * `ran_here` makes this machine the default device. */

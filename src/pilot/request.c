@@ -13,7 +13,7 @@
 #define MOST_MEMORY_BYTES 0x1p60
 
 tc_slurm_request tc_slurm_request_blank(json_t *reasoning, json_t *notes) {
-    tc_slurm_request request = {.gpu_type = "", .reasoning = reasoning, .notes = notes};
+    tc_slurm_request request = {.gpu_type = "", .gres = "", .reasoning = reasoning, .notes = notes};
     request.jobs = request.time_s = request.nodes = request.tasks = request.cpus = request.gpus = NAN;
     request.memory_bytes = request.memory_per_node_bytes = request.memory_per_cpu_bytes =
         request.gpu_memory_bytes = NAN;
@@ -49,7 +49,7 @@ static tc_label slurm_time(double seconds) {
     return label;
 }
 
-static tc_label slurm_size(double bytes) {
+tc_label tc_slurm_size(double bytes) {
     tc_label label;
     bool whole = fmod(bytes, TC_GIB) == 0;
     snprintf(label.text, sizeof label.text, "%.0f%c", bytes / (whole ? TC_GIB : TC_MIB), whole ? 'G' : 'M');
@@ -72,11 +72,13 @@ static json_t *list_flags(const tc_slurm_request *request) {
     if (request->memory_bytes > 0 && request->in_gigabytes) {
         tc_note(flags, "--mem-per-cpu=%.0fG", request->memory_per_cpu_bytes / 1e9);
     } else if (request->memory_bytes > 0 && request->asks_per_cpu) {
-        tc_note(flags, "--mem-per-cpu=%s", slurm_size(request->memory_per_cpu_bytes).text);
+        tc_note(flags, "--mem-per-cpu=%s", tc_slurm_size(request->memory_per_cpu_bytes).text);
     } else if (request->memory_bytes > 0) {
-        tc_note(flags, "--mem=%s", slurm_size(request->memory_per_node_bytes).text);
+        tc_note(flags, "--mem=%s", tc_slurm_size(request->memory_per_node_bytes).text);
     }
-    if (request->gpus > 0) {
+    if (*request->gres) {
+        tc_note(flags, "--gres=%s", request->gres);
+    } else if (request->gpus > 0) {
         tc_note(flags, "--gres=gpu:%s%s%.0f", request->gpu_type, *request->gpu_type ? ":" : "",
                 ceil(request->gpus / nodes));
     }
@@ -94,46 +96,6 @@ static json_t *list_lines(const tc_slurm_request *request, const json_t *flags) 
                 *request->gpu_type ? "" : ": choose such a card with --constraint or --partition");
     }
     return lines;
-}
-
-/* afterany, since a job that Slurm stops at its limit has not failed the chain. */
-static void write_chain(tc_text *out, const tc_slurm_request *request, const char *flags) {
-    const char *unit = request->in_epochs ? "epochs" : "steps";
-    double end = ceil(request->start + (request->in_epochs ? request->epochs : request->steps));
-    tc_text_printf(
-        out,
-        "# Submits %.0f jobs, each after the one before: sh THIS_FILE [SBATCH_OPTION...] JOB_SCRIPT\n"
-        "# The job script must resume from its last checkpoint. It may stop once TRAINCAST_UNTIL %s are\n"
-        "# done in all; otherwise Slurm stops it at the limit.\n"
-        "set -eu\nprevious=\nTRAINCAST_UNTIL=%.0f\nexport TRAINCAST_UNTIL\n"
-        "while [ \"$TRAINCAST_UNTIL\" -lt %.0f ]; do\n"
-        "    TRAINCAST_UNTIL=$((TRAINCAST_UNTIL + %.0f < %.0f ? TRAINCAST_UNTIL + %.0f : %.0f))\n"
-        "    previous=$(sbatch --parsable%s \\\n"
-        "        ${previous:+\"--dependency=afterany:$previous\"} \"$@\")\n"
-        "    previous=${previous%%%%;*}\n"
-        "    echo \"$previous\"\n"
-        "done\n",
-        request->jobs, unit, request->start, end, request->per_job, end, request->per_job, end, flags);
-}
-
-static json_t *write_script(const tc_slurm_request *request, const json_t *flags) {
-    tc_text script = {0}, words = {0};
-    for (size_t i = 0; i < json_array_size(flags); i++) {
-        tc_text_printf(&words, " %s", json_string_value(json_array_get(flags, i)));
-    }
-    tc_text_puts(&script, "#!/bin/sh\n");
-    if (request->jobs > 1) {
-        write_chain(&script, request, tc_text_string(&words));
-    } else {
-        tc_text_printf(&script,
-                       "# Submits the job: sh THIS_FILE [SBATCH_OPTION...] JOB_SCRIPT\nexec sbatch "
-                       "--parsable%s \"$@\"\n",
-                       tc_text_string(&words));
-    }
-    json_t *text = tc_json_string(tc_text_string(&script));
-    tc_text_free(&script);
-    tc_text_free(&words);
-    return text;
 }
 
 json_t *tc_slurm_request_to_json(const tc_slurm_request *request) {
@@ -166,7 +128,7 @@ json_t *tc_slurm_request_to_json(const tc_slurm_request *request) {
     }
     json_object_set_new(object, "memory_is_lower_bound", json_boolean(request->memory_is_lower_bound));
     json_object_set_new(object, "sbatch", list_lines(request, flags));
-    json_object_set_new(object, "script", write_script(request, flags));
+    json_object_set_new(object, "script", tc_slurm_request_script(request, flags));
     json_object_set(object, "reasoning", request->reasoning);
     json_decref(flags);
     return object;

@@ -2,6 +2,7 @@
 #ifndef TC_PILOT_REQUEST_H
 #define TC_PILOT_REQUEST_H
 
+#include "base/units.h"
 #include "pilot/observed.h"
 
 /* NaN means not given. */
@@ -17,6 +18,7 @@ typedef struct tc_slurm_request {
     double jobs, time_s; /* each job's, in a chain */
     double nodes, tasks, cpus, gpus;
     const char *gpu_type; /* borrowed; empty for any */
+    const char *gres;     /* likewise: a node's GPUs in full, where they are of several types */
     double memory_bytes, memory_per_node_bytes, memory_per_cpu_bytes, gpu_memory_bytes;
     double epochs, steps;  /* that the jobs together run */
     double start, per_job; /* in epochs if `in_epochs`, else in steps */
@@ -44,6 +46,12 @@ void tc_slurm_request_check(tc_slurm_request *request);
 
 /* With the #SBATCH lines, and the script that submits the jobs. Null if it was refused. */
 json_t *tc_slurm_request_to_json(const tc_slurm_request *request);
+
+/* Every script that we write has these words, and only such a file is ever replaced. */
+#define TC_SCRIPT_MARK ": sh THIS_FILE [SBATCH_OPTION...] JOB_SCRIPT"
+
+json_t *tc_slurm_request_script(const tc_slurm_request *request, const json_t *flags);
+tc_label tc_slurm_size(double bytes);
 
 /* Adds `settled` and `idle_gpu` to a result's `observed`, and a sentence for each thing worth knowing. */
 void tc_observed_judge(json_t *object, json_t *findings, const tc_observed *observed);

@@ -84,6 +84,7 @@ void tc_slurm_request_hardware(tc_slurm_request *request, const tc_observed *obs
     request->cpus = observed->cpus;
     request->gpus = observed->gpus;
     request->gpu_type = observed->gpu_type;
+    request->gres = observed->gres;
     request->memory_per_node_bytes = node_memory(request, observed);
     request->memory_per_cpu_bytes = round_up(request->memory_per_node_bytes * nodes / observed->cpus, TC_MIB);
     request->asks_per_cpu = run->memory_per_cpu && isfinite(request->memory_per_cpu_bytes);

@@ -11,6 +11,8 @@
 #define PART_EPOCH_MARGIN 0.3 /* the end of an epoch, with its validation, was never seen */
 #define SETUP_MARGIN 0.25
 #define UNSEEN_SETUP_S 60.0
+#define SETUP_SHARE 0.1    /* of a pilot; more that its log does not account for may come with every epoch */
+#define LONG_SETUP_S 600.0 /* likewise, where one clock times all of the log */
 #define MINUTE_S 60.0
 #define MOST_JOBS 10000 /* Slurm's default MaxJobCount, for all users together */
 
@@ -71,7 +73,7 @@ static void add_validation(rate *epochs, tc_slurm_request *request, const tc_obs
 
 static void add_evaluations(rate *steps, tc_slurm_request *request, const tc_observed *observed) {
     const tc_evaluations *seen = &observed->evaluations;
-    double covered = seen->last_step - fmax(0, observed->resumed_at_step);
+    double covered = seen->steps > 0 ? seen->steps : seen->last_step - fmax(0, observed->resumed_at_step);
     double each_s = covered > 0 ? seen->total_s / covered - seen->timed_s / steps->timed.count : 0;
     if (each_s > 0) {
         steps->each_s += each_s;
@@ -100,6 +102,12 @@ static rate find_rate(tc_slurm_request *request, const tc_observed *observed, co
     } else if (has_rate(&observed->steps)) {
         go_by_pace(&steps, request, &observed->steps);
         add_evaluations(&steps, request, observed);
+        if (part.count > 0 && !(run->steps <= observed->steps_per_epoch) &&
+            observed->evaluations.total_s == 0) {
+            steps.margin = fmax(steps.margin, PART_EPOCH_MARGIN);
+            tc_note(request->reasoning,
+                    "No epoch finished, so the margin allows for a validation that was never seen.");
+        }
         return steps;
     } else if (part.seconds > 0 && observed->steps_per_epoch > 0) {
         epochs.planned_s = epochs.each_s = part.seconds / part.count * observed->steps_per_epoch;
@@ -114,6 +122,17 @@ static rate find_rate(tc_slurm_request *request, const tc_observed *observed, co
         steps.margin = ONE_LAP_MARGIN;
         steps.timed = (tc_lap){fmax(0, observed->total_s) / observed->step_s, fmax(0, observed->total_s)};
         tc_note(request->reasoning, "Mean rate: %s a step, warm-up and evaluation included.",
+                tc_format_duration(steps.each_s).text);
+        return steps;
+    } else if (steps.done > fmax(0, observed->resumed_at_step) && observed->elapsed_s > 0 &&
+               (run->steps > 0 ? isnan(observed->steps_per_epoch) : !(observed->epochs_seen > 0))) {
+        steps.timed = (tc_lap){steps.done - fmax(0, observed->resumed_at_step), observed->elapsed_s};
+        steps.planned_s = steps.each_s = steps.timed.seconds / steps.timed.count;
+        steps.margin = ONE_LAP_MARGIN;
+        steps.holds_setup = true;
+        tc_note(request->reasoning,
+                "The log has no times: the job's %s over its %s steps make %s each, set-up included.",
+                tc_format_duration(observed->elapsed_s).text, tc_format_integer(steps.timed.count).text,
                 tc_format_duration(steps.each_s).text);
         return steps;
     } else if (observed->epochs_seen > 0 && observed->elapsed_s > 0) {
@@ -158,16 +177,30 @@ static double find_length(tc_slurm_request *request, const tc_observed *observed
     return length;
 }
 
-/* All of the job's time that the log does not account for. */
-static double find_setup(tc_slurm_request *request, const tc_observed *observed, const rate *pace,
-                         double length) {
+/* A log that times each epoch or step by itself may leave out what comes between them. */
+static bool accounts_for(double unaccounted_s, const tc_observed *observed, const rate *pace, double ran) {
+    double allowed_s = observed->on_one_clock ? fmax(LONG_SETUP_S, observed->elapsed_s / 2)
+                                              : SETUP_SHARE * observed->elapsed_s;
+    /* A job that was stopped may have been within an epoch, or between two lines of its log. */
+    if (tc_observed_was_killed(observed) && (!pace->in_epochs || observed->unfinished.count == 0)) {
+        allowed_s += pace->each_s * (pace->in_epochs ? 1 : ran / fmax(1, (double)observed->steps.count));
+    }
+    return unaccounted_s <= allowed_s;
+}
+
+/* The job's time that the log does not account for is set-up, as far as that is believable. The rest is taken
+ * to recur, since asking for too little kills the job. */
+static double find_setup(tc_slurm_request *request, const tc_observed *observed, rate *pace) {
     if (pace->holds_setup) {
-        tc_note(request->notes, "Set-up is unknown, since the log has no times: it is spread over the "
-                                "epochs, and a minute more is allowed.");
+        tc_note(request->notes,
+                "Set-up is unknown, since the log has no times: it is spread over the "
+                "%ss, and a minute more is allowed.",
+                pace->unit);
         return NAN;
     }
-    bool clocked = observed->last_at_s > 0;
-    bool cut_short = clocked && tc_observed_was_killed(observed) && pace->timed.count > 0;
+    bool watched = observed->last_at_s > 0;
+    bool cut_short =
+        watched && (tc_observed_was_killed(observed) || isnan(observed->elapsed_s)) && pace->timed.count > 0;
     double setup_s = cut_short ? observed->last_at_s - (pace->timed.seconds -
                                                         (pace->in_epochs ? observed->unfinished.seconds : 0))
                                : observed->elapsed_s - pace->timed.seconds - pace->validated_s;
@@ -177,19 +210,29 @@ static double find_setup(tc_slurm_request *request, const tc_observed *observed,
                                : "The log spans more than the job did");
         return NAN;
     }
-    /* A log may show only its last epochs. */
+    /* A log may show only its last epochs, and a clock does not time the first. */
     double resumed = pace->in_epochs ? 0 : fmax(0, observed->resumed_at_step);
-    double unseen_s = fmax(0, pace->done - resumed - pace->timed.count) * pace->each_s;
-    setup_s = fmax(0, setup_s >= 0.9 * unseen_s ? setup_s - unseen_s : setup_s);
-    double ran = fmax(pace->timed.count, 1), recurring_s = setup_s * (length / ran - 1);
-    if (!clocked && pace->timed.count > 0 && recurring_s > pace->margin * length * pace->each_s) {
-        tc_note(request->notes,
-                "The %s that the log does not account for is taken as set-up. If it was validation or "
-                "saving between %ss, the run needs up to %s more; `traincast pilot -- COMMAND` tells the two "
-                "apart.",
-                tc_format_duration(setup_s).text, pace->unit, tc_format_duration(recurring_s).text);
+    double unseen = fmax(0, pace->done - resumed - pace->timed.count);
+    unseen = setup_s >= 0.9 * unseen * pace->each_s ? unseen : 0;
+    setup_s = fmax(0, setup_s - unseen * pace->each_s);
+    double ran = pace->timed.count + unseen;
+    if (ran < 1 || (watched && observed->on_one_clock) || (cut_short && !observed->hides_validation) ||
+        accounts_for(setup_s, observed, pace, ran)) {
+        return setup_s;
     }
-    return setup_s;
+    double believed_s = fmin(UNSEEN_SETUP_S, SETUP_SHARE * observed->elapsed_s),
+           more_s = (setup_s - believed_s) / ran;
+    pace->each_s += more_s;
+    pace->planned_s += more_s;
+    tc_note(
+        request->reasoning,
+        "The log does not account for %s of the job's %s. That may be validation or saving, so it is spread "
+        "over the %ss, which makes %s each. Timestamps in the log, or `traincast pilot -- COMMAND`, would "
+        "tell "
+        "it from set-up.",
+        tc_format_duration(setup_s).text, tc_format_duration(observed->elapsed_s).text, pace->unit,
+        tc_format_duration(pace->each_s).text);
+    return believed_s;
 }
 
 /* Every job of a chain sets up and warms up again, and only whole epochs or steps outlast it. */
@@ -244,7 +287,7 @@ static void repeat_job(tc_slurm_request *request, const tc_observed *observed, c
         tc_slurm_request_refuse(request, "the job is still waiting to start; ask again when it has run");
     } else if (isnan(observed->elapsed_s)) {
         tc_slurm_request_refuse(request, "the files hold no times; add %s",
-                                observed->epochs_seen > 0
+                                observed->epochs_seen > 0 || observed->steps_seen > 0
                                     ? "the scheduler's report, or --job-id"
                                     : "the training log, or the scheduler's report with Elapsed");
     } else if (strcmp(observed->state, "OUT_OF_MEMORY") == 0) {
@@ -276,7 +319,28 @@ static void repeat_job(tc_slurm_request *request, const tc_observed *observed, c
     }
 }
 
+/* What only the user can settle. */
+static bool must_ask(tc_slurm_request *request, const tc_observed *observed) {
+    const json_t *others = json_object_get(observed->details, "other_jobs");
+    if (others) {
+        tc_slurm_request_refuse(
+            request, "the files tell of several jobs, such as %s and %s; name the pilot's with --job-id",
+            observed->job_id, json_string_value(json_array_get(others, 0)));
+    } else if (json_object_get(observed->details, "readings") && !tc_observed_is_timed(observed)) {
+        tc_slurm_request_refuse(
+            request, "the log can be read in two ways that disagree; give the right one as --pattern");
+    } else if (observed->hides_validation && isnan(observed->elapsed_s)) {
+        tc_slurm_request_refuse(request,
+                                "Lightning's rich bar leaves validation out of an epoch's time; add the "
+                                "scheduler's report or --job-id, or run `traincast pilot -- COMMAND`");
+    }
+    return *request->reason;
+}
+
 void tc_slurm_request_time(tc_slurm_request *request, const tc_observed *observed, const tc_full_run *run) {
+    if (must_ask(request, observed)) {
+        return;
+    }
     rate pace = find_rate(request, observed, run);
     if (isnan(pace.each_s)) {
         repeat_job(request, observed, run);
@@ -296,7 +360,7 @@ void tc_slurm_request_time(tc_slurm_request *request, const tc_observed *observe
     request->in_epochs = pace.in_epochs;
     request->epochs = pace.in_epochs ? left : left / observed->steps_per_epoch;
     request->steps = pace.in_epochs ? round(left * observed->steps_per_epoch) : left;
-    request->setup_s = find_setup(request, observed, &pace, length);
+    request->setup_s = find_setup(request, observed, &pace);
     request->warm_up_s = pace.warm_up_s;
     request->each_s = pace.each_s;
     request->margin = pace.margin;

@@ -105,13 +105,9 @@ static bool is_merit(const char *name) {
                                "recall", "match", "top1", "top5", "reward"));
 }
 
-static int rank(const tc_metric *metric) {
-    const char *name = metric->name;
-    if (metric->chosen) {
-        return 100;
-    }
+int tc_metric_rank(const char *name) {
     int kind = strstr(name, "mean_iu") ? 5
-               : is_merit(name)        ? 3 + has_any(name, PARTS("acc", "f1"))
+               : is_merit(name)        ? 3 + has_any(name, PARTS("acc", "f1", "top1"))
                : strcasestr(name, "loss") && !strcasestr(name, "scale")
                    ? 2
                    : is_cost(name) && !strcasestr(name, "scale");
@@ -123,7 +119,9 @@ const tc_metric *tc_scores_judge(const tc_scores *scores, const char *wanted) {
     int best_rank = 0;
     for (size_t i = 0; i < scores->count; i++) {
         const tc_metric *metric = &scores->metrics[i];
-        int its_rank = wanted ? tc_same_name(metric->name, wanted) : rank(metric);
+        int its_rank = wanted           ? tc_same_name(metric->name, wanted)
+                       : metric->chosen ? 100
+                                        : tc_metric_rank(metric->name);
         if (!isnan(metric->first.value) && its_rank > best_rank) {
             best = metric;
             best_rank = its_rank;

@@ -36,6 +36,9 @@ void tc_scores_read(tc_scores *scores, const char *text, bool may_be_cut, double
 
 void tc_scores_merge(tc_scores *into, const tc_scores *other);
 
+/* How telling a metric of this name is; 0 if it is no score. */
+int tc_metric_rank(const char *name);
+
 /* The metric named `wanted`, or if that is NULL, the most telling: validation before training, and an
  * accuracy before a loss. NULL if there is none. */
 const tc_metric *tc_scores_judge(const tc_scores *scores, const char *wanted);

@@ -114,7 +114,30 @@ static json_t *list_sources(const json_t *result) {
                 names.length > 0 ? names.data : "nothing");
         tc_text_free(&names);
     }
+    if (tc_json_get_string(result, "observed.log")) {
+        tc_note(sentences, "The output is kept in %s", tc_json_get_string(result, "observed.log"));
+    }
     return sentences;
+}
+
+/* The patterns stand on lines of their own, unwrapped, so that they can be copied. */
+static void write_patterns(tc_text *out, const json_t *observed) {
+    const json_t *patterns = json_object_get(observed, "patterns"),
+                 *readings = json_object_get(observed, "readings");
+    for (size_t i = 0; i < json_array_size(readings); i++) {
+        const json_t *reading = json_array_get(readings, i);
+        bool of_steps = json_object_get(reading, "step_s");
+        tc_text_printf(out, "  %s %s:\n    --pattern ",
+                       tc_format_duration(figure(reading, of_steps ? "step_s" : "epoch_s")).text,
+                       of_steps ? "a step" : "an epoch");
+        tc_text_shell_word(out, tc_json_get_string(reading, "pattern"));
+        tc_text_puts(out, "\n");
+    }
+    for (size_t i = 0; i < json_array_size(patterns); i++) {
+        tc_text_puts(out, "    --pattern ");
+        tc_text_shell_word(out, json_string_value(json_array_get(patterns, i)));
+        tc_text_puts(out, "\n");
+    }
 }
 
 static json_t *list_missing(const json_t *result) {
@@ -160,6 +183,12 @@ static json_t *list_findings(const json_t *result) {
                 tc_format_duration(figure(saved, "step_s")).text, tc_json_get_string(saved, "device"),
                 tc_format_duration(figure(saved, "forecast_step_s")).text);
     }
+    if (tc_json_get_switch(saved, "outlier")) {
+        tc_note(sentences,
+                "This pilot is an outlier: the median of the %.0f of this job is %s a step, and forecasts go "
+                "by that.",
+                figure(saved, "pilots"), tc_format_duration(figure(saved, "median_step_s")).text);
+    }
     return sentences;
 }
 
@@ -187,11 +216,14 @@ void tc_pilot_text(tc_page *page, const json_t *result) {
     if (tc_json_get_string(result, "reason")) {
         tc_page_line(page, "No request: ", "%s.", tc_json_get_string(result, "reason"));
     }
+    bool asks = json_object_get(observed, "readings");
+    if (asks) {
+        write_patterns(&page->text, observed);
+    }
     write_request(&page->text, result);
     tc_page_list(page, "Why", tc_json_at(result, "request.reasoning"));
     if (tc_json_get_number(result, "request.jobs") > 1) {
-        tc_text_printf(&page->text, "\nThe chain (--script FILE saves it)\n%s",
-                       tc_json_get_string(result, "request.script"));
+        tc_text_puts(&page->text, "\n--script FILE saves a script that submits the chain.\n");
     }
     tc_text_puts(&page->text, json_array_size(json_object_get(result, "sources")) > 0 ? "\n" : "");
     for (size_t i = 0; i < TC_COUNT_OF(rows); i++) {
@@ -209,6 +241,9 @@ void tc_pilot_text(tc_page *page, const json_t *result) {
     show_list(page, "Not in the files", list_missing(result));
     tc_page_list(page, "Assumptions", json_object_get(result, "assumptions"));
     show_list(page, "Read", list_sources(result));
+    if (!asks) {
+        write_patterns(&page->text, observed);
+    }
 }
 
 void tc_pilot_forgotten_text(tc_page *page, const json_t *result) {
@@ -272,6 +307,11 @@ void tc_pilot_html(tc_text *out, const json_t *result) {
     draw_list(out, "Not in the files", list_missing(result));
     tc_html_list(out, "Assumptions", json_object_get(result, "assumptions"));
     draw_list(out, "Read", list_sources(result));
+    tc_text_clear(&lines);
+    write_patterns(&lines, json_object_get(result, "observed"));
+    if (lines.length > 0) {
+        tc_html_code(out, tc_text_string(&lines));
+    }
     tc_html_end(out);
     tc_text_free(&lines);
 }

@@ -84,7 +84,7 @@ def test_parameters_stay_text(tmp_path):
 @pytest.mark.parametrize(
     ("trainers", "options", "message"),
     [
-        ([{"name": "a", "comand": "true"}], [], 'trainer 1: unknown key "comand"; the nearest is "command"'),
+        ([{"name": "a", "comand": "true"}], [], 'trainer 1: unknown key "comand"; the nearest is command'),
         ([{"name": "a", "command": "true"}] * 2, [], "taken by trainer 1"),
         ([{"name": "a", "command": "echo {sise}"}], [], 'a: there is no parameter "sise"'),
         ([{"name": "a", "command": "true"}], ["--set", "size=big"], "size must be a number"),

@@ -10,7 +10,7 @@ import time
 
 import pytest
 from cli.pilot_logs import MIB, stand_in
-from support import TRAINCAST, answer, refusal
+from support import TRAINCAST, answer, refusal, run
 
 TRAINER = """
 import time
@@ -81,3 +81,20 @@ def test_no_child_is_left_behind(tmp_path, ending):
     output = process.communicate(timeout=60)[0]
     eventually(lambda: not os.path.exists(f"/proc/{int((tmp_path / 'pid').read_text())}"))
     assert ending == signal.SIGKILL or json.loads(output)["observed"]["state"] == "CANCELLED"
+
+
+def test_a_bare_counter_is_enough_and_its_log_is_shown_and_kept(tmp_path):
+    script = 'test -t 1 && test -t 2 && n=0 && while :; do n=$((n + 1)); echo "step $n"; sleep 0.05; done'
+    done = run("pilot", "--json", "--steps", 9000, "--duration", 1.5, "--", "sh", "-c", script)
+    result = json.loads(done.stdout)
+    assert done.stderr.startswith("step 1\nstep 2\n")
+    assert not any("lower bound" in finding for finding in result["findings"])
+    assert result["request"]["time_s"] > 9000 * 0.05
+    again = answer("pilot", result["observed"]["log"], "--steps", 9000)
+    assert again["observed"]["steps_seen"] == result["observed"]["steps_seen"]
+    assert again["request"]["step_s"] == pytest.approx(result["request"]["step_s"], rel=0.05)
+
+
+def test_lines_that_come_at_once_are_timed_by_what_they_say():
+    script = 'for n in 1 2 3 4; do echo "step $n loss 2.1 step_time 7.0s"; done'
+    assert answer("pilot", "--", "sh", "-c", script)["observed"]["step_s"] == 7

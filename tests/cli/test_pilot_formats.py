@@ -385,7 +385,7 @@ def test_own_pattern(tmp_path, text, pattern, expected):
         ("", [], "file0: it is empty"),
         ("Wall time,Step,Value\n1700000000,1,1\n1700000020,3,1\n1700000010,2,1\n", [], "out of order"),
         ("Wall time,Step,Value\n01/02/2026 10:00:00,1,0.5\n", [], "starts with its year"),
-        ("12/25/2026 10:00:00 it 1\n", ["--pattern", r"(?<time>\S+ \S+) it (?<step>\d+)"], "the clock alone"),
+        ("12/25/2026 noon it 1\n", ["--pattern", r"(?<time>\S+ \S+) it (?<step>\d+)"], "which is no time"),
         ("Wall time,Step,Value\n1.55E+09,1,0.5\n", [], "spreadsheets round"),
     ],
 )
@@ -414,7 +414,7 @@ def test_what_may_mislead_is_said(tmp_path, texts, words):
     [
         ("gres/gpu:a100=2,gres/gpu=2", "gpu:a100:2"),
         ("gres/gpu:1g.10gb=1,gres/gpu=1", "gpu:1g.10gb:1"),
-        ("gres/gpu:a100=1,gres/gpu:t4=1,gres/gpu=2", "gpu:2"),
+        ("gres/gpu:a100=1,gres/gpu:t4=1,gres/gpu=2", "gpu:a100:1,gpu:t4:1"),
         ("gres/gpu:big card=1,gres/gpu=1", "gpu:1"),
     ],
 )

@@ -215,9 +215,15 @@ def test_validation_within_the_bar_and_a_last_test_are_not_added(tmp_path):
     assert pilot(tmp_path, log + bar(50, 50, 50, "Testing"))["request"]["epoch_s"] == 90
 
 
-def test_a_short_set_up_may_hide_validation_too(tmp_path):
-    assert "If it was validation" in said(pilot(tmp_path, [keras([60] * 3), sacct(280)]))
-    assert "If it was validation" not in said(pilot(tmp_path, [keras([60] * 3), sacct(185)]))
+@pytest.mark.parametrize("hidden_s", [0, 3, 10, 33, 200])
+def test_time_that_the_log_leaves_out_is_never_asked_for_only_once(tmp_path, hidden_s):
+    request = pilot(tmp_path, [keras([60] * 3), sacct(5 + 3 * (60 + hidden_s))])["request"]
+    needed_s = 5 + 50 * (60 + hidden_s)
+    assert needed_s < request["time_s"] < 1.15 * needed_s
+
+
+def test_the_epoch_that_a_time_limit_cut_off_is_not_spread_over_the_others(tmp_path):
+    assert pilot(tmp_path, [keras([60] * 3), sacct(240, "TIMEOUT")])["request"]["epoch_s"] == 60
 
 
 def test_equal_unlabelled_bars_are_epochs(tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 from cli.pilot_logs import keras, pilot, save
-from support import answer, refusal
+from support import answer, refusal, run
 
 JOB = ["--batch-size", 64, "--precision", "amp-fp16"]
 LOG = keras([500, 400, 400])  # 0.4 s a step, several times the forecast
@@ -26,10 +26,60 @@ def test_it_carries_to_other_devices_and_counts_but_not_models(tmp_path):
     assert after[2] == before[2]
 
 
-def test_the_newest_pilot_replaces_an_older_one(tmp_path):
-    for log in (LOG, keras([200] * 3)):
-        pilot(tmp_path, log, "--model", "resnet50", "--device", "A100", *JOB)
-    assert step_s("resnet50", "A100") == pytest.approx(0.2, rel=1e-4)
+def keep(folder, ms, *job):
+    return pilot(folder, keras([ms] * 3), "--model", "resnet50", "--device", "A100", *JOB, *job)["saved"]
+
+
+def test_like_pilots_give_their_median_and_an_outlier_is_named(tmp_path):
+    saved = [keep(tmp_path, ms) for ms in (390, 410, 400, 395, 4000)]
+    assert [one["outlier"] for one in saved] == [False] * 4 + [True]
+    own = answer("estimate", "resnet50", "--device", "A100", *JOB)
+    assert own["step_s"] == pytest.approx(0.4, rel=1e-3)
+    assert own["step_s_high"] < 0.45
+    assert [saved[-1]["id"][:12] in note for note in own["assumptions"] if "outlier" in note] == [True]
+
+
+def test_two_pilots_that_disagree_widen_the_interval(tmp_path):
+    keep(tmp_path, 200)
+    keep(tmp_path, 400)
+    own = answer("estimate", "resnet50", "--device", "A100", *JOB)
+    assert own["step_s_low"] < 0.2 < own["step_s"] < 0.4 < own["step_s_high"]
+
+
+@pytest.mark.parametrize(
+    ("change", "same"),
+    [(["--steps", 900], True), (["--weight-bits", 8], False), (["--optimizer", "sgd"], False)],
+)
+def test_only_the_same_job_gets_a_pilots_narrow_interval(tmp_path, change, same):
+    job = ["--device", "A100", "--lora-rank", 8, "--batch-size", 2, "--seq-len", 512]
+    pilot(tmp_path, LOG, "--model", "llama-3.2-1b", *job)
+    own, other = (answer("estimate", "llama-3.2-1b", *job, *more) for more in ([], change))
+    widths = [one["step_s_high"] / one["step_s_low"] for one in (own, other)]
+    assert (widths[1] == pytest.approx(widths[0])) is same
+
+
+def test_the_request_survives_a_store_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    arguments = ["--model", "resnet50", "--device", "A100", *JOB]
+    done = run("pilot", *save(tmp_path, LOG), *arguments, env={"TRAINCAST_HOME": tmp_path / "file" / "home"})
+    assert done.stdout.startswith("#SBATCH --time=")
+    assert "the pilot is not saved" in done.stderr
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_more_specific_name_of_the_card_wins(tmp_path, order):
+    files = [
+        "JobID|Elapsed|AllocTRES\n5|30:00|gres/gpu:h100=1,gres/gpu=1\n",
+        "name, memory.used [MiB]\nNVIDIA H100 PCIe, 9000 MiB\n",
+    ]
+    result = pilot(tmp_path, [LOG, *files[::order]], "--model", "resnet50", *JOB)
+    assert "PCIE" in result["saved"]["device"].upper()
+    assert "#SBATCH --gres=gpu:h100:1" in result["request"]["sbatch"]
+
+
+def test_a_pilot_on_several_kinds_of_gpu_is_not_saved(tmp_path):
+    smi = "index, name, memory.used [MiB]\n0, Tesla T4, 900 MiB\n1, NVIDIA L4, 990 MiB\n"
+    assert "several types" in refusal("pilot", *save(tmp_path, [LOG, smi]), "--model", "resnet50", *JOB)
 
 
 def test_a_forgotten_pilot_corrects_nothing(tmp_path):

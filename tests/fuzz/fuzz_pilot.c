@@ -87,7 +87,8 @@ static void feed(const uint8_t *data, size_t size) {
     tc_logs *logs;
     tc_error err;
     tc_observed *observed = tc_observed_new();
-    fuzz_require(observed && tc_logs_new(&logs, NULL, NULL, &err) == TC_OK && tc_logs_begin(logs, "output"));
+    fuzz_require(observed && tc_logs_new(&logs, (tc_log_wishes){0}, NULL, &err) == TC_OK &&
+                 tc_logs_begin(logs, "output"));
     for (size_t at = 0, length; at < size; at += length) {
         length = data[at] < size - at ? 1 + (size_t)data[at] : size - at;
         tc_logs_feed(logs, (const char *)data + at, length, (double)at);

@@ -228,6 +228,7 @@ static tc_status read_any(tc_vectors *vectors, const tc_bytes *bytes, const char
     /* A pipe cannot be opened again, and a file read through its mapping would stay in memory. */
     TC_TRY(bytes->mapped ? tc_lines_open(&lines, path, err)
                          : tc_lines_from_memory(&lines, bytes->data, bytes->size, path, err));
+    tc_lines_allow_stray_bytes(lines); /* word2vec cuts long words within a character */
     status = read_text(vectors, lines, most, warnings, err);
     tc_lines_close(lines);
     return status;

@@ -8,13 +8,28 @@ static void read_postfix(tc_bar_track *track, double epoch, double step) {
     tc_scores_read(&track->observed->scores, tc_text_string(&track->postfix), track->pass.cut, epoch, step);
 }
 
+/* A resumed run draws 0, and then the steps that it skipped together with its first real one. */
+static bool skipped_ahead(const tc_bar_pass *pass) {
+    double first_rate = pass->jump / pass->jump_s;
+    double later_rate = (pass->done - pass->jump) / fmax(0.1, pass->seconds - pass->jump_s);
+    return pass->start == 0 && pass->next_jump > 0 && pass->jump >= 3 * pass->next_jump &&
+           first_rate > (pass->jump_s > 0.2 ? 1.25 : 20) * later_rate;
+}
+
+/* Within an epoch the first drawing may also come late, so only a leap far beyond the later rate counts. */
+static double steps_run(const tc_bar_pass *pass) {
+    bool leapt = skipped_ahead(pass) && pass->jump * (pass->seconds - pass->jump_s) >
+                                            3 * (pass->done - pass->jump) * (pass->jump_s + pass->rounding_s);
+    return pass->done - (leapt ? pass->jump - 1 : pass->start);
+}
+
 /* A bar with leave=False is wiped just before it is full. */
 static void end_pass(tc_bar_track *track, bool another_follows) {
     tc_bar_pass *pass = &track->pass;
     tc_observed *observed = track->observed;
     double total = isnan(track->total) && another_follows ? pass->done : track->total;
-    double whole_s = pass->seconds * total / (pass->done - pass->start);
-    bool nearly = pass->done >= total / 2 && whole_s - pass->seconds <= fmax(2, 0.1 * whole_s);
+    double whole_s = pass->seconds * total / steps_run(pass);
+    bool nearly = pass->done >= total / 2 && whole_s * (1 - pass->done / total) <= fmax(2, 0.1 * whole_s);
     if (pass->done > 0 && (pass->done >= total || (another_follows && nearly))) {
         double number = isnan(pass->epoch) ? fmax(0, observed->last_epoch) + 1 : pass->epoch;
         tc_epoch epoch = {number, track->base, whole_s, pass->rounding_s, pass->at_s};
@@ -23,21 +38,39 @@ static void end_pass(tc_bar_track *track, bool another_follows) {
         track->passes_s += pass->seconds;
         read_postfix(track, number, NAN);
     } else if (pass->done > pass->start && pass->seconds > 0) {
-        observed->unfinished = (tc_lap){pass->done - pass->start, pass->seconds};
+        observed->unfinished = (tc_lap){steps_run(pass), pass->seconds};
     }
 }
 
+/* A first drawing that is far along tells by its rate how many of its steps the clock has seen. */
+static double steps_before(const tc_drawn_bar *bar) {
+    if (isnan(bar->each_s)) {
+        return bar->elapsed_s == 0 ? bar->done : 0;
+    }
+    bool resumed = bar->elapsed_s > 2 && bar->done * bar->each_s > 2 * (bar->elapsed_s + 1);
+    return resumed ? fmin(bar->done - 1, round(bar->done - (bar->elapsed_s + 0.5) / bar->each_s)) : 0;
+}
+
 static void begin_pass(tc_bar_track *track, const tc_drawn_bar *bar, double epoch) {
-    double start = isnan(bar->each_s) && bar->elapsed_s == 0 ? bar->done : 0;
-    track->pass = (tc_bar_pass){epoch, start, start, .lap_done = start};
+    bool runs_on =
+        track->pass.elapsed_s >= 2 && bar->elapsed_s >= track->pass.elapsed_s && bar->done < track->total / 4;
+    double start = runs_on ? 0 : steps_before(bar), offset_s = runs_on ? track->pass.elapsed_s : 0;
+    track->pass = (tc_bar_pass){epoch, start, start, .lap_done = start, .offset_s = offset_s};
     tc_pace_free(&track->observed->steps);
+}
+
+static double pass_seconds(const tc_bar_pass *pass, const tc_drawn_bar *bar, double *rounding_s) {
+    *rounding_s = 1;
+    return pass->offset_s > 0 ? fmax(0, bar->elapsed_s - pass->offset_s)
+                              : tc_bar_seconds(bar, bar->done - pass->start, rounding_s);
 }
 
 static bool is_new_pass(const tc_bar_track *track, const tc_drawn_bar *bar, double epoch) {
     const tc_bar_pass *pass = &track->pass;
     bool renumbered = epoch > pass->epoch || epoch < pass->epoch;
     if (bar->done < pass->done) {
-        return renumbered || (bar->done <= pass->done / 2 && bar->elapsed_s <= pass->elapsed_s);
+        return renumbered || (bar->done <= pass->done / 2 &&
+                              (bar->elapsed_s <= pass->elapsed_s || pass->done >= track->total));
     }
     if (pass->done >= track->total) {
         return renumbered || (!track->animated && isnan(epoch));
@@ -81,14 +114,14 @@ void tc_bar_track_add(tc_bar_track *track, const tc_drawn_bar *bar, double epoch
         track->numbered = !isnan(epoch);
         begin_pass(track, bar, epoch);
     }
-    double rounding_s, seconds = tc_bar_seconds(bar, bar->done - pass->start, &rounding_s);
+    double rounding_s, seconds = pass_seconds(pass, bar, &rounding_s);
     if (epoch + 1 == pass->epoch && pass->done < track->total / 2 && bar->done > track->total / 2) {
         return; /* another rank is still ending the last epoch */
     }
     if (is_new_pass(track, bar, epoch)) {
         end_pass(track, true);
         begin_pass(track, bar, epoch);
-        seconds = tc_bar_seconds(bar, bar->done - pass->start, &rounding_s);
+        seconds = pass_seconds(pass, bar, &rounding_s);
     } else if (bar->done < pass->done) {
         return;
     } else if (epoch > pass->epoch) {
@@ -118,20 +151,29 @@ double tc_bar_track_passes(const tc_bar_track *track) {
     return fmax(0, track->observed->epochs_seen) + (track->pass.done > 0);
 }
 
+/* Where only full bars are kept, a clock that runs on shows as 60, 120 and 180 s. */
+static void undo_running_clock(tc_bar_track *track) {
+    tc_pace *epochs = &track->observed->epochs;
+    tc_lap *laps = epochs->laps;
+    bool runs_on =
+        epochs->count >= 3 && !track->animated && !epochs->joined && isnan(track->observed->last_at_s);
+    for (size_t i = 1; runs_on && i < epochs->count; i++) {
+        double gain_s = laps[i].seconds - laps[i - 1].seconds, second_s = laps[1].seconds - laps[0].seconds;
+        runs_on = gain_s > laps[0].seconds / 2 && fabs(gain_s - second_s) <= second_s / 4;
+    }
+    for (size_t i = epochs->count; runs_on && --i > 0;) {
+        laps[i].seconds -= laps[i - 1].seconds;
+    }
+}
+
 void tc_bar_track_as_passes(tc_bar_track *track) {
     track->read_as_passes = true;
     end_pass(track, false);
+    undo_running_clock(track);
+    track->observed->on_one_clock = track->observed->epochs_seen > 1 && !isnan(track->observed->last_at_s);
     tc_pace_free(&track->observed->steps);
     track->observed->epochs_seen = fmax(0, track->observed->epochs_seen);
     track->observed->steps_per_epoch = isnan(track->total) ? track->observed->steps_per_epoch : track->total;
-}
-
-/* A resumed Trainer draws 0, and then the steps that it skipped together with its first real one. */
-static bool skipped_ahead(const tc_bar_pass *pass) {
-    double first_rate = pass->jump / pass->jump_s;
-    double later_rate = (pass->done - pass->jump) / fmax(0.1, pass->seconds - pass->jump_s);
-    return pass->start == 0 && pass->next_jump > 0 && pass->jump >= 3 * pass->next_jump &&
-           first_rate > (pass->jump_s > 0.2 ? 1.25 : 20) * later_rate;
 }
 
 /* What is left over joins the last lap, unless that is the first. */
@@ -161,6 +203,7 @@ void tc_bar_track_as_steps(tc_bar_track *track) {
     tc_observed_restart(observed);
     observed->steps = laps;
     observed->steps_per_epoch = NAN;
+    observed->on_one_clock = true;
     observed->steps_seen = pass->done;
     observed->steps_planned = track->total;
     observed->total_s = pass->seconds > 0 ? pass->seconds : NAN;
@@ -179,6 +222,7 @@ void tc_bar_track_as_epochs(tc_bar_track *track) {
     tc_observed *observed = track->observed;
     tc_pace_free(&observed->epochs);
     observed->epochs = take_laps(track);
+    observed->on_one_clock = true;
     observed->epochs_seen = pass->done - pass->start;
     observed->first_epoch = pass->start + 1;
     observed->epochs_done = observed->last_epoch = pass->done;

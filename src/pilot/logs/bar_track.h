@@ -13,6 +13,7 @@ typedef struct tc_bar_pass {
     double elapsed_s, seconds, rounding_s, at_s;
     double jump, jump_s, next_jump; /* its first two advances, which betray a resumed run */
     double lap_done, lap_s;
+    double offset_s; /* on its clock when it began, where that runs on from the pass before */
     bool cut;
 } tc_bar_pass;
 

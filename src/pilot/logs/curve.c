@@ -46,6 +46,7 @@ double tc_curve_seconds(const tc_curve *curve) {
 }
 
 void tc_curve_give_steps(tc_curve *curve, tc_observed *observed) {
+    observed->on_one_clock = !curve->went_back;
     observed->log_lines = curve->points;
     observed->steps_seen = curve->last_step;
     /* Where steps start over, with each epoch or after a restart, only the laps between are timed. */

@@ -30,6 +30,7 @@ json_t *tc_document_follow(tc_document *document, tc_reading *reading, const cha
     tc_text_puts(&document->text, line->text);
     tc_text_puts(&document->text, "\n");
     document->marked = document->marked || strstr(line->text, mark);
+    line->known = line->known || document->marked;
     document->depth += depth_change(line->text);
     if (document->text.failed) {
         line->status = tc_no_memory(line->err);

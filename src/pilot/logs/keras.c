@@ -40,7 +40,9 @@ static const char *scan_counts(drawing *out, const char *text) {
         at = tc_skip_spaces(at);
         bool has_bar =
             (*at == '[' && at[1] && strchr("=>.", at[1])) || *at == '?' || (unsigned char)*at >= 0x80;
-        if (counted && (has_bar || *at == '-' || isnan(total))) {
+        /* "Epoch 2/10 - 50s" and "step 20/500 - 5s" are some other program's. */
+        bool named = start - text > 1 && start[-1] == ' ' && tc_is_letter(start[-2]) && !has_bar;
+        if (counted && !named && (has_bar || *at == '-' || isnan(total))) {
             out->done = tc_number_at(start);
             out->total = total;
             out->has_bar = has_bar;
@@ -75,7 +77,7 @@ static bool scan_drawing(drawing *out, const char *text) {
     at += out->estimate ? strlen("ETA: ") : 0;
     if (isnan(out->seconds = tc_scan_clock(&at))) {
         out->seconds = tc_scan_number(&at);
-        if (isnan(out->seconds) || *at++ != 's' || *at != ' ') {
+        if (out->seconds != floor(out->seconds) || *at++ != 's' || *at != ' ') {
             return false;
         }
     } else if (out->estimate || out->has_bar) {
@@ -119,10 +121,10 @@ static void take_heading(tc_reading *reading, tc_pattern *match) {
 }
 
 /* Both figures are rounded. The time of a step is finer where there are few, but leaves out the first step
- * in some versions, and then falls short of the seconds. */
+ * in some versions, and then falls short of the seconds; in others it spreads validation over too few. */
 static tc_epoch time_epoch(const drawing *drawn) {
     double product = drawn->done * drawn->each_s, rounding = drawn->done * drawn->each_rounding_s;
-    bool finer = rounding < 0.5 && product >= drawn->seconds - 0.5 - rounding;
+    bool finer = rounding < 0.5 && fabs(product - drawn->seconds) <= 0.5 + rounding;
     return (tc_epoch){.seconds = finer ? product : drawn->seconds, finer ? rounding : 0.5};
 }
 
@@ -155,6 +157,7 @@ static void follow(tc_reading *reading) {
         return;
     }
     reading->name = "Keras";
+    reading->line->known = true;
     keras->total = drawn.total;
     reading->observed->steps_per_epoch = drawn.counts_samples ? NAN : drawn.total;
     /* Keras 3 draws the full bar once before validating, with no time left. */

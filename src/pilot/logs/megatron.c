@@ -43,6 +43,7 @@ static void take_iteration(tc_reading *reading, tc_pattern *match) {
     }
     tc_pace_add(&observed->steps, count, count * step_s);
     reading->name = "Megatron";
+    reading->line->known = true;
     observed->log_lines++;
     observed->last_at_s = reading->line->at_s;
     observed->steps_seen = step;

@@ -45,6 +45,7 @@ typedef struct {
     tc_columns table;
     uint64_t ids[MOST_GPUS];
     size_t id_count;
+    char name_in_use[96];
     double rows, first_at_s, first_round;
     double busy_sum[2], busy_count[2]; /* of samples without and with a process on the GPU */
 } state;
@@ -97,11 +98,20 @@ static void follow(tc_reading *reading) {
         return;
     }
     reading->name = "nvidia-smi";
+    reading->line->taken = true;
     count_device(reading);
+    if (*cells[NAME] && used >= IN_USE_BYTES) {
+        observed->mixed_gpus |=
+            *smi->name_in_use && strncmp(smi->name_in_use, cells[NAME], sizeof smi->name_in_use - 1) != 0;
+        snprintf(smi->name_in_use, sizeof smi->name_in_use, "%s", cells[NAME]);
+    }
+    /* The card's size is that of the fullest, since a node may also have a small one for its screen. */
+    if (isnan(observed->total_gpu_bytes) || used > observed->peak_gpu_bytes) {
+        observed->total_gpu_bytes = total;
+    }
     if (*cells[NAME] && (!*observed->gpu_name || used > observed->peak_gpu_bytes)) {
         snprintf(observed->gpu_name, sizeof observed->gpu_name, "%s", cells[NAME]);
     }
-    observed->total_gpu_bytes = fmax(observed->total_gpu_bytes, total);
     observed->driver_reserved_bytes = fmax(observed->driver_reserved_bytes, reserved);
     observed->peak_gpu_bytes = fmax(observed->peak_gpu_bytes, used);
     observed->peak_power_w = fmax(observed->peak_power_w, power);

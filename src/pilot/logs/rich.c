@@ -143,6 +143,15 @@ static void take_bar(tc_reading *reading, tc_pattern *match) {
     if (!rich->pending && rich->is_old && epoch == rich->epoch && done == rich->done) {
         return; /* a copy of the line that was just read */
     }
+    const char *rest = tc_skip_spaces(tc_match_end(match));
+    if (tc_group_length(match, 4) == 0 && isnan(tc_clock_at(rest)) && !rich->pending) {
+        return; /* a script's own "Epoch 1/9  10/500" */
+    }
+    if (*tc_group(match, 1) == 'E' &&
+        (*tc_group(match, 4) == '[' || (isnan(tc_clock_at(rest)) && *rest && !rich->pending))) {
+        return;
+    }
+    reading->line->known = true;
     if (epoch != rich->epoch || done < rich->done) {
         commit(reading);
     }
@@ -182,7 +191,13 @@ static void take_report(tc_reading *reading, tc_pattern *match) {
 }
 
 static void finish(tc_reading *reading) {
+    const state *rich = reading->state;
     commit(reading);
+    /* Lightning's clock stops when the bar is full, which is before it validates. */
+    const tc_metric *judged = tc_scores_judge(&reading->observed->scores, NULL);
+    reading->observed->on_one_clock = reading->observed->epochs_seen > 1 && !isnan(rich->at_s);
+    reading->observed->hides_validation =
+        !rich->is_ketos && judged && strstr(judged->name, "val") && !reading->observed->on_one_clock;
     reading->observed->epochs_seen = fmax(0, reading->observed->epochs_seen);
     tc_text_free(&((state *)reading->state)->words);
 }

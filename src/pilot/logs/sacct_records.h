@@ -1,6 +1,6 @@
 /* What sacct's records mean, whichever layout they came in. A job's own record gives its state, time and
- * allocation; only its steps' records give memory. Of several jobs, the largest figures and the worst state
- * are kept. */
+ * allocation; only its steps' records give memory. Of several jobs, those that the user's other files or
+ * --job-id name are read; of those, the largest figures and the worst state are kept. */
 #ifndef TC_PILOT_LOGS_SACCT_RECORDS_H
 #define TC_PILOT_LOGS_SACCT_RECORDS_H
 
@@ -39,6 +39,12 @@ typedef struct tc_sacct_records {
     double job_nodes;                 /* of the job whose steps are being read */
     double step_elapsed_s, step_cpus; /* for a listing without the jobs' own records */
     char step_state[32];
+    double job_gpus;
+    char id[48];                     /* of that job */
+    double earlier_s, earlier_cpu_s; /* in its attempts so far */
+    bool requeued;                   /* its last attempt was, so another may follow */
+    char held_state[32];             /* of that attempt */
+    bool meant, any_meant;           /* that job is one that the user named; some job was */
     size_t count;
     bool tasks_assumed;
 } tc_sacct_records;

@@ -63,6 +63,7 @@ static void follow(tc_reading *reading) {
     board->digits = strlen(value);
     tc_curve_add(run, at_s, step, (tc_score){cut ? NAN : tc_number_at(value), NAN, step});
     reading->name = "TensorBoard CSV";
+    reading->line->known = true;
 }
 
 static void take_header(tc_reading *reading, tc_pattern *match) {

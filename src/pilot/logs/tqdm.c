@@ -120,6 +120,7 @@ static void follow(tc_reading *reading) {
     state *tqdm = reading->state;
     tc_drawn_bar bar;
     for (const char *at = reading->line->text; tc_bar_scan(&bar, &at);) {
+        reading->line->taken = true;
         label named;
         scan_label(&named, &bar);
         known_bar *known = bar.counts_bytes ? NULL : find_bar(reading, &named, &bar);
@@ -137,6 +138,7 @@ static void follow(tc_reading *reading) {
             tqdm->longest_s = tc_bar_track_seconds(&known->track);
             reading->line->bar_step = bar.done;
             reading->line->bar_total = bar.total;
+            reading->line->known |= reading->line->bars_count_steps && bar.done > 0;
         }
     }
 }

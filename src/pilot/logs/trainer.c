@@ -80,7 +80,10 @@ static void follow(tc_reading *reading) {
 static void take_entry(tc_reading *reading, tc_pattern *match) {
     state *trainer = reading->state;
     const char *entry = tc_group(match, 1);
-    if (strstr(reading->line->text, "\"log_history\"")) {
+    /* The Trainer's epoch is a float or a string. A bare 0 is some other program's first. */
+    const char *epoch = tc_group(match, 2);
+    bool is_whole = !strchr("'\"", epoch[-1]) && strspn(epoch, "0123456789") == tc_group_length(match, 2);
+    if (strstr(reading->line->text, "\"log_history\"") || (is_whole && entry[1] == '"')) {
         return;
     }
     commit(reading, reading->line->bar_step);
