@@ -1,7 +1,7 @@
 """Times real training on the GPU at hand, and prints the error of each forecast.
 
-It needs a built traincast, PyTorch, transformers, peft and timm, and no network. A piece stops before ten minutes are
-up, and adds its records to the output file, which `traincast validate` and `db import` read."""
+It needs a built traincast, PyTorch, transformers, peft and timm, and no network. A piece stops within
+ten minutes, and adds its records to a file that `traincast validate` and `db import` read."""
 
 import argparse
 import json

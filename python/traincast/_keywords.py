@@ -52,6 +52,7 @@ class Job(TypedDict, total=False):
     pad_to_seq_len: Switch
     padding_free: Switch
     drop_long: Switch
+    split_long: Switch
     packing: Switch
     group_by_length: Switch
     loader_samples_per_s: Number

@@ -56,9 +56,10 @@ static void offer_listed(const char *typed, const char *command, const char *pat
     tc_session *session = NULL;
     tc_request *request = NULL;
     tc_result *result = NULL;
-    bool listed = tc_session_new(&session, NULL) == TC_OK &&
-                  tc_request_new(&request, command, NULL) == TC_OK &&
-                  tc_run(&result, session, request, NULL) == TC_OK;
+    bool listed =
+        tc_session_new(&session, NULL) == TC_OK && tc_request_new(&request, command, NULL) == TC_OK &&
+        (strcmp(command, "models") != 0 || tc_request_set(request, "names", "true", NULL) == TC_OK) &&
+        tc_run(&result, session, request, NULL) == TC_OK;
     for (size_t i = 0; listed; i++) {
         name_text place;
         snprintf(place.text, sizeof place.text, "%zu%s", i, path);
