@@ -77,7 +77,8 @@ static json_t *block_rows(const tc_graph *graph) {
     json_t *rows = json_array();
     for (const tc_block *block = graph->blocks; block < graph->blocks + graph->block_count; block++) {
         json_array_append_new(rows,
-                              json_pack("{sosIsb}", "name", tc_json_string(block->name), "repeat",
+                              json_pack("{sososIsb}", "name", tc_json_string(block->name), "path",
+                                        block->path ? tc_json_string(block->path) : json_null(), "repeat",
                                         (json_int_t)block->repeat, "shares_weights", block->shares_weights));
     }
     return rows;

@@ -295,7 +295,7 @@ const tc_hf_family tc_hf_llama_families[] = {
      TC_HF_TEXT,
      &llama_names,
      {tc_hf_llama, qwen3_vl,
-      ENTRIES(QWEN_MOE, {HEADS, 16}, {KV_HEADS, 16}, {HEAD_WIDTH, 0}, {FFN_WIDTH, 5632},
+      ENTRIES(QWEN_MOE, {TIED, true}, {HEADS, 16}, {KV_HEADS, 16}, {HEAD_WIDTH, 0}, {FFN_WIDTH, 5632},
               {EXPERTS, 60, "num_local_experts num_experts"}, {EXPERTS_A_TOKEN, 4, "num_experts_per_tok"},
               {EXPERT_WIDTH, 1408, "moe_intermediate_size"})}},
     {"gemma4_text",

@@ -164,7 +164,7 @@ const tc_hf_family tc_hf_multimodal_families[] = {
     {"gemma3",
      TC_HF_IMAGE_TEXT,
      NULL,
-     {ENTRIES(TIES(true), {IMAGE_TOKENS, 256, "mm_tokens_per_image"})},
+     {ENTRIES(TIES(true), {FREE_PARTS, true}, {IMAGE_TOKENS, 256, "mm_tokens_per_image"})},
      .text = "gemma3_text",
      .vision = {"siglip_vision_model", tc_hf_add_gemma3_images, "vision_tower", "multi_modal_projector",
                 "{}"}},

@@ -178,7 +178,7 @@ static void add_model(tc_hf_model *model, tc_hf_form form) {
     bool headless = model->task == TC_HF_BARE || model->task == TC_HF_ENCODER_ALONE;
     tc_builder_enter(model->builder, headless ? "" : base ? base : "model", NULL);
     int x = bodies[form](model);
-    tc_builder_enter(model->builder, "", NULL);
+    tc_builder_enter(model->builder, model->outer.of[PARTS_AT_TOP] ? "language_model" : "", NULL);
     tc_hf_add_head(model, x);
     tc_json_set_string(model->builder->graph->facts, "head", tc_hf_task_name(model->task));
 }
