@@ -22,7 +22,47 @@ FREE_PARTS = {
 TOKENS = 24
 IMAGE_TOKEN, AUDIO_TOKEN = 199, 198
 SAMPLES, FRAMES = 400, 40
-SWITCHES = ["tie_word_embeddings", "attention_bias", "mlp_bias", "qkv_bias", "use_bias", "use_qkv_bias", "bias", "enable_bias", "multi_query", "new_decoder_architecture", "parallel_attn", "alibi", "use_parallel_residual", "do_layer_norm_before", "_remove_final_layer_norm", "layer_norm_elementwise_affine", "use_qk_norm", "use_weighted_layer_sum", "conv_bias", "use_conv_bias", "mamba_conv_bias", "mamba_proj_bias", "mamba_rms_norm", "projectors_bias", "block_auto_adjust_ff_dim", "attention_k_eq_v", "use_double_wide_mlp", "enable_moe_block", "use_clipped_linears", "norm_bias", "decoder_bias", "classifier_bias", "relative_attention", "position_biased_input", "use_swiglu_ffn", "use_mask_token", "do_stable_layer_norm", "multimodal_projector_bias", "vision_use_head"]
+SWITCHES = [
+    "tie_word_embeddings",
+    "attention_bias",
+    "mlp_bias",
+    "qkv_bias",
+    "use_bias",
+    "use_qkv_bias",
+    "bias",
+    "enable_bias",
+    "multi_query",
+    "new_decoder_architecture",
+    "parallel_attn",
+    "alibi",
+    "use_parallel_residual",
+    "do_layer_norm_before",
+    "_remove_final_layer_norm",
+    "layer_norm_elementwise_affine",
+    "use_qk_norm",
+    "use_weighted_layer_sum",
+    "conv_bias",
+    "use_conv_bias",
+    "mamba_conv_bias",
+    "mamba_proj_bias",
+    "mamba_rms_norm",
+    "projectors_bias",
+    "block_auto_adjust_ff_dim",
+    "attention_k_eq_v",
+    "use_double_wide_mlp",
+    "enable_moe_block",
+    "use_clipped_linears",
+    "norm_bias",
+    "decoder_bias",
+    "classifier_bias",
+    "relative_attention",
+    "position_biased_input",
+    "use_swiglu_ffn",
+    "use_mask_token",
+    "do_stable_layer_norm",
+    "multimodal_projector_bias",
+    "vision_use_head",
+]
 
 
 def random_sizes(rng):

@@ -54,14 +54,13 @@ static double padded_steps(const tc_scan *scan) {
     return ceil((double)scan->steps / (double)scan->chunk) * (double)scan->chunk;
 }
 
-/* Dao and Gu 2024, section 6: attention within each chunk, whose scores a group of heads shares, then each
- * chunk's state written and read. */
+/* Dao and Gu 2024, listing 1: attention within each chunk, then each chunk's state written and read. As in
+ * PyTorch's count, each head has its own scores, although the fused kernel shares them within a group. */
 static double chunk_scan_flops(const tc_graph *graph, const tc_op *op) {
     (void)graph;
     const tc_scan *scan = &op->scan;
     double chunk = (double)scan->chunk, key = (double)scan->key_width, value = (double)scan->value_width;
-    double scores = scan->key_heads * chunk * key, sums = scan->heads * chunk * value;
-    return 2 * padded_steps(scan) * (scores + sums + 2 * scan->heads * key * value);
+    return 2 * padded_steps(scan) * scan->heads * (chunk * (key + value) + 2 * key * value);
 }
 
 /* Yang, Kautz and Hatamizadeh 2025, section 3.3. Within a chunk: K K', Q K' and W over keys, U and the
