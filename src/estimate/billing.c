@@ -53,7 +53,7 @@ double tc_offer_network_gbps(const tc_offer *offer) {
 
 bool tc_offer_has_network(const tc_offer *offer, const tc_offers *list, double gbps, bool stated_by_user) {
     return tc_offer_network_gbps(offer) >= gbps ||
-           (isnan(offer->network_gbps) && list->own && stated_by_user);
+           (isnan(offer->network_gbps) && list->own && !tc_offer_is_skypilots(offer) && stated_by_user);
 }
 
 bool tc_offer_serves(const tc_offer *offer, const tc_offers *list, const tc_job *job, const tc_job *stated) {

@@ -9,6 +9,9 @@
 /* Assumed between machines whose offer states no rate. */
 #define TC_SLOW_NETWORK_GBPS 10.0
 
+/* The most that a cluster's node is taken to hold, unless the job says otherwise. */
+enum { TC_USUAL_NODE_SIZE = 8 };
+
 typedef struct tc_prices {
     tc_offers offers;
     tc_terms_table terms;

@@ -69,18 +69,7 @@ static bool keep_text(const char **text, const char *above, tc_arena *arena) {
     return *text != NULL;
 }
 
-tc_status tc_offers_add(tc_offers *offers, const tc_offer *offer, const tc_csv *csv, size_t row,
-                        tc_error *err) {
-    if (offers->count == TC_MOST_OFFERS) {
-        return tc_bad_input(err,
-                            "%s:%zu: the list is over the limit of %s offers; keep those that you could rent",
-                            csv->name, csv->lines[row], tc_format_integer(TC_MOST_OFFERS).text);
-    }
-    if (offer->count > TC_LARGEST_MACHINE) {
-        return tc_bad_input(
-            err, "%s:%zu: %g devices are over the limit of %s in one machine; give each machine's own count",
-            csv->name, csv->lines[row], offer->count, tc_format_integer(TC_LARGEST_MACHINE).text);
-    }
+tc_status tc_offers_append(tc_offers *offers, const tc_offer *offer, tc_error *err) {
     if (!tc_reserve(&offers->rows, &offers->capacity, offers->count + 1, sizeof *offers->rows)) {
         return tc_no_memory(err);
     }
@@ -96,6 +85,21 @@ tc_status tc_offers_add(tc_offers *offers, const tc_offer *offer, const tc_csv *
     }
     offers->count++;
     return TC_OK;
+}
+
+tc_status tc_offers_add(tc_offers *offers, const tc_offer *offer, const tc_csv *csv, size_t row,
+                        tc_error *err) {
+    if (offers->count == TC_MOST_OFFERS) {
+        return tc_bad_input(err,
+                            "%s:%zu: the list is over the limit of %s offers; keep those that you could rent",
+                            csv->name, csv->lines[row], tc_format_integer(TC_MOST_OFFERS).text);
+    }
+    if (offer->count > TC_LARGEST_MACHINE) {
+        return tc_bad_input(
+            err, "%s:%zu: %g devices are over the limit of %s in one machine; give each machine's own count",
+            csv->name, csv->lines[row], offer->count, tc_format_integer(TC_LARGEST_MACHINE).text);
+    }
+    return tc_offers_append(offers, offer, err);
 }
 
 static tc_status find_columns(int *columns, const tc_csv *csv, json_t *warnings, tc_error *err) {
@@ -120,8 +124,8 @@ static tc_status find_columns(int *columns, const tc_csv *csv, json_t *warnings,
             }
         }
         if (!used) {
-            tc_note(warnings, "%s: the column \"%.80s\" is not read; the nearest that is read is %s",
-                    csv->name, nearest.wanted, nearest.best);
+            tc_note(warnings, "%s: the column \"%.80s\" is not read%s", csv->name, nearest.wanted,
+                    tc_nearest_hint(&nearest).text);
         }
     }
     return TC_OK;
@@ -138,6 +142,15 @@ static tc_status read_device(const tc_device **out, const tc_csv *csv, size_t ro
         tc_error_prefix(err, "%s:%zu", csv->name, csv->lines[row]);
     }
     return status;
+}
+
+bool tc_offer_date(tc_label *out, const char *typed) {
+    double seconds;
+    if (!tc_parse_date(typed, &seconds)) {
+        return false;
+    }
+    time_t moment = (time_t)seconds;
+    return strftime(out->text, sizeof out->text, "%Y-%m-%d", gmtime_r(&moment, &(struct tm){0})) > 0;
 }
 
 static tc_status read_row(tc_offers *offers, const tc_csv *csv, size_t row, const int *columns,
@@ -160,10 +173,13 @@ static tc_status read_row(tc_offers *offers, const tc_csv *csv, size_t row, cons
     }
     offer.count = isnan(offer.count) ? 1 : offer.count;
     const char *above = offers->count > 0 ? offers->rows[offers->count - 1].date : NULL;
-    double seconds;
-    if (*offer.date && !(above && strcmp(above, offer.date) == 0) && !tc_parse_date(offer.date, &seconds)) {
-        return tc_bad_input(err, "%s:%zu: the date is \"%.80s\"; write it as 2026-07-20", csv->name,
-                            csv->lines[row], offer.date);
+    tc_label date;
+    if (*offer.date && !(above && strcmp(above, offer.date) == 0)) {
+        if (!tc_offer_date(&date, offer.date)) {
+            return tc_bad_input(err, "%s:%zu: the date is \"%.80s\"; write it as 2026-07-20", csv->name,
+                                csv->lines[row], offer.date);
+        }
+        offer.date = date.text;
     }
     return tc_offers_add(offers, &offer, csv, row, err);
 }
@@ -337,9 +353,12 @@ bool tc_offer_stale(const tc_offer *offer) {
     return offer->date && tc_parse_date(offer->date, &seconds) && (double)time(NULL) - seconds > SIX_MONTHS_S;
 }
 
+bool tc_offer_is_skypilots(const tc_offer *offer) {
+    return offer->source && strcmp(offer->source, "skypilot") == 0;
+}
+
 bool tc_offer_is_doubtful(const tc_offer *offer) {
-    return offer->caveat && offer->cloud && offer->source && strcmp(offer->cloud, "gcp") == 0 &&
-           strcmp(offer->source, "skypilot") == 0;
+    return offer->caveat && offer->cloud && strcmp(offer->cloud, "gcp") == 0 && tc_offer_is_skypilots(offer);
 }
 
 void tc_offers_free(tc_offers *offers) {

@@ -3,6 +3,7 @@
 #define TC_HARDWARE_OFFERS_H
 
 #include "hardware/device_table.h"
+#include "base/units.h"
 
 enum {
     TC_MOST_OFFERS = 100000,
@@ -36,6 +37,7 @@ typedef struct tc_offer_reader {
     tc_status (*find_other)(const tc_device **out, void *user, const char *name, tc_error *err);
     void *user;
     json_t *warnings;
+    bool skips_odd_rows; /* of a catalog that the user cannot mend */
 } tc_offer_reader;
 
 /* Appends the offers of a table with our columns, or of a SkyPilot catalog. */
@@ -59,8 +61,16 @@ void tc_offers_free(tc_offers *offers);
 
 json_t *tc_offer_to_json(const tc_offer *offer);
 
+/* A date as people type it, rewritten as 2026-07-20. */
+bool tc_offer_date(tc_label *out, const char *typed);
+
 /* Whether the price is over six months old. */
 bool tc_offer_stale(const tc_offer *offer);
+
+bool tc_offer_is_skypilots(const tc_offer *offer);
+
+/* Copies the offer and its strings. */
+tc_status tc_offers_append(tc_offers *offers, const tc_offer *offer, tc_error *err);
 
 /* Whether the on-demand price is one that SkyPilot's catalog has had far too low, and that we cannot check.
  */

@@ -20,12 +20,14 @@ typedef struct {
     const tc_csv *csv;
     int columns[COLUMN_COUNT];
     const tc_offer_reader *reader;
-    tc_csv parts, hosts; /* our tables of which part a name hides, and which host GCP gives it */
+    tc_csv parts, hosts,
+        retired; /* our tables: which part a name hides, which host GCP gives it, what is gone */
     char file_cloud[64];
     const tc_sky_cloud *named_cloud; /* if file_cloud is one of SkyPilot's */
     tc_offers *offers;
     json_t *offer_at, *host_at; /* positions among the offers and the rows, by key_of */
     json_t *network_of;         /* the rates of the built-in offers, likewise */
+    json_t *usd_of;             /* and their prices on GCP: by region, and the least of any */
     tc_text key;
     json_t *unknown; /* accelerators that we have no figures for, as keys */
     size_t hostless;
@@ -150,6 +152,28 @@ static tc_status read_figures(tc_offer *offer, const catalog *in, size_t row, tc
     return TC_OK;
 }
 
+static bool is_retired(const catalog *in, const tc_offer *offer) {
+    for (size_t row = 0; row < in->retired.row_count; row++) {
+        if (strcmp(tc_csv_cell(&in->retired, row, 0), offer->cloud) == 0 &&
+            fits(tc_csv_cell(&in->retired, row, 1), offer->instance)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The catalog's on-demand prices for GCP's A100 and later GPUs are too low in many regions, by up to half. */
+static void check_against_list(catalog *in, tc_offer *offer) {
+    double listed = recall(in->usd_of, key_of(in, offer->instance, offer->region, ""));
+    if (isnan(listed)) {
+        listed = recall(in->usd_of, key_of(in, offer->instance, "", ""));
+        offer->caveat =
+            "SkyPilot's on-demand prices for GCP's A100 and later GPUs are too low in many regions, by "
+            "up to half, and traincast has no list price for this one; check Google's own.";
+    }
+    offer->usd_hour = offer->usd_hour < listed ? listed : offer->usd_hour;
+}
+
 /* A region's zones become one offer, at the lowest of their prices. */
 static tc_status add(catalog *in, size_t row, tc_offer offer, tc_error *err) {
     offer.network_gbps = recall(in->network_of, key_of(in, offer.cloud, offer.instance, ""));
@@ -191,8 +215,7 @@ static tc_status add_with_hosts(catalog *in, size_t row, const tc_offer *acceler
         offer.usd_hour += accelerators->usd_hour;
         offer.spot_usd_hour += accelerators->spot_usd_hour;
         if (name[0] == 'a') {
-            offer.caveat = "SkyPilot's on-demand prices for GCP's A100 and later GPUs are too low in many "
-                           "regions, by up to half; check Google's own.";
+            check_against_list(in, &offer);
         }
         TC_TRY(add(in, row, offer, err));
         hosted = true;
@@ -206,6 +229,9 @@ static tc_status read_row(catalog *in, size_t row, tc_error *err) {
         .instance = cell(in, row, INSTANCE), .region = cell(in, row, REGION), .source = "skypilot"};
     offer.cloud = cloud_of(in, offer.instance);
     TC_TRY(read_figures(&offer, in, row, err));
+    if (is_retired(in, &offer) || (isnan(offer.count) && in->reader->skips_odd_rows)) {
+        return TC_OK;
+    }
     if (isnan(offer.count)) {
         return tc_bad_input(err, "%s:%zu: AcceleratorCount must be above 0 where there is an AcceleratorName",
                             in->csv->name, in->csv->lines[row]);
@@ -266,8 +292,21 @@ static tc_status index_hosts(catalog *in, tc_error *err) {
     return TC_OK;
 }
 
+static tc_status index_list_price(catalog *in, const tc_csv *ours, size_t row, const char *instance,
+                                  tc_error *err) {
+    double usd;
+    TC_TRY(tc_offer_figure(&usd, ours, row, tc_csv_column(ours, "usd_hour"), err));
+    double least = fmin(usd, recall(in->usd_of, key_of(in, instance, "", "")));
+    bool kept =
+        isnan(usd) ||
+        (remember(in->usd_of, tc_text_string(&in->key), least) &&
+         remember(in->usd_of, key_of(in, instance, tc_csv_cell(ours, row, tc_csv_column(ours, "region")), ""),
+                  usd));
+    return kept ? TC_OK : tc_no_memory(err);
+}
+
 /* Catalogs state no network rates, but an instance's does not change with its price. */
-static tc_status index_networks(catalog *in, tc_error *err) {
+static tc_status index_built_in(catalog *in, tc_error *err) {
     tc_csv ours;
     TC_TRY(
         tc_csv_read_data(&ours, "prices/offers.csv", (const char *const[]){"device", "usd_hour", NULL}, err));
@@ -282,6 +321,9 @@ static tc_status index_networks(catalog *in, tc_error *err) {
                       key_of(in, tc_csv_cell(&ours, row, clouds), tc_csv_cell(&ours, row, instances), ""),
                       gbps)) {
             status = tc_no_memory(err);
+        }
+        if (status == TC_OK && strcmp(tc_csv_cell(&ours, row, clouds), "gcp") == 0) {
+            status = index_list_price(in, &ours, row, tc_csv_cell(&ours, row, instances), err);
         }
     }
     tc_csv_free(&ours);
@@ -300,7 +342,9 @@ static tc_status read_catalog(catalog *in, tc_error *err) {
     TC_TRY(read_rule_table(&in->hosts, "prices/gcp-hosts.csv",
                            (const char *const[]){"accelerator", "count", "host", NULL}, err));
     TC_TRY(index_hosts(in, err));
-    TC_TRY(index_networks(in, err));
+    TC_TRY(read_rule_table(&in->retired, "prices/retired.csv",
+                           (const char *const[]){"cloud", "instance", NULL}, err));
+    TC_TRY(index_built_in(in, err));
     for (size_t row = 0; row < in->csv->row_count; row++) {
         if (*cell(in, row, ACCELERATOR)) {
             TC_TRY(read_row(in, row, err));
@@ -318,6 +362,7 @@ tc_status tc_offers_from_skypilot(tc_offers *offers, const tc_csv *csv, const tc
                   .offer_at = json_object(),
                   .host_at = json_object(),
                   .network_of = json_object(),
+                  .usd_of = json_object(),
                   .unknown = json_object()};
     cloud_from_path(in.file_cloud, sizeof in.file_cloud, csv->name);
     in.named_cloud = tc_skypilot_cloud(in.file_cloud);
@@ -328,6 +373,8 @@ tc_status tc_offers_from_skypilot(tc_offers *offers, const tc_csv *csv, const tc
     json_decref(in.offer_at);
     json_decref(in.host_at);
     json_decref(in.network_of);
+    json_decref(in.usd_of);
     json_decref(in.unknown);
+    tc_csv_free(&in.retired);
     return status;
 }

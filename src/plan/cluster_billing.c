@@ -1,6 +1,7 @@
 #include "plan/cluster_billing.h"
 
 #include "base/units.h"
+#include "base/notes.h"
 
 #include <math.h>
 
@@ -61,8 +62,8 @@ static tc_status bill_at(tc_cluster_quote *bill, const cluster *rented, const ch
     if (rented->servers > 0 && !own) {
         bill->servers_usd_hour = rented->servers * terms->server_usd_hour;
         bill->servers_usd = bill->servers_usd_hour * tc_billed_s(terms, rented->total_s) / TC_HOUR_S;
-        tc_note(notes, "Each parameter server is a machine of 4 vCPUs on demand, at $%.2f an hour.",
-                terms->server_usd_hour);
+        tc_note_detail(notes, "Each parameter server is a machine of 4 vCPUs on demand, at $%.2f an hour.",
+                       terms->server_usd_hour);
     } else if (rented->servers > 0) {
         tc_note(notes, "At your own price, the parameter servers' machines are not charged for.");
     }

@@ -29,7 +29,10 @@ static double network_for(const tc_offer *offer, const tc_job *job, const tc_pla
                    ? job->network_gbps
                    : 0;
     }
-    return isnan(offer->network_gbps) ? TC_SLOW_NETWORK_GBPS : offer->network_gbps;
+    double gbps = sky && !sky->unlisted
+                      ? tc_skypilot_network_gbps(offer->cloud, offer->instance, offer->network_gbps)
+                      : offer->network_gbps;
+    return isnan(gbps) ? TC_SLOW_NETWORK_GBPS : gbps;
 }
 
 bool tc_fleet_takes(const tc_fleet *fleet, const tc_offer *offer, const tc_plan_problem *problem) {
@@ -135,9 +138,9 @@ static tc_status add_own_fleets(tc_space *space, const tc_scenario *base, tc_err
     const tc_job *job = &base->job;
     for (size_t i = 0; i < space->device_counts.count; i++) {
         int64_t devices = space->device_counts.values[i];
-        tc_fleet fleet = {base, devices,
-                          .least_usd_hour =
-                              tc_job_has_own_price(job) ? job->usd_device_hour * (double)devices : NAN};
+        tc_fleet fleet = {
+            base, devices, !job->devices_per_node && devices > TC_USUAL_NODE_SIZE ? TC_USUAL_NODE_SIZE : 0,
+            .least_usd_hour = tc_job_has_own_price(job) ? job->usd_device_hour * (double)devices : NAN};
         TC_TRY(add_fleet(space, &fleet, err));
     }
     return TC_OK;

@@ -31,6 +31,8 @@ static json_t *describe(const tc_cluster_estimate *estimate, json_t *job, bool p
     if (priced) {
         tc_put_cluster_cost(plan, estimate);
     }
+    tc_json_set_number(plan, "host_memory_bytes",
+                       round(tc_host_memory_bytes(&workers->job, &workers->memory)));
     json_object_set_new(plan, "workers", tc_cluster_workers_to_json(estimate));
     tc_json_set_number(plan, "parameter_servers", servers > 0 ? servers : NAN);
     return json_pack("{sosO}", "plan", plan, "notes", estimate->notes);

@@ -218,6 +218,11 @@ static tc_status read_limits(tc_planning *planning, const tc_call *call, tc_erro
     tc_plan_problem *problem = &planning->problem;
     problem->passing_prices = tc_call_option(call, "prices") != NULL;
     const char *objective = tc_call_text(call, "minimize"), *tool = tc_call_text(call, "emit");
+    /* A Slurm cluster does not have a cloud's nodes or prices. */
+    if (!objective && tool && strcmp(tool, "sbatch") == 0 && job->device && !tc_job_has_own_price(job) &&
+        !tc_call_rents(call, job) && !tc_call_option(call, "budget")) {
+        objective = "gpu-hours";
+    }
     problem->objective = !objective || tc_same_name(objective, "cost") ? TC_LEAST_COST
                          : tc_same_name(objective, "time")             ? TC_LEAST_TIME
                                                                        : TC_LEAST_GPU_HOURS;

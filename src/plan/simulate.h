@@ -17,6 +17,13 @@ typedef struct tc_simulate_setup {
     json_t *job, *notes, *result;
 } tc_simulate_setup;
 
+#define TC_LONGEST_SIMULATED_S 1e10
+
+extern const char *const tc_policy_names[]; /* in the order of tc_policy; ends with NULL */
+
+/* The answer of `simulate`. `job` is NULL if the call gives `work`. */
+tc_status tc_simulate(json_t **out, const tc_call *call, json_t *job, json_t *notes, tc_error *err);
+
 /* Forecasts setup->job, and sets the work, the machines, their place and prices, and the times of a restart
  * and of a checkpoint. */
 tc_status tc_simulate_job(tc_simulate_setup *setup, const tc_call *call, tc_error *err);

@@ -6,6 +6,8 @@
 #include "plan/workers.h"
 #include "estimate/estimate.h"
 #include "hardware/catalog.h"
+#include "base/notes.h"
+#include "estimate/forecast_json.h"
 
 #include <stdlib.h>
 
@@ -44,18 +46,21 @@ static tc_status take_times(tc_simulate_setup *setup, const tc_call *call, const
         tc_prices *prices;
         TC_TRY(tc_session_prices(&prices, call->session, err));
         job->restart_s = tc_terms_of(&prices->terms, setup->place.cloud)->startup_s;
-        tc_note(setup->notes,
-                "Every start wastes %s on the machines, %s on the framework and %s on reading a checkpoint.",
-                tc_format_duration(job->restart_s).text, tc_format_duration(time->setup_s).text,
-                tc_format_duration(job->checkpoint_s).text);
+        tc_note_detail(
+            setup->notes,
+            "Every start wastes %s on the machines, %s on the framework and %s on reading a checkpoint.",
+            tc_format_duration(job->restart_s).text, tc_format_duration(time->setup_s).text,
+            tc_format_duration(job->checkpoint_s).text);
     }
     job->restart_s += time->setup_s + job->checkpoint_s;
-    if (tc_call_switch(call, "forecast_error")) {
+    double room = fmax(0, setup->simulation.deadline_s - job->restart_s) / job->work_s;
+    tc_json_set_number(setup->result, "forecast_overrun_chance",
+                       isinf(room) ? NAN : erfc(log(room) / (M_SQRT2 * time->spread)) / 2);
+    tc_put_basis(setup->result, scenario);
+    /* Whether a deadline is met depends on the forecast's error as much as on the market. */
+    if (tc_call_option(call, "forecast_error") ? tc_call_switch(call, "forecast_error") : isfinite(room)) {
         setup->simulation.work_spread = time->spread;
     } else {
-        double room = fmax(0, setup->simulation.deadline_s - job->restart_s) / job->work_s;
-        tc_json_set_number(setup->result, "forecast_overrun_chance",
-                           isinf(room) ? NAN : erfc(log(room) / (M_SQRT2 * time->spread)) / 2);
         tc_note(setup->notes,
                 "The work takes the forecast's median (80%% within %s); --forecast-error varies it too.",
                 tc_format_duration_range(job->work_s * time->step_s_low / time->step_s, job->work_s,

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cost/interval.h"
 #include "plan/regions.h"
+#include "base/notes.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -65,7 +66,7 @@ static tc_status normalize_worker(json_t *entry, tc_error *err) {
         if (!field || strcmp(field->info.name, key) != 0) {
             tc_nearest nearest = {.wanted = key};
             tc_field_offer_names(&nearest, worker_fields);
-            return tc_bad_input(err, "unknown key \"%s\"; the nearest is %s", key, nearest.best);
+            return tc_bad_input(err, "unknown key \"%s\"%s", key, tc_nearest_hint(&nearest).text);
         }
         if (!json_is_null(value)) {
             TC_TRY(tc_field_normalize(&normal, field, value, err));
@@ -243,7 +244,7 @@ static void choose_strategy(tc_workers *workers, const tc_payload *payload, doub
     bool served = job->strategy == TC_PARAMETER_SERVER, averaged = job->strategy == TC_PARAMETER_AVERAGING;
     if (served && job->parameter_servers == 0) {
         job->parameter_servers = 1;
-        tc_note(notes, "parameter_servers is 1.");
+        tc_note_default(notes, "parameter_servers", "parameter_servers is 1.");
     } else if (!served && (job->parameter_servers > 0 || job->parameter_server_region)) {
         tc_note(notes, "There are no parameter servers, since strategy is not parameter-server.");
         job->parameter_servers = 0;

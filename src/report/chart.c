@@ -2,6 +2,7 @@
 #include "report/scale.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { DENSE_POINTS = 150 };
 
@@ -159,8 +160,81 @@ static void draw_point(tc_text *out, const frame *f, const tc_series *series, co
         tc_html_escape(out, tc_unit_format(f->y.axis.unit, point->y).text);
         tc_text_puts(out, "</title></circle>\n");
     }
-    if (series->labelled && point->label) {
-        draw_name(out, "name", point->label, x, y, x > 50 && y < 92 ? 17 : -8); /* clear of a falling line */
+}
+
+/* In percent of a plot on a wide page, about 840 by 330 px, for text of 12 px. */
+#define LETTER_WIDTH 0.86
+#define LINE_HEIGHT 4.2
+
+typedef struct {
+    double left, right, middle;
+} box;
+
+enum { MOST_BOXES = 512 };
+
+typedef struct {
+    box taken[MOST_BOXES];
+    size_t count, names;
+} labelling;
+
+static bool take(labelling *room, box wanted, bool anyway) {
+    bool clear = wanted.left > -1 && wanted.right < 102 && wanted.middle < 99;
+    for (const box *other = room->taken; clear && other < room->taken + room->count; other++) {
+        clear = wanted.right < other->left || wanted.left > other->right ||
+                fabs(wanted.middle - other->middle) > LINE_HEIGHT;
+    }
+    if ((clear || anyway) && room->count < MOST_BOXES) {
+        room->taken[room->count++] = wanted;
+        return true;
+    }
+    return false;
+}
+
+/* Beside its point, wherever it covers no dot and no other name. A narrow page shows only the first name. */
+static void name_point(tc_text *out, labelling *room, double x, double y, const char *name, bool on_line) {
+    static const double drops[] = {0, -LINE_HEIGHT, LINE_HEIGHT};
+    double width = LETTER_WIDTH * (double)strlen(name);
+    bool first = room->names == 0;
+    for (size_t i = 0; i < (first ? 1 : 2 * TC_COUNT_OF(drops)); i++) {
+        bool leftward = (x > 50) == (i % 2 == 0);
+        double left = leftward ? x - 1 - width : x + 1, drop = first ? -LINE_HEIGHT : drops[i / 2];
+        bool crossed =
+            on_line && !first && !(leftward ? drop > 0 : drop < 0); /* lines here fall to the right */
+        if (!crossed && take(room, (box){left, left + width, y + drop}, first)) {
+            tc_text_printf(
+                out,
+                "<text class=\"name%s\" x=\"%.2f%%\" y=\"%.2f%%\" dx=\"%d\" dy=\"4\" text-anchor=\"%s\">",
+                first ? "" : " roomy", x, y + drop, leftward ? -8 : 8, leftward ? "end" : "start");
+            tc_html_escape(out, name);
+            tc_text_puts(out, "</text>\n");
+            room->names++;
+            return;
+        }
+    }
+}
+
+/* The series on top choose first. A point that stands in two series is named once. */
+static void name_points(tc_text *out, const frame *f, const tc_chart *chart) {
+    labelling room = {0};
+    for (int naming = 0; naming < 2; naming++) {
+        const tc_point *named = NULL;
+        for (const tc_series *series = chart->series + chart->series_count; series-- > chart->series;) {
+            tc_text_puts(out, naming && series->faint ? "<g class=\"faint\">\n" : "");
+            for (const tc_point *point = series->points; point && point < series->points + series->count;
+                 point++) {
+                double x = across(f, point->x), y = down(f, point->y);
+                if (!shows(f, point) || (named && named->x == point->x && named->y == point->y)) {
+                    continue;
+                }
+                if (!naming) {
+                    take(&room, (box){x - 0.5, x + 0.5, y}, true);
+                } else if (series->labelled && point->label) {
+                    name_point(out, &room, x, y, point->label, series->mark != TC_DOTS);
+                    named = named ? named : point;
+                }
+            }
+            tc_text_puts(out, naming && series->faint ? "</g>\n" : "");
+        }
     }
 }
 
@@ -207,6 +281,7 @@ void tc_chart_plot(tc_text *out, const tc_chart *chart) {
         }
         tc_text_puts(out, "</g>\n");
     }
+    name_points(out, &f, chart);
     draw_rules(out, &f, chart->rules, chart->rule_count);
     close_frame(out, &f);
 }

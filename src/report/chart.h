@@ -40,7 +40,7 @@ typedef struct tc_series {
     size_t count;
     tc_mark mark;
     bool faint;    /* grey, as a background for the others */
-    bool labelled; /* labels are written beside the points: for a few only */
+    bool labelled; /* labels are written beside the points, where there is room */
 } tc_series;
 
 typedef struct tc_chart {

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "report/chart.h"
 #include "report/estimate_page.h"
+#include "report/estimate.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -84,17 +85,21 @@ static void show_cost(tc_page *page, const json_t *result) {
 }
 
 void tc_cluster_text(tc_page *page, const json_t *result) {
-    double total_s = number(result, "total_s"), step_s = number(result, "step_s");
+    double step_s = number(result, "step_s");
+    tc_run_time run = tc_run_time_of(result);
     tc_text prose = {0};
     write_subject(&prose, result);
+    tc_text_puts(&prose, tc_json_get_string(result, "trainer") ? ", with " : "");
+    tc_write_trainer(&prose, result);
     tc_page_line(page, "", "%s", tc_text_string(&prose));
-    if (!isnan(total_s)) {
-        tc_page_line(
-            page, "Time     ", "%s (80%% within %s) for %s steps", tc_format_duration(total_s).text,
-            tc_format_duration_range(number(result, "total_s_low"), total_s, number(result, "total_s_high"))
-                .text,
-            tc_format_integer(number(result, "steps")).text);
+    tc_show_basis(page, "Basis    ", result);
+    if (!isnan(run.seconds)) {
+        tc_page_line(page, "Time     ", "%s (80%% within %s) for %s steps",
+                     tc_format_duration(run.seconds).text,
+                     tc_format_duration_range(run.low_s, run.seconds, run.high_s).text,
+                     tc_format_integer(number(result, "steps")).text);
     }
+    tc_show_revocations(page, "Spot     ", result);
     tc_page_line(
         page, "Step     ", "%s (80%% within %s) for %s samples; a worker sends %s an exchange",
         tc_format_duration(step_s).text,
@@ -170,6 +175,6 @@ void tc_cluster_html(tc_text *out, const json_t *result) {
     tc_chart_bars(out,
                   &(tc_bars){"Where the money goes", TC_UNIT_USD, costs, TC_COUNT_OF(costs), .shares = true});
     tc_estimate_memory_chart(out, result);
-    tc_html_list(out, "Assumptions", json_object_get(result, "assumptions"));
+    tc_html_assumptions(out, result);
     tc_html_end(out);
 }

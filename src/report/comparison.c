@@ -66,11 +66,29 @@ const json_t *tc_best_compared(const json_t *estimates) {
     return json_array_get(estimates, 0);
 }
 
-static void show_gamble(tc_page *page, const json_t *first) {
+void tc_write_leading_gamble(tc_text *out, const json_t *estimates) {
+    const json_t *first = json_array_get(estimates, 0);
     if (tc_json_get_switch(first, "fits") && is_gamble(first)) {
-        tc_page_line(page, "", "%s comes first below, but %s.", tc_json_get_string(first, "device"),
-                     tc_json_get_switch(first, "tight") ? "its memory is tight"
-                                                        : "no measurement backs its forecast");
+        tc_text_printf(
+            out, "%s ranks first by its median forecast, but %s.", tc_json_get_string(first, "device"),
+            tc_json_get_switch(first, "tight") ? "its memory is tight" : "no measurement backs its forecast");
+    }
+}
+
+void tc_write_comparison_verdict(tc_text *out, const json_t *result) {
+    const json_t *best = tc_best_compared(json_object_get(result, "estimates"));
+    tc_text_printf(out, "%s%s", tc_json_get_string(result, "model"),
+                   tc_json_get_string(best, "trainer") ? " with " : "");
+    tc_write_trainer(out, best);
+    if (isnan(number(best, "total_s"))) {
+        tc_text_printf(out, ", for each %s",
+                       isnan(number(best, "tokens_per_s")) ? "million samples" : "billion tokens");
+    }
+    if (tc_json_get_switch(best, "fits")) {
+        tc_text_printf(out, ": %s on %s", isnan(number(best, "usd_hour")) ? "fastest" : "cheapest",
+                       tc_json_get_string(best, "device"));
+    } else {
+        tc_text_puts(out, ": it fits on none of these; give one --device to see what would make it fit");
     }
 }
 
@@ -135,22 +153,16 @@ static size_t rows_to_show(const tc_page *page, const json_t *estimates) {
 }
 
 void tc_show_comparison(tc_page *page, const json_t *result) {
-    const json_t *estimates = json_object_get(result, "estimates"), *best = tc_best_compared(estimates);
-    bool tokens = !isnan(number(best, "tokens_per_s")), whole_run = !isnan(number(best, "total_s"));
-    bool any_fits = tc_json_get_switch(best, "fits");
-    tc_text trainer = {0};
-    tc_write_trainer(&trainer, best);
-    tc_page_line(page, "", "%s%s%s%s: %s%s", tc_json_get_string(result, "model"),
-                 trainer.length ? " with " : "", tc_text_string(&trainer),
-                 whole_run ? ""
-                 : tokens  ? ", for each billion tokens"
-                           : ", for each million samples",
-                 !any_fits ? "it fits on none of these; give one --device to see what would make it fit"
-                 : isnan(number(best, "usd_hour")) ? "fastest on "
-                                                   : "cheapest on ",
-                 any_fits ? tc_json_get_string(best, "device") : "");
-    tc_text_free(&trainer);
-    show_gamble(page, json_array_get(estimates, 0));
+    const json_t *estimates = json_object_get(result, "estimates");
+    tc_text text = {0};
+    tc_write_comparison_verdict(&text, result);
+    tc_page_line(page, "", "%s", tc_text_string(&text));
+    tc_text_clear(&text);
+    tc_write_leading_gamble(&text, estimates);
+    if (text.length > 0) {
+        tc_page_line(page, "", "%s", text.data);
+    }
+    tc_text_free(&text);
     show_basis(page, estimates);
     tc_text_puts(&page->text, "\n");
     size_t shown = rows_to_show(page, estimates);

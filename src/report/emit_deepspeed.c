@@ -16,10 +16,13 @@ static json_t *zero_section(const tc_launch *launch) {
         /* DeepSpeed offloads only what ZeRO manages. */
         tc_json_set_number(zero, "stage", fmax(tc_json_get_number(zero, "stage"), parameters ? 3 : 1));
     }
-    if (parameters) {
+    if (parameters || tc_launch_has(launch, "offload", "parameters-only")) {
+        tc_json_set_number(zero, "stage", 3);
         json_object_set_new(zero, "offload_param", json_pack("{sssb}", "device", "cpu", "pin_memory", true));
     }
-    json_object_set(zero, "mics_shard_size", json_object_get(launch->job, "shard_group"));
+    /* DeepSpeed dropped MiCS in 0.19.7. ZeRO++'s secondary partition gathers within the group, in less
+     * memory. */
+    json_object_set(zero, "zero_hpz_partition_size", json_object_get(launch->job, "shard_group"));
     return zero;
 }
 
@@ -71,6 +74,15 @@ tc_status tc_emit_deepspeed(tc_text *out, const tc_launch *launch, bool has_prog
         launch->nodes > 1 ? " HOSTFILE lists the machines, which must share this folder." : "");
     tc_text_puts(out, "set -eu\n");
     tc_launch_write_exports(out, launch);
+    if (launch->nodes > 1) {
+        /* The launcher passes on only what this file lists. The user's own lines in it stay. */
+        tc_text_puts(out, "kept=$(grep -sv '^TRAINCAST_' .deepspeed_env || true)\n"
+                          "printf '%s\\n' ${kept:+\"$kept\"}");
+        for (void *at = json_object_iter(launch->envs); at; at = json_object_iter_next(launch->envs, at)) {
+            tc_text_printf(out, " \\\n  \"%s=$%s\"", json_object_iter_key(at), json_object_iter_key(at));
+        }
+        tc_text_puts(out, " > .deepspeed_env\n");
+    }
     tc_text_puts(out, "cat > " TC_DEEPSPEED_CONFIG " <<'CONFIG'\n");
     write_config(out, launch);
     tc_text_printf(out, "CONFIG\nexec deepspeed%s --num_nodes=%.0f --num_gpus=%.0f \\\n ",

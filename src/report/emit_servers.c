@@ -100,9 +100,9 @@ static tc_status emit_skypilot(tc_text *out, const tc_launch *launch, tc_error *
 }
 
 /* The chief shares the first server's machine. */
-static void emit_sbatch(tc_text *out, const tc_launch *launch) {
+static tc_status emit_sbatch(tc_text *out, const tc_launch *launch, tc_error *err) {
     int servers = count_of(launch, "parameter_servers"), workers = count_of(launch, "devices");
-    tc_launch_write_sbatch(out, launch, servers + workers);
+    TC_TRY(tc_launch_write_sbatch(out, launch, servers + workers, err));
     tc_text_printf(out,
                    "mapfile -t hosts < <(scontrol show hostnames \"$SLURM_JOB_NODELIST\")\n"
                    "servers=(\"${hosts[@]:0:%d}\")\nworkers=(\"${hosts[@]:%d}\")\n",
@@ -123,6 +123,7 @@ static void emit_sbatch(tc_text *out, const tc_launch *launch) {
                       "for i in \"${!workers[@]}\"; do start worker \"$i\" \"${workers[i]}\" & done\n"
                       "# The others serve for ever; Slurm ends them with this script.\n"
                       "start chief 0 \"${servers[0]}\"\n");
+    return TC_OK;
 }
 
 tc_status tc_emit_parameter_servers(tc_text *out, const char *tool, const tc_launch *launch, tc_error *err) {
@@ -136,8 +137,7 @@ tc_status tc_emit_parameter_servers(tc_text *out, const char *tool, const tc_lau
     single.per_node = 1;
     tc_json_set_string(launch->envs, "GRPC_FAIL_FAST", "use_caller");
     if (strcmp(tool, "sbatch") == 0) {
-        emit_sbatch(out, &single);
-        return TC_OK;
+        return emit_sbatch(out, &single, err);
     }
     return strcmp(tool, "skypilot") == 0
                ? emit_skypilot(out, &single, err)

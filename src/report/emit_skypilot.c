@@ -6,10 +6,8 @@
 #include <math.h>
 #include <string.h>
 
-#define FAST_NETWORK_GBPS 400 /* from here on, clouds need their special fabric switched on */
-
 /* What SkyPilot would refuse, or would run more slowly than the plan has it. */
-static tc_status check_task(const tc_sky_task *task, json_t *warnings, tc_error *err) {
+static tc_status check_task(const tc_sky_task *task, double planned_gbps, json_t *warnings, tc_error *err) {
     const tc_sky_cloud *cloud = tc_skypilot_cloud(task->cloud);
     if (!cloud) {
         tc_note(task->cloud ? warnings : NULL, "SkyPilot has no cloud named %s; change it in the file",
@@ -18,15 +16,12 @@ static tc_status check_task(const tc_sky_task *task, json_t *warnings, tc_error 
         return tc_bad_input(err,
                             "SkyPilot cannot join machines on %s; give another --cloud, or --emit torchrun",
                             cloud->name);
-    } else if (task->fast_network && strcmp(cloud->name, "aws") == 0) {
-        tc_note(warnings,
-                "the plan needs all of each machine's network, but SkyPilot attaches one EFA interface "
-                "unless its config sets aws.use_internal_ips");
-    } else if (task->fast_network && !cloud->network_tier) {
-        tc_note(
-            warnings,
-            "the plan needs the machines' fast network, which SkyPilot does not set up on %s; check its rate",
-            cloud->name);
+    } else if (task->nodes > 1 && !cloud->unlisted &&
+               !(tc_skypilot_network_gbps(task->cloud, task->instance, planned_gbps) >= planned_gbps) &&
+               planned_gbps > 0) {
+        tc_note(warnings, "you gave network_gbps %g, which SkyPilot does not set up on these machines%s",
+                planned_gbps,
+                strcmp(cloud->name, "aws") == 0 ? " unless its config sets aws.use_internal_ips" : "");
     }
     return TC_OK;
 }
@@ -47,8 +42,8 @@ tc_status tc_launch_write_task(tc_text *out, const tc_launch *launch, const char
                         .envs = launch->envs,
                         .run = run,
                         .fast_network =
-                            nodes > 1 && tc_json_get_number(offer, "network_gbps") >= FAST_NETWORK_GBPS};
-    TC_TRY(check_task(&task, launch->warnings, err));
+                            nodes > 1 && tc_json_get_number(offer, "network_gbps") >= TC_FAST_NETWORK_GBPS};
+    TC_TRY(check_task(&task, tc_json_get_number(launch->job, "network_gbps"), launch->warnings, err));
     tc_status status =
         device ? tc_skypilot_accelerator(&accelerator, device, task.cloud, task.instance, err) : TC_OK;
     task.accelerator = accelerator.data;
@@ -86,10 +81,11 @@ tc_status tc_emit_skypilot(tc_text *out, const tc_launch *launch, tc_error *err)
     } else if (launch->nodes > 1 || groups == 1) {
         tc_text_puts(&run, "HEAD=$(echo \"$SKYPILOT_NODE_IPS\" | head -n 1)\n");
     }
-    tc_launch_write_command(&run, "exec", launch, "$SKYPILOT_NODE_RANK", tc_launch_has_several(launch));
-    tc_status status = groups > 1 ? TC_OK
-                                  : tc_launch_write_task(out, launch, launch->name, launch->plan,
-                                                         launch->nodes, tc_text_string(&run), err);
+    tc_status status = tc_launch_write_command(&run, "exec", launch, "$SKYPILOT_NODE_RANK",
+                                               tc_launch_has_several(launch), err);
+    status = groups > 1 || status != TC_OK ? status
+                                           : tc_launch_write_task(out, launch, launch->name, launch->plan,
+                                                                  launch->nodes, tc_text_string(&run), err);
     for (size_t i = 0; groups > 1 && i < groups && status == TC_OK; i++) {
         const json_t *group = json_array_get(workers, i);
         tc_text name = {0};

@@ -11,4 +11,7 @@ void tc_comparison_html(tc_text *out, const json_t *result);
 void tc_estimate_figures(tc_text *out, const json_t *result);
 void tc_estimate_memory_chart(tc_text *out, const json_t *result);
 
+/* Says so if the user's own records moved the forecast. */
+void tc_html_basis(tc_text *out, const json_t *result);
+
 #endif

@@ -88,12 +88,39 @@ void tc_html_list(tc_text *out, const char *heading, const json_t *sentences) {
     if (json_array_size(sentences) == 0) {
         return;
     }
-    element(out, "h2", "", heading);
+    if (heading) {
+        element(out, "h2", "", heading);
+    }
     tc_text_puts(out, "<ul class=\"notes\">\n");
     for (size_t i = 0; i < json_array_size(sentences); i++) {
         element(out, "li", "", json_string_value(json_array_get(sentences, i)));
     }
     tc_text_puts(out, "</ul>\n");
+}
+
+void tc_html_fold(tc_text *out, const char *summary) {
+    tc_text_puts(out, "<details>\n");
+    element(out, "summary", "", summary);
+}
+
+void tc_html_end_fold(tc_text *out) {
+    tc_text_puts(out, "</details>\n");
+}
+
+void tc_html_assumptions(tc_text *out, const json_t *result) {
+    const json_t *all = json_object_get(result, "assumptions");
+    json_t *pressing = json_array(), *routine = json_array();
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        json_array_append(tc_assumption_is_pressing(result, i) ? pressing : routine, json_array_get(all, i));
+    }
+    tc_html_list(out, "Assumptions", pressing);
+    if (json_array_size(routine) > 0) {
+        tc_html_fold(out, "Routine assumptions");
+        tc_html_list(out, NULL, routine);
+        tc_html_end_fold(out);
+    }
+    json_decref(pressing);
+    json_decref(routine);
 }
 
 tc_label tc_figure_range(tc_label low, tc_label high) {

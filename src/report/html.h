@@ -19,8 +19,15 @@ void tc_html_warning(tc_text *out, const char *format, ...) TC_PRINTF(2, 3);
 /* A command or a script, with its line breaks kept. */
 void tc_html_code(tc_text *out, const char *text);
 
-/* A heading, and a bullet for each string. Nothing if the array is empty. */
+/* A heading, which may be NULL, and a bullet for each string. Nothing if the array is empty. */
 void tc_html_list(tc_text *out, const char *heading, const json_t *sentences);
+
+/* What goes between these two is shown when the reader opens it. */
+void tc_html_fold(tc_text *out, const char *summary);
+void tc_html_end_fold(tc_text *out);
+
+/* A result's pressing assumptions, and the rest in a fold. */
+void tc_html_assumptions(tc_text *out, const json_t *result);
 
 /* A headline figure: {"Time", tc_format_duration(s), tc_format_duration_range(low, s, high)}. */
 typedef struct tc_figure {

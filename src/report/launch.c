@@ -84,7 +84,10 @@ void tc_write_sbatch(tc_text *out, const tc_sbatch *request) {
     }
     write_directive(out, "nodes=", request->nodes, "");
     write_directive(out, "ntasks-per-node=", request->nodes > 0, "");
-    write_directive(out, "gres=gpu:", request->gpus_per_node, "");
+    if (request->gpus_per_node > 0) {
+        tc_text_printf(out, "#SBATCH --gres=gpu:%s%s%.0f\n", request->gpu_type ? request->gpu_type : "",
+                       request->gpu_type ? ":" : "", request->gpus_per_node);
+    }
     write_directive(out, "cpus-per-task=", request->cpus, "");
     write_directive(out, "mem=", request->memory_bytes / (1 << 20), "M");
     if (request->time_s > 0) {
@@ -167,7 +170,10 @@ static void write_resources(tc_text *out, const tc_sky_task *task) {
         tc_text_printf(out, "  cpus: %.0f+\n", ceil(task->cpus));
     }
     tc_text_printf(out, "  use_spot: %s\n%s", task->spot ? "true" : "false",
-                   task->fast_network && cloud && cloud->network_tier ? "  network_tier: best\n" : "");
+                   task->fast_network && tc_skypilot_takes_tier(task->cloud, task->instance,
+                                                                task->accelerator, task->accelerators)
+                       ? "  network_tier: best\n"
+                       : "");
     out->failed |= value.failed;
     tc_text_free(&value);
 }

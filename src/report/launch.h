@@ -17,9 +17,10 @@ void tc_write_job_name(tc_text *out, const char *name);
 typedef struct tc_sbatch {
     const char *name;
     double nodes, gpus_per_node; /* one task runs on each node */
-    double cpus, memory_bytes;   /* of each node; memory is rounded up to a MiB */
-    double time_s;               /* rounded up to a minute */
-    double warning_s;            /* SIGTERM comes this long before the limit */
+    const char *gpu_type;
+    double cpus, memory_bytes; /* of each node; memory is rounded up to a MiB */
+    double time_s;             /* rounded up to a minute */
+    double warning_s;          /* SIGTERM comes this long before the limit */
     bool requeue;
 } tc_sbatch;
 

@@ -51,7 +51,7 @@ void tc_page_list(tc_page *page, const char *heading, const json_t *sentences) {
     }
 }
 
-static bool is_pressing(const json_t *result, size_t index) {
+bool tc_assumption_is_pressing(const json_t *result, size_t index) {
     static const char *const work[] = {"default:seq_len", "default:input",   "default:batch_size",
                                        "default:epochs",  "default:samples", "default:global_batch"};
     const char *code = json_string_value(json_array_get(json_object_get(result, "assumption_codes"), index));
@@ -68,7 +68,7 @@ void tc_page_assumptions(tc_page *page, const json_t *result) {
     const json_t *all = json_object_get(result, "assumptions");
     json_t *shown = json_array();
     for (size_t i = 0; i < json_array_size(all); i++) {
-        if (page->verbose || is_pressing(result, i)) {
+        if (page->verbose || tc_assumption_is_pressing(result, i)) {
             json_array_append(shown, json_array_get(all, i));
         }
     }

@@ -25,6 +25,7 @@ void tc_page_list(tc_page *page, const char *heading, const json_t *sentences);
 
 /* A result's assumptions: its cautions and the defaults that set the amount of work or, if verbose, all. */
 void tc_page_assumptions(tc_page *page, const json_t *result);
+bool tc_assumption_is_pressing(const json_t *result, size_t index);
 
 /* Start with {.align = "lrr"}: a letter a column, for left or right. The first row is the heading. */
 typedef struct tc_table {

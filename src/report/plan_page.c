@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "report/chart.h"
 #include "report/plan.h"
+#include "report/estimate.h"
+#include "report/estimate_page.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -46,7 +48,19 @@ static void show_best(tc_text *out, const json_t *plan) {
              tc_format_bytes(number(plan, "memory_capacity_bytes")).text,
              tc_json_get_switch(plan, "tight") ? ": tight, may not fit" : " a device");
     tc_html_figures(out, figures, TC_COUNT_OF(figures));
-    if (tc_json_get_switch(plan, "device_is_unmeasured")) {
+    tc_text text = {0};
+    tc_write_trainer(&text, plan);
+    if (text.length > 0) {
+        tc_html_paragraph(out, "The forecast is for %s.", text.data);
+    }
+    tc_text_clear(&text);
+    tc_write_risks(&text, plan, false);
+    if (text.length > 0) {
+        tc_html_warning(out, "This plan is a gamble: %s.", text.data);
+    }
+    tc_text_free(&text);
+    tc_html_basis(out, plan);
+    if (tc_json_get_switch(plan, "device_is_unmeasured") && tc_json_get_switch(plan, "safe")) {
         tc_html_warning(out, "No measurement backs a forecast for this device.");
     }
 }
@@ -83,6 +97,7 @@ static void draw_front(tc_text *out, const json_t *result) {
                           plan_series(&arena, json_object_get(result, "front"), 0, priced),
                           {"Best, with its 80% interval", &chosen, best != NULL, .labelled = true}};
     series[1].name = priced ? "Cheapest for their time" : "Fewest GPU-hours for their time";
+    series[1].labelled = true;
     series[1].mark = TC_LINE_AND_DOTS;
     series[0].name = "Runners-up";
     series[0].faint = true;
@@ -112,14 +127,14 @@ static void show_plans(tc_text *out, const char *heading, const json_t *plans) {
                    *region = tc_json_get_string(plan, "offer.region");
         double elapsed_s = number(plan, "elapsed_s");
         region = region && strcmp(region, "any") != 0 ? region : NULL;
-        tc_table_cell(&table, "%s%s", hardware(plan).text, tc_plan_marks(plan).text);
+        tc_table_cell(&table, "%s", hardware(plan).text);
         tc_table_label(&table, tc_format_usd(number(plan, "cost_usd")));
         tc_table_label(&table, tc_format_duration(elapsed_s));
         tc_table_label(&table, tc_format_duration_range(number(plan, "elapsed_s_low"), elapsed_s,
                                                         number(plan, "elapsed_s_high")));
         tc_table_label(&table, tc_format_chance(number(plan, "deadline_chance")));
         tc_table_cell(&table, "%s%s%s", cloud ? cloud : "-", region ? " " : "", region ? region : "");
-        tc_table_text(&table, tc_json_get_string(plan, "layout"));
+        tc_table_cell(&table, "%s%s", tc_json_get_string(plan, "layout"), tc_plan_marks(plan).text);
     }
     tc_html_heading(out, "%s", heading);
     tc_html_table(out, &table);
@@ -141,6 +156,6 @@ void tc_plan_html(tc_text *out, const json_t *result) {
     show_plans(out, "The best plans", json_object_get(result, "plans"));
     show_plans(out, "The front, whatever the limits", json_object_get(result, "front"));
     tc_html_paragraph(out, "%s plans were considered.", tc_format_integer(number(result, "considered")).text);
-    tc_html_list(out, "Assumptions", json_object_get(result, "assumptions"));
+    tc_html_assumptions(out, result);
     tc_html_end(out);
 }

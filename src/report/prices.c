@@ -47,7 +47,7 @@ void tc_offers_text(tc_page *page, const json_t *offers) {
                  "Prices are for one device for an hour, with its share of the host; machines are rented "
                  "whole. A dash is not known, never free.");
     if (stale) {
-        tc_page_line(page, "* ", "Over six months old; `traincast prices import` takes newer prices.");
+        tc_page_line(page, "* ", "Over six months old; `traincast prices update` fetches newer prices.");
     }
     tc_page_list(page, "Caveats", caveats);
     json_decref(caveats);

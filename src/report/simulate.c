@@ -1,6 +1,7 @@
 #include "report/simulate.h"
 
 #include "report/chart.h"
+#include "report/estimate.h"
 
 #include <math.h>
 
@@ -40,6 +41,8 @@ static void write_subject(tc_text *out, const json_t *result) {
         tc_text_printf(out, " (%s %s)", tc_json_get_string(result, "offer.cloud"),
                        tc_json_get_string(result, "offer.instance"));
     }
+    tc_text_puts(out, tc_json_get_string(result, "trainer") ? " with " : "");
+    tc_write_trainer(out, result);
     tc_text_printf(out, ", policy %s: %s runs over ", tc_json_get_string(result, "policy"),
                    tc_format_integer(tc_json_get_number(result, "runs")).text);
     if (json_array_size(traces) > 1) {
@@ -96,9 +99,7 @@ static void write_findings(json_t *sentences, const json_t *result) {
         tc_note(sentences, "Every run meets the deadline of %s.", duration_at(result, "deadline_s").text);
     }
     if (tc_json_get_number(result, "forecast_overrun_chance") >= 0.01) {
-        tc_note(sentences,
-                "That is at the forecast's median pace. The chance that the job is too slow for the deadline "
-                "on any machines of this kind is %s.",
+        tc_note(sentences, "The chance that the job is too slow for the deadline even on demand is %s.",
                 tc_format_percent(tc_json_get_number(result, "forecast_overrun_chance")).text);
     }
     if (!isnan(best_s)) {
@@ -134,6 +135,7 @@ void tc_simulate_text(tc_page *page, const json_t *result) {
     write_subject(&subject, result);
     tc_page_line(page, "", "%s", tc_text_string(&subject));
     tc_text_free(&subject);
+    tc_show_basis(page, "", result);
     tc_text_puts(&page->text, "\n");
     tc_table table = spread_table(result);
     tc_page_table(page, &table);
@@ -225,6 +227,6 @@ void tc_simulate_html(tc_text *out, const json_t *result) {
     tc_html_heading(out, "The spread of outcomes");
     tc_table table = spread_table(result);
     tc_html_table(out, &table);
-    tc_html_list(out, "Assumptions", json_object_get(result, "assumptions"));
+    tc_html_assumptions(out, result);
     tc_html_end(out);
 }

@@ -61,7 +61,7 @@ def test_sbatch_asks_for_the_plans_machines_and_more_than_its_time():
     result = answer("plan", *TWO_NODES, "--emit", "sbatch", "--", "t.py")
     assert run("plan", *TWO_NODES, "--emit", "sbatch", "--", "t.py").stdout == result["script"]
     asked = dict(line[10:].split("=") for line in result["script"].splitlines() if line.startswith("#SBATCH"))
-    assert (asked["nodes"], asked["gres"]) == ("2", "gpu:8")
+    assert (asked["nodes"], asked["gres"]) == ("2", "gpu:h100:8")
     days, hours, minutes, _ = map(int, asked["time"].replace("-", ":").split(":"))
     assert 1 < ((days * 24 + hours) * 60 + minutes) * 60 / result["plans"][0]["total_s_high"] < 3
 
@@ -172,10 +172,124 @@ def test_skypilot_is_asked_only_for_what_it_can_start(tmp_path):
     )
     words = (*TWO_NODES, "--prices", tmp_path / "prices.csv", "--minimize", "cost")
     assert answer("plan", *words)["plans"][0]["offer"]["cloud"] == "runpod"
-    azure = run("plan", *words, "--emit", "skypilot")
+    assert "runpod" not in run("plan", *words, "--emit", "skypilot").stdout
+    azure = run("plan", *words, "--emit", "skypilot", "--cloud", "azure")
     assert 'cloud: "azure"' in azure.stdout and "network_tier" not in azure.stdout
-    aws = run("plan", *words, "--emit", "skypilot", "--cloud", "aws")
-    assert "network_tier: best" in aws.stdout and "use_internal_ips" in aws.stderr
+    aws = answer("plan", *words, "--emit", "skypilot", "--cloud", "aws")
+    assert "network_tier: best" in aws["script"]
+    assert aws["plans"][0]["job"]["network_gbps"] == 100  # the one EFA interface that SkyPilot attaches
+    stated = run("plan", *words, "--emit", "skypilot", "--cloud", "aws", "--network-gbps", 3200)
+    assert "use_internal_ips" in stated.stderr
     assert "no cloud named acme" in run("plan", *words, "--emit", "skypilot", "--cloud", "acme").stderr
     averaged = (*CLUSTER[:-1], '[{"device": "H100", "count": 2}]', "--strategy", "parameter-averaging")
     assert "cannot join machines" in refusal("plan", *averaged, "--cloud", "runpod", "--emit", "skypilot")
+
+
+@pytest.mark.parametrize(("instance", "tier"), [("a3-highgpu-8g", True), ("a3-megagpu-8g", False)])
+def test_gcp_is_asked_for_its_fast_network_only_where_skypilot_sets_it_up(instance, tier, tmp_path):
+    prices = tmp_path / "prices.csv"
+    prices.write_text(f"cloud,instance,device,count,usd_hour,network_gbps\ngcp,{instance},H100,8,90,1000\n")
+    result = answer("plan", *TWO_NODES, "--prices", prices, "--emit", "skypilot")
+    assert ("network_tier" in result["script"]) == tier
+    assert (result["plans"][0]["job"]["network_gbps"] == 1000) == tier
+
+
+@pytest.mark.parametrize("tool", ["torchrun", "sbatch", "skypilot"])
+@pytest.mark.parametrize(
+    "command", ["axolotl train", "trl sft", "llamafactory-cli train", "A=1 uv run axolotl train", "swift sft"]
+)
+def test_a_trainer_that_starts_its_own_workers_gets_no_launcher(tool, command):
+    script = run("plan", *PLAN, "--devices", 4, "--emit", tool, "--", *command.split()).stdout
+    assert command in script and "torchrun" not in script
+
+
+def test_such_a_trainer_never_trains_alone_on_each_node(execute, tmp_path):
+    assert "would train alone" in refusal("plan", *TWO_NODES, "--emit", "sbatch", "--", "trl", "sft")
+    (tmp_path / "swift").write_text(RECORDER)
+    (tmp_path / "swift").chmod(0o755)
+    (call,) = execute(run("plan", *TWO_NODES, "--emit", "torchrun", "--", "swift", "sft").stdout)
+    told = [call["env"][name] for name in ("NNODES", "NPROC_PER_NODE", "MASTER_ADDR", "PET_NODE_RANK")]
+    assert told == ["2", "8", "head", "node_rank"]
+
+
+@pytest.mark.parametrize(("recompute", "word"), [("none", "false"), ("full", "true")])
+def test_a_switch_gets_true_or_false(recompute, word, execute):
+    flags = [
+        "--gradient_checkpointing",
+        "{recompute}",
+        "--a={gradient_checkpointing}",
+        "{recompute}",
+        "{bf16}",
+    ]
+    script = run("plan", *TWO_NODES, "--recompute", recompute, "--emit", "torchrun", "--", "t.py", *flags)
+    assert execute(script.stdout)[0]["words"][-4:] == [word, f"--a={word}", recompute, "true"]
+
+
+def test_deepspeed_passes_the_plan_to_the_other_nodes_and_keeps_the_users_variables(execute, tmp_path):
+    (tmp_path / ".deepspeed_env").write_text("NCCL_DEBUG=INFO\nTRAINCAST_ZERO=9\nA=b c\n")
+    (call,) = execute(run("plan", *TWO_NODES, "--emit", "deepspeed", "--", "t.py").stdout)
+    lines = (tmp_path / ".deepspeed_env").read_text().splitlines()
+    ours = [f"{name}={value}" for name, value in call["env"].items() if name.startswith("TRAINCAST_")]
+    assert sorted(lines) == sorted(["NCCL_DEBUG=INFO", "A=b c", *ours]) and len(ours) > 3
+
+
+ESTIMATE = ("estimate", "resnet50", "--batch-size", 128, "--steps", "1M", "--emit", "sbatch")
+
+
+def directives(script):
+    asked = dict(line[10:].split("=") for line in script.splitlines() if line.startswith("#SBATCH"))
+    days, hours, minutes, _ = map(int, asked["time"].replace("-", ":").split(":"))
+    return asked | {"time": ((days * 24 + hours) * 60 + minutes) * 60, "mem": int(asked["mem"][:-1]) * 2**20}
+
+
+@pytest.mark.parametrize(
+    ("flags", "gres"),
+    [
+        ("--device A100-80GB", "gpu:a100:1"),
+        ("--device RTX-4090 --devices 4", "gpu:rtx4090:4"),
+        ("--device v100l", "gpu:v100l:1"),
+        ("--device H100 --gpu-type nvidia_h100_80gb_hbm3", "gpu:nvidia_h100_80gb_hbm3:1"),
+        ("--device H100 --gpu-type any", "gpu:1"),
+    ],
+)
+def test_an_estimate_becomes_a_request(flags, gres):
+    result = answer(*ESTIMATE, *flags.split())
+    asked = directives(result["script"])
+    assert asked["gres"] == gres
+    assert result["total_s_high"] < asked["time"] < 1.3 * result["total_s_high"]
+
+
+@pytest.mark.parametrize("command", ["estimate", "plan"])
+def test_a_slurm_cluster_has_nodes_of_eight_and_no_clouds_price(command):
+    script = run(command, *ESTIMATE[1:], "--device", "H100", "--devices", 16).stdout
+    assert (directives(script)["nodes"], directives(script)["gres"]) == ("2", "gpu:h100:8")
+    assert " and $" not in script
+
+
+def test_the_request_has_room_for_what_is_offloaded():
+    job = "llama-3.1-8b --device H100 --devices 2 --zero 2 --offload optimizer --steps 9 --batch-size 1"
+    asked = directives(run("estimate", *job.split(), "--emit", "sbatch").stdout)
+    assert 12 * 8.03e9 < asked["mem"] < 32 * 8.03e9  # fp32 weights and Adam's two moments, at the least
+
+
+@pytest.mark.parametrize("words", [ESTIMATE, ("plan", *ESTIMATE[1:], "--devices", 1)])
+def test_a_long_run_becomes_a_chain(words, tmp_path):
+    result = answer(*words, "--device", "T4", "--max-time", "1d")
+    (tmp_path / "job.sh").write_text(result["script"])
+    (tmp_path / "sbatch").write_text('#!/bin/sh\necho "$@" >> calls\necho "$(wc -l < calls);cluster"\n')
+    (tmp_path / "sbatch").chmod(0o755)
+    subprocess.run(["bash", "job.sh"], cwd=tmp_path, env={"PATH": f"{tmp_path}:{os.defpath}"}, check=True)
+    calls = (tmp_path / "calls").read_text().splitlines()
+    assert all(f"afterany:{index} " in call for index, call in enumerate(calls) if index)
+    assert directives(result["script"])["time"] == 86400
+    needed = result.get("plans", [result])[0]["total_s_high"]
+    assert needed < len(calls) * 86400 < 1.4 * needed + 86400
+
+
+def test_no_request_is_written_for_a_job_that_would_fail():
+    assert "does not fit" in refusal(*ESTIMATE, "--device", "T4", "--batch-size", 4096)
+    assert "run's length" in refusal("estimate", "resnet50", "--device", "T4", "--emit", "sbatch")
+    assert "one --device" in refusal(*ESTIMATE)
+    assert "too short" in refusal(*ESTIMATE, "--device", "T4", "--max-time", "30s")
+    assert "gpu_type" in refusal(*ESTIMATE, "--device", "T4", "--gpu-type", "a\ntouch x")
+    assert "--emit sbatch" in refusal(*ESTIMATE[:-2], "--device", "T4", "--max-time", "1d", status=2)

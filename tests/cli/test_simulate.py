@@ -183,7 +183,10 @@ def test_a_hopeless_run_is_refused_rather_than_endless():
 
 def test_a_spreadsheets_trace_is_not_silently_misread(trace):
     words = ("simulate", "--work", "1h", "--trace")
-    assert "lasts only 86.4 s" in run(*words, trace(text="time_s;instances\n0;4\n7.200;0\n86.400;2\n")).stderr
+    assert (
+        "thousands" in run(*words, trace(text="time_s;instances\n0;4\n7.200;0\n86.400;2\n"), status=1).stderr
+    )
+    assert "lasts only 86.4 s" in run(*words, trace(text="time_s;instances\n0;4\n7.2;0\n86.4;2\n")).stderr
     assert ':2: time_s is "#DIV/0!"' in refusal(*words, trace(text="time_s,instances\n#DIV/0!,4\n7200,0\n"))
 
 
@@ -197,9 +200,6 @@ def test_prices_from_two_clouds_are_said_to_be(tmp_path):
 
 def test_a_setting_that_has_no_effect_is_named():
     assert '"awss"' in run("simulate", "--work=10h", "--runs=10", "--cloud=awss").stderr
-    assert (
-        "--checkpoint-interval best" in run("simulate", "--work=10h", "--runs=10", "--checkpoint=1h").stderr
-    )
     assert run("simulate", "--work=10h", "--runs=10", "--cloud=AWS").stderr == ""
 
 
@@ -209,3 +209,22 @@ def test_a_spot_plans_cost_interval_holds_the_markets_luck(tmp_path):
     (tmp_path / "job.json").write_text(json.dumps(plan["job"]))
     runs = answer("simulate", "--job", tmp_path / "job.json", "--policy=spot-only", "--forecast-error")
     assert 0.98 < plan["cost_usd_high"] / runs["cost_usd"]["p90"] < 1.1
+
+
+def test_a_checkpoints_time_is_paid_for_without_being_asked():
+    result = answer("simulate", "--work", "20h", "--checkpoint", "1m", "--runs", 50)
+    assert result["checkpointing_s"] > 0 and result["lost_work_s"] > 0
+
+
+def test_a_deadline_is_judged_with_the_forecasts_error():
+    job = ("resnet50", "--device", "V100", "--batch-size", 64, "--steps", "1M")
+    words = (*job, "--deadline", 1.1 * answer("estimate", *job)["total_s"], "--policy", "on-demand")
+    result = answer("simulate", *words)
+    assert result["missed_deadlines"] / result["runs"] == pytest.approx(
+        result["forecast_overrun_chance"], abs=0.04
+    )
+    assert (
+        result["missed_deadlines"]
+        > answer("simulate", *words, "--forecast-error=false")["missed_deadlines"]
+        == 0
+    )

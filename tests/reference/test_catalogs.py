@@ -14,6 +14,14 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
+def current_offers():
+    """Azure retired NCv3 and NVv3, its only V100 PCIe cards and M60s."""
+    offers = rows(PRICES / "offers.csv")
+    return [
+        row for row in offers if row["cloud"] != "azure" or row["device"] not in ("V100-PCIE-16GB", "M60")
+    ]
+
+
 def number(text):
     return float(text) if text else None
 
@@ -24,7 +32,7 @@ def test_the_built_in_tables_hold_every_row():
         for key in ("fp32", "bf16", "memory_gib", "memory_gb_s"):
             assert devices[row["device"]][key] == number(row[key])
     offers = {(row["cloud"], row["region"], row["instance"]): row for row in answer("prices")}
-    expected = rows(PRICES / "offers.csv")
+    expected = current_offers()
     assert len(offers) == len(expected)
     for row in expected:
         offer = offers[row["cloud"], row["region"], row["instance"]]
@@ -39,15 +47,16 @@ def test_catalogs_give_the_offers_that_were_drawn_from_them():
     read = answer("prices", "--prices", PRICES / "skypilot")
     offers = {(row["cloud"], row["region"], row["instance"]): row for row in read}
     anywhere = {(row["cloud"], "any", row["instance"]): row for row in read}
-    expected = [row for row in rows(PRICES / "offers.csv") if row["source"] == "skypilot"]
-    assert len(expected) > 800
+    expected = [row for row in current_offers() if row["source"] == "skypilot"]
+    assert len(expected) > 600
     for row in expected:
         offer = (anywhere if row["region"] == "any" else offers)[row["cloud"], row["region"], row["instance"]]
         assert (offer["device"], offer["count"]) == (row["device"], number(row["count"]))
         assert offer["usd_hour"] == pytest.approx(number(row["usd_hour"]), rel=1e-4)
-    too_low = offers["gcp", "us-central1", "a3-highgpu-8g"]
-    assert too_low["usd_hour"] == pytest.approx(43.07, abs=0.01)
-    assert "too low" in too_low["caveat"]
+    for row in current_offers():  # the catalog has an a3-highgpu-8g at 43.07, where Google asks 88.49
+        if row["source"] == "gcosts" and (place := ("gcp", row["region"], row["instance"])) in offers:
+            assert not offers[place]["usd_hour"] or offers[place]["usd_hour"] > 0.99 * number(row["usd_hour"])
+    assert all("too low" in row["caveat"] for row in read if row["instance"] == "a3-ultragpu-8g")
     assert all(row["spot_usd_hour"] is None for row in read if row["cloud"] in ("vast", "lambda"))
 
 

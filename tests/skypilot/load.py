@@ -44,6 +44,7 @@ def main():
     os.environ["SKYPILOT_DISABLE_USAGE_COLLECTION"] = "1"
     sys.addaudithook(refuse_network)
     import sky
+    from sky.provision.gcp.constants import GPU_DIRECT_TCPX_INSTANCE_TYPES
     from sky.utils import dag_utils
 
     loaded = []
@@ -51,7 +52,11 @@ def main():
         grouped = dag_utils.is_job_group_yaml(path)
         tasks = dag_utils.load_job_group_from_yaml(path).tasks if grouped else [sky.Task.from_yaml(path)]
         loaded.append([describe(task) for task in tasks])
-    print(json.dumps({"files": loaded, "missing": missing_features(sky)}))
+    print(
+        json.dumps(
+            {"files": loaded, "missing": missing_features(sky), "tcpx": GPU_DIRECT_TCPX_INSTANCE_TYPES}
+        )
+    )
 
 
 main()

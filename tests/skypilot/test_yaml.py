@@ -14,7 +14,21 @@ RESNET = ("resnet50", "--steps", 5000, "--global-batch", 1024)
 WORKERS = json.dumps([{"device": "T4", "count": 2}, {"device": "V100", "count": 1}])
 CLUSTER = ("resnet32-cifar", "--batch-size", 128, "--steps", 1000, "--workers", WORKERS, "--cloud", "gcp")
 CASES = [
-    (*RESNET, "--device", "H100", "--devices", 16, "--cloud", "aws", "--", "python", "t.py", *AWKWARD),
+    (
+        *RESNET,
+        "--device",
+        "H100",
+        "--devices",
+        16,
+        "--devices-per-node",
+        8,
+        "--cloud",
+        "aws",
+        "--",
+        "python",
+        "t.py",
+        *AWKWARD,
+    ),
     (
         *RESNET,
         "--device",
@@ -83,3 +97,11 @@ def test_no_cloud_is_asked_for_what_it_lacks(loaded, tmp_path):
         done = run("plan", *words, status=int("MULTI_NODE" in missing))
         assert "no cloud named" not in done.stderr
         assert "network_tier" not in done.stdout or "CUSTOM_NETWORK_TIER" not in missing, cloud
+
+
+@pytest.mark.parametrize("instance", ["a3-highgpu-8g", "a3-edgegpu-8g", "a3-megagpu-8g", "a3-ultragpu-8g"])
+def test_gcps_fast_network_is_asked_for_where_the_provisioner_takes_it(loaded, instance, tmp_path):
+    prices = tmp_path / "prices.csv"
+    prices.write_text(f"cloud,instance,device,count,usd_hour,network_gbps\ngcp,{instance},H100,8,20,3200\n")
+    script = run("plan", *RESNET, "--prices", prices, "--devices", 16, "--emit", "skypilot").stdout
+    assert ("network_tier" in script) == (instance in loaded["tcpx"])

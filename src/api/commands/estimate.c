@@ -7,6 +7,14 @@
 #include "report/estimate.h"
 #include "report/estimate_page.h"
 #include "estimate/scenario.h"
+#include "api/emitting.h"
+#include <math.h>
+
+static const tc_field options[] = {
+    {{"emit", "TOOL", "write a Slurm script for the job, around the command that follows --",
+      (const char *const[]){"sbatch", NULL}},
+     TC_FIELD_CHOICE},
+    {{0}}};
 
 static const tc_view comparison_view = {tc_show_comparison, tc_comparison_html};
 static const tc_view cluster_view = {tc_cluster_text, tc_cluster_html};
@@ -23,10 +31,34 @@ static tc_status answer_cluster(json_t **result, tc_call *call, const tc_scenari
     return status;
 }
 
+static tc_status check_submittable(const tc_setup *setup, const tc_call *call, tc_error *err) {
+    const tc_memory *memory = &setup->memory;
+    if (isnan(setup->time.total_s)) {
+        return tc_bad_input(
+            err, "a Slurm script needs the run's length; give steps, tokens, or samples and epochs");
+    }
+    if (!memory->fits) {
+        return tc_bad_input(
+            err, "the job does not fit: it needs %s of %s; leave out --emit to see what would",
+            tc_format_bytes(memory->needed_bytes).text, tc_format_bytes(memory->capacity_bytes).text);
+    }
+    if (memory->tight) {
+        tc_session_warn(
+            call->session, "memory is tight (%s of %s); leave out --emit to see what would give it room",
+            tc_format_bytes(memory->needed_bytes).text, tc_format_bytes(memory->capacity_bytes).text);
+    }
+    return TC_OK;
+}
+
 static tc_status answer(json_t **result, const tc_view **view, tc_call *call, json_t *job, json_t *notes,
                         tc_error *err) {
     tc_scenario scenario;
     TC_TRY(tc_session_job(&scenario, call->session, job, notes, err));
+    bool emits = tc_call_option(call, "emit") != NULL;
+    if (emits && (tc_wants_cluster(&scenario.job) || tc_wants_comparison(&scenario.job))) {
+        return tc_bad_input(
+            err, "a Slurm script is for one kind of GPU; give one --device, or use `plan --emit sbatch`");
+    }
     if (tc_wants_cluster(&scenario.job)) {
         *view = &cluster_view;
         return answer_cluster(result, call, &scenario, notes, err);
@@ -35,17 +67,32 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
         *view = &comparison_view;
         return tc_estimate_comparison(result, call, &scenario, notes, err);
     }
+    if (emits && !scenario.job.devices_per_node && scenario.job.devices > TC_USUAL_NODE_SIZE) {
+        scenario.job.devices_per_node = TC_USUAL_NODE_SIZE;
+    }
     tc_estimate estimate;
     TC_TRY(tc_estimate_job(&estimate, call, &scenario, notes, err));
     if (!call->series) { /* they take several more forecasts */
         const tc_setup *setup = &estimate.setup;
         tc_find_swings(&estimate.swings, &setup->scenario, &estimate.stated, &setup->time, &setup->memory);
     }
+    TC_TRY(emits ? check_submittable(&estimate.setup, call, err) : TC_OK);
     *result = tc_estimate_to_json(&estimate);
-    return TC_OK;
+    tc_status status = emits ? tc_call_add_script(*result, NULL, call, err) : TC_OK;
+    if (status != TC_OK) {
+        json_decref(*result);
+    }
+    return status;
 }
 
 static tc_status run(tc_call *call, tc_error *err) {
+    if (json_array_size(call->request->program) > 0 && !tc_call_option(call, "emit") &&
+        !tc_call_reads_program(call) &&
+        (tc_call_argument(call, 0) || json_object_get(call->request->job, "model"))) {
+        return tc_fail(err, TC_BAD_USAGE,
+                       "give either a model or a script to record after --; with both, add --emit sbatch");
+    }
+    TC_TRY(tc_call_check_emit(call, err));
     TC_TRY(tc_call_use_prices(call, err));
     TC_TRY(tc_call_use_store(call, err));
     return tc_call_answer_jobs(call, answer, err);
@@ -59,7 +106,7 @@ const tc_command tc_command_estimate = {
              "traincast estimate llama-3.1-8b --device L4,A10G,RTX-4090 --lora-rank 16 --weight-bits 4 "
              "--recompute full\n"},
     .most_arguments = 1,
-    .options = {tc_price_options, tc_answer_options},
+    .options = {options, tc_price_options, tc_answer_options, tc_slurm_options},
     .takes_job = true,
     .takes_jobs = true,
     .runs_program = true,

@@ -4,11 +4,11 @@
 #include "api/jobs.h"
 #include "estimate/prices.h"
 #include "plan/search.h"
-#include "report/emit.h"
+#include "api/emitting.h"
 #include "report/plan.h"
-#include "base/exhaustion.h"
 #include "report/plan_page.h"
 #include "estimate/scenario.h"
+#include "base/notes.h"
 
 #include <string.h>
 
@@ -37,7 +37,7 @@ static const tc_field options[] = {
     {{"exhaustive", NULL, "forecast every layout, without the bounds that make the search quick"},
      TC_FIELD_SWITCH},
     {{"emit", "TOOL", "write the best plan for this tool, around the command that follows --",
-      CHOICES("skypilot", "sbatch", "torchrun", "deepspeed")},
+      CHOICES("skypilot", "sbatch", "torchrun", "deepspeed", "config")},
      TC_FIELD_CHOICE},
     {{0}}};
 
@@ -76,23 +76,18 @@ static tc_status check_risks(const json_t *plan, const tc_call *call, tc_error *
     return status;
 }
 
-static tc_status add_script(json_t *result, const tc_call *call, const char *tool, tc_error *err) {
-    TC_TRY(tc_exhaustion_check(err)); /* the writers count on every key */
+static tc_status add_script(json_t *result, const tc_call *call, tc_error *err) {
     if (!tc_json_at(result, "plans.0")) {
         return tc_bad_input(err, "there is no plan to write. %s",
                             tc_json_get_string(result, "obstacle.message"));
     }
     TC_TRY(check_risks(tc_json_at(result, "plans.0"), call, err));
-    tc_text script = {0};
-    json_t *warnings = json_array();
-    tc_status status = tc_emit(&script, tool, result, call->request->program, warnings, err);
-    for (size_t i = 0; status == TC_OK && i < json_array_size(warnings); i++) {
-        tc_session_warn(call->session, "%s", json_string_value(json_array_get(warnings, i)));
-    }
-    tc_json_set_string(result, "script", tc_text_string(&script));
-    json_decref(warnings);
-    tc_text_free(&script);
-    return status;
+    return tc_call_add_script(result, tc_json_at(result, "plans.0"), call, err);
+}
+
+static bool is_megatron(const json_t *job) {
+    const char *trainer = tc_json_get_string(job, "trainer");
+    return trainer && tc_starts_with(trainer, "megatron");
 }
 
 static void keep_model_whole(json_t *job) {
@@ -106,16 +101,21 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
                         tc_error *err) {
     (void)view;
     const char *tool = tc_call_text(call, "emit");
-    if ((tool && strcmp(tool, "deepspeed") == 0) || tc_call_option(call, "from")) {
+    if ((tool && strcmp(tool, "deepspeed") == 0) ||
+        ((tc_call_option(call, "from") || tc_call_option(call, "config")) && !is_megatron(job))) {
         keep_model_whole(job);
-        tc_note(notes, "A settings file cannot make a script split its model, so only the parallel degrees "
+        tc_note_detail(notes,
+                       "A settings file cannot make a script split its model, so only the parallel degrees "
                        "that are given are used.");
+    }
+    if (tool && strcmp(tool, "deepspeed") == 0 && !json_object_get(job, "sharding")) {
+        tc_json_set_string(job, "sharding", "deepspeed");
     }
     tc_planning planning;
     tc_status status = tc_planning_open(&planning, call, job, notes, err);
     status = status == TC_OK ? search(result, &planning, err) : status;
     tc_planning_close(&planning);
-    if (status == TC_OK && tool && (status = add_script(*result, call, tool, err)) != TC_OK) {
+    if (status == TC_OK && tool && (status = add_script(*result, call, err)) != TC_OK) {
         json_decref(*result);
     }
     return status;
@@ -123,17 +123,19 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
 
 static tc_status run(tc_call *call, tc_error *err) {
     if (json_array_size(call->request->program) > 0 && !tc_call_option(call, "emit") &&
-        (tc_call_argument(call, 0) || tc_call_option(call, "job"))) {
+        !tc_call_reads_program(call) &&
+        (tc_call_argument(call, 0) || json_object_get(call->request->job, "model"))) {
         return tc_fail(err, TC_BAD_USAGE,
                        "plan runs nothing; add --emit to write a launcher around the command after --");
     }
+    TC_TRY(tc_call_check_emit(call, err));
     TC_TRY(tc_call_use_prices(call, err));
     TC_TRY(tc_call_use_store(call, err));
     return tc_call_answer_jobs(call, answer, err);
 }
 
 const tc_command tc_command_plan = {
-    .info = {"plan", "MODEL [-- COMMAND...]",
+    .info = {"plan", "MODEL|CONFIG [-- COMMAND...]",
              "find what to rent and how to run it, within a deadline or a budget",
              "traincast plan resnet50 --samples 1.28M --epochs 90 --global-batch 1024 --deadline 12h\n"
              "traincast plan llama-3.1-8b --seq-len 4096 --tokens 2B --global-batch 256 --budget 500 "
@@ -141,7 +143,7 @@ const tc_command tc_command_plan = {
              "traincast plan llama-3.2-1b --tokens 1B --device H100 --max-devices 16 --minimize time --emit "
              "sbatch -- python train.py\n"},
     .most_arguments = 1,
-    .options = {options, tc_price_options, tc_answer_options},
+    .options = {options, tc_price_options, tc_answer_options, tc_slurm_options},
     .takes_job = true,
     .runs_program = true,
     .view = {tc_plan_text, tc_plan_html},

@@ -9,10 +9,11 @@ static const tc_field options[] = {
 
 static tc_status gather(tc_offers *offers, tc_call *call, tc_error *err) {
     const char *date = tc_call_text(call, "date");
-    double seconds;
-    if (date && !tc_parse_date(date, &seconds)) {
+    tc_label plain;
+    if (date && !tc_offer_date(&plain, date)) {
         return tc_bad_input(err, "date is \"%.80s\"; write it as 2026-07-20", date);
     }
+    date = date ? tc_arena_copy(&offers->strings, plain.text) : NULL;
     const tc_device_table *known;
     TC_TRY(tc_session_devices(&known, call->session, err));
     TC_TRY(tc_session_read_offers(offers, call->session, call->request->arguments, err));
