@@ -45,7 +45,8 @@ def test_every_cost_is_that_of_the_forecast_machines():
 
 
 def test_the_headline_counts_revocations():
-    job = "llama-3.1-8b --device H100 --devices 64 --zero 3 --tokens 100B --market spot --batch-size 2 --cloud aws"
+    job = "llama-3.1-8b --device H100 --devices 64 --zero 3 --tokens 100B --batch-size 2"
+    job += " --market spot --cloud aws"
     result = answer("estimate", *job.split())
     simulated = answer("simulate", *job.split(), "--policy", "spot-only", "--runs", 400)
     assert result["elapsed_s"] == pytest.approx(simulated["total_s"]["mean"], rel=0.25)
