@@ -234,6 +234,11 @@ bool tc_settings_is_off(const json_t *value) {
 }
 
 void tc_settings_describe(tc_text *out, const char *path, const json_t *value) {
+    if (tc_ends_with(path, "_key") || tc_ends_with(path, "token") || tc_ends_with(path, "secret") ||
+        strcasestr(path, "password")) {
+        tc_text_printf(out, "%.120s=...", path); /* answers get shared */
+        return;
+    }
     tc_text setting = {0};
     tc_text_printf(&setting, "%s=%s", path, json_is_string(value) ? json_string_value(value) : "");
     if (!json_is_string(value)) {
