@@ -90,15 +90,12 @@ static const char *layout_of(const char *type) {
                                                                                     : NULL;
 }
 
-static void read_datasets(tc_settings_file *file) {
+static void add_datasets(tc_settings_file *file, const json_t *sets, bool for_evaluation) {
     static const char *const columns[][2] = {
         {"text", "field"},          {"text", "text_column"},    {"messages", "field_messages"},
         {"prompt", "field_prompt"}, {"chosen", "field_chosen"}, {"rejected", "field_rejected"}};
-    bool compares = !tc_settings_is_off(tc_settings_peek(file, "rl reward_model"));
-    if (!tc_settings_is_off(tc_settings_peek(file, "pretraining_dataset"))) {
-        tc_settings_imply(file, "packing", "true");
-    }
-    const json_t *sets = tc_settings_take(file, "datasets pretraining_dataset");
+    bool compares = !tc_settings_is_off(tc_settings_peek(file, "rl")) ||
+                    !tc_settings_is_off(tc_settings_peek(file, "reward_model"));
     for (size_t i = 0; i < json_array_size(sets); i++) {
         json_t *set = json_array_get(sets, i);
         const char *layout = compares ? NULL : layout_of(tc_json_get_string(set, "type"));
@@ -106,10 +103,21 @@ static void read_datasets(tc_settings_file *file) {
             tc_settings_state(file, "split_long", "true");
             tc_settings_state(file, "drop_long", "false");
         }
-        tc_settings_add_dataset(file, json_pack("{sO*sO*sO*ss*so*}", "path", json_object_get(set, "path"),
+        tc_settings_add_dataset(file, json_pack("{sO*sO*sO*ss*so*so*}", "path", json_object_get(set, "path"),
                                                 "data_files", json_object_get(set, "data_files"), "split",
                                                 json_object_get(set, "split"), "layout", layout, "fields",
-                                                tc_dataset_fields(set, columns, TC_COUNT_OF(columns))));
+                                                tc_dataset_fields(set, columns, TC_COUNT_OF(columns)),
+                                                "evaluation", for_evaluation ? json_true() : NULL));
+    }
+}
+
+static void read_datasets(tc_settings_file *file) {
+    if (!tc_settings_is_off(tc_settings_peek(file, "pretraining_dataset"))) {
+        tc_settings_imply(file, "packing", "true");
+    }
+    add_datasets(file, tc_settings_take(file, "datasets pretraining_dataset"), false);
+    if (tc_settings_evaluates(file)) {
+        add_datasets(file, tc_settings_take(file, "test_datasets"), true);
     }
     tc_settings_copy_dataset_option(file, "chat_template", "chat_template_jinja");
     tc_settings_copy_dataset_option(file, "holdout", "val_set_size");

@@ -232,7 +232,7 @@ static tc_status read_words(command *line, const char *name, tc_error *err) {
             line->config = word;
         } else if (format->interpolates && (equals || *word == '~')) {
             json_object_set_new(line->overrides, key_of(word).text,
-                                *word == '~' ? json_null() : value_of(line, equals + 1));
+                                *word == '~' || !equals ? json_null() : value_of(line, equals + 1));
         } else {
             return tc_bad_input(err, "%s: \"%.100s\" is neither a flag nor a flag's value", name, word);
         }

@@ -2,22 +2,38 @@
 #include "job/settings/file.h"
 
 #include "base/files.h"
+#include "base/notes.h"
 #include "base/yaml.h"
 
+#include <glob.h>
 #include <string.h>
+
+static void add_found(tc_settings_file *file, json_t *entry, const char *path) {
+    json_t *found = json_copy(entry);
+    json_object_del(found, "data_files");
+    tc_json_set_string(found, "path", path);
+    tc_settings_state_value(file, "_datasets", json_array());
+    json_array_append_new(tc_settings_given(file, "_datasets"), found);
+}
 
 static void add_path(tc_settings_file *file, json_t *entry, const char *folder, const char *given) {
     tc_text wanted = {0}, path = {0};
     tc_text_printf(&wanted, "%s%s%s", folder, *folder ? "/" : "", given);
-    if (tc_settings_find_path(&path, file, tc_text_string(&wanted))) {
-        json_t *found = json_copy(entry);
-        json_object_del(found, "data_files");
-        tc_json_set_string(found, "path", tc_text_string(&path));
-        tc_settings_state_value(file, "_datasets", json_array());
-        json_array_append_new(tc_settings_given(file, "_datasets"), found);
+    const char *name = tc_text_string(&wanted), *star = strchr(name, '*');
+    glob_t matches = {0};
+    if (tc_settings_find_path(&path, file, name)) {
+        add_found(file, entry, tc_text_string(&path));
+    } else if (star && !strchr(star, '/') && glob(name, 0, NULL, &matches) == 0) { /* part-*.jsonl */
+        for (size_t i = 0; i < matches.gl_pathc; i++) {
+            add_found(file, entry, matches.gl_pathv[i]);
+        }
+    } else if (json_object_get(entry, "evaluation")) {
+        tc_note_detail(file->settings->notes, "%.200s is not on this machine, so evaluation is left out.",
+                       name);
     } else {
-        tc_settings_state(file, "_missing_dataset", tc_text_string(&wanted));
+        tc_settings_state(file, "_missing_dataset", name);
     }
+    globfree(&matches);
     tc_text_free(&wanted);
     tc_text_free(&path);
 }
@@ -38,6 +54,12 @@ void tc_settings_add_dataset(tc_settings_file *file, json_t *entry) {
         tc_settings_state(file, "_missing_dataset", "without a path");
     }
     json_decref(entry);
+}
+
+bool tc_settings_evaluates(const tc_settings_file *file) {
+    return (tc_settings_given(file, "eval_steps") || tc_settings_given(file, "evals_per_epoch") ||
+            !tc_settings_is_off(tc_settings_peek(file, "evals_per_epoch"))) &&
+           tc_settings_given(file, "_datasets");
 }
 
 json_t *tc_dataset_fields(const json_t *entry, const char *const (*columns)[2], size_t count) {

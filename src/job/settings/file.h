@@ -149,6 +149,9 @@ void tc_settings_read_rollouts(tc_settings_file *file, const char *prefix, const
  * whose reference is taken. */
 void tc_settings_add_dataset(tc_settings_file *file, json_t *entry);
 
+/* Whether the file, as far as it is read, schedules evaluation and has its training data here. */
+bool tc_settings_evaluates(const tc_settings_file *file);
+
 /* A data set's `fields`, from pairs of our name and the key of `entry` that names that column. NULL if none
  * does. */
 json_t *tc_dataset_fields(const json_t *entry, const char *const (*columns)[2], size_t count);

@@ -98,11 +98,14 @@ static void read_stage(tc_settings_file *file) {
 }
 
 /* dataset_info.json says where each data set is, and what its columns are called. */
-static void add_dataset(tc_settings_file *file, const char *name, const char *folder, const json_t *info) {
+static void add_dataset(tc_settings_file *file, const char *name, const char *folder, const json_t *info,
+                        bool for_evaluation) {
     const json_t *entry = json_object_get(info, name);
     const char *file_name = tc_json_get_string(entry, "file_name");
     if (!file_name || json_object_get(entry, "hf_hub_url")) {
-        tc_settings_state(file, "_missing_dataset", name);
+        if (!for_evaluation) {
+            tc_settings_state(file, "_missing_dataset", name);
+        }
         return;
     }
     static const char *const columns[][2] = {
@@ -112,10 +115,19 @@ static void add_dataset(tc_settings_file *file, const char *name, const char *fo
     json_t *fields = tc_dataset_fields(json_object_get(entry, "columns"), columns, TC_COUNT_OF(columns));
     tc_text path = {0};
     tc_text_printf(&path, "%s%s%s", *file_name == '/' ? "" : folder, *file_name == '/' ? "" : "/", file_name);
-    tc_settings_add_dataset(file,
-                            json_pack("{soso*sO*}", "path", tc_json_string(tc_text_string(&path)), "fields",
-                                      fields, "limit", json_object_get(entry, "num_samples")));
+    tc_settings_add_dataset(file, json_pack("{soso*sO*so*}", "path", tc_json_string(tc_text_string(&path)),
+                                            "fields", fields, "limit", json_object_get(entry, "num_samples"),
+                                            "evaluation", for_evaluation ? json_true() : NULL));
     tc_text_free(&path);
+}
+
+static void add_datasets(tc_settings_file *file, const char *list, const char *folder, const json_t *info,
+                         bool for_evaluation) {
+    char *names = list ? strdup(list) : NULL;
+    for (char *rest = names, *name; (name = strsep(&rest, ","));) {
+        add_dataset(file, tc_trim(name), folder, info, for_evaluation);
+    }
+    free(names);
 }
 
 static void read_datasets(tc_settings_file *file) {
@@ -129,14 +141,14 @@ static void read_datasets(tc_settings_file *file) {
         file->status = tc_json_read(&info, path.data, file->err);
         *strrchr(path.data, '/') = '\0';
     }
-    char *names = list ? strdup(list) : NULL;
-    for (char *rest = names, *name; (name = strsep(&rest, ","));) {
-        add_dataset(file, tc_trim(name), tc_text_string(&path), info);
+    add_datasets(file, list, tc_text_string(&path), info, false);
+    if (tc_settings_evaluates(file)) {
+        add_datasets(file, json_string_value(tc_settings_take(file, "eval_dataset")), tc_text_string(&path),
+                     info, true);
     }
     tc_settings_copy_dataset_option(file, "chat_template", "template");
     tc_settings_copy_dataset_option(file, "limit", "max_samples");
     tc_settings_copy_dataset_option(file, "holdout", "val_size");
-    free(names);
     json_decref(info);
     tc_text_free(&wanted);
     tc_text_free(&path);

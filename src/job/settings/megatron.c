@@ -129,6 +129,7 @@ static void read_flags(tc_settings_file *file) {
                                                            (chunk > 0 ? 1 / chunk : stages / layers))));
     }
     tc_settings_copy(file, "tensor_parallel", "tensor_model_parallel_size");
+    tc_settings_link_deepspeed(file, "deepspeed_config");
     tc_settings_state(file, "_total_batch_key", "--global-batch-size");
     shape s = read_shape(file);
     json_t *model = model_of(file, &s, layers);

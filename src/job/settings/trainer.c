@@ -244,6 +244,10 @@ static void read_arguments(tc_settings_file *file) {
     if (json_is_string(data)) {
         tc_settings_add_dataset(file, json_pack("{sO}", "path", data));
     }
+    json_t *held_out = tc_settings_take(file, "validation_file");
+    if (json_is_string(held_out) && tc_settings_evaluates(file)) {
+        tc_settings_add_dataset(file, json_pack("{sOsb}", "path", held_out, "evaluation", true));
+    }
 }
 
 const tc_settings_format tc_trainer_format = {

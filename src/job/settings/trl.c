@@ -142,6 +142,11 @@ static void read_datasets(tc_settings_file *file) {
         tc_settings_add_dataset(
             file, json_pack("{sOsO*}", "path", name, "split", tc_settings_peek(file, "dataset_train_split")));
     }
+    if (json_is_string(name) && json_array_size(mixture) == 0 && tc_settings_evaluates(file)) {
+        const char *split = json_string_value(tc_settings_peek(file, "dataset_test_split"));
+        tc_settings_add_dataset(
+            file, json_pack("{sOsssb}", "path", name, "split", split ? split : "test", "evaluation", true));
+    }
     tc_settings_copy_dataset_option(file, "chat_template", "chat_template chat_template_path");
     tc_settings_copy_dataset_option(file, "holdout", "test_split_size dataset_mixture.test_split_size");
     const char *column = json_string_value(tc_settings_peek(file, "dataset_text_field"));
