@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/session.h"
 
+struct tc_census;
 struct tc_device;
 struct tc_graph;
 struct tc_job;
@@ -23,6 +24,14 @@ typedef struct tc_surroundings {
 
     /* Fills the keys of a job's object that its data set tells. */
     tc_status (*read_dataset)(json_t *job, tc_session *session, json_t *notes, tc_error *err);
+
+    /* The lengths of a data set's samples. */
+    tc_status (*take_census)(const struct tc_census **out, tc_session *session, const struct tc_job *job,
+                             int want, bool ends_text, tc_error *err);
+
+    /* One member of a zip file. */
+    tc_status (*read_archive)(tc_text *out, const void *bytes, size_t size, const char *member, size_t most,
+                              tc_error *err);
 
     /* What the user's own measurements say. */
     tc_status (*correct)(struct tc_scenario *scenario, tc_session *session, json_t *notes, tc_error *err);

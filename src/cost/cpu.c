@@ -2,75 +2,86 @@
  * first two. Left out: the gain from torch.compile or XLA, and from matrix units such as AMX. */
 #include "cost/cpu.h"
 
-#include "cost/weights.h"
+#include "step/optimizers.h"
 
 #include <string.h>
 
 static const double NS = 1e-9, US = 1e-6, MS = 1e-3, MIB = 1048576;
+
+typedef struct {
+    const tc_calibration *c;
+    const tc_device *device;
+    const tc_job *job;
+    const tc_graph *graph;
+} processor;
+
+typedef struct {
+    double forward_s, backward_s;
+} passes;
 
 /* One core's work, in seconds. */
 typedef struct {
     double product_s, memory_s, call_s;
 } work;
 
-static double shared_s(const tc_recipe *recipe, double work_s, double contention) {
-    double threads = recipe->device->multiprocessors;
+static double shared_s(const processor *cpu, double work_s, double contention) {
+    double threads = cpu->device->multiprocessors;
     if (threads <= 1 || work_s <= 0) {
         return work_s;
     }
     double gain = threads / (1 + fmin(contention, 1) * (threads - 1)) - 1;
-    return work_s / (1 + gain * work_s / (work_s + threads * recipe->c->cpu_grain_us * US));
+    return work_s / (1 + gain * work_s / (work_s + threads * cpu->c->cpu_grain_us * US));
 }
 
-static double width_of(const tc_recipe *recipe) {
-    return recipe->job->precision == TC_FP64 ? 2 : 1;
+static double width_of(const processor *cpu) {
+    return cpu->job->precision == TC_FP64 ? 2 : 1;
 }
 
-static double elapsed_s(const tc_recipe *recipe, work one) {
-    return shared_s(recipe, one.product_s * width_of(recipe), recipe->c->cpu_product_contention) +
-           shared_s(recipe, one.memory_s * width_of(recipe), recipe->c->cpu_memory_contention) + one.call_s;
+static double elapsed_s(const processor *cpu, work one) {
+    return shared_s(cpu, one.product_s * width_of(cpu), cpu->c->cpu_product_contention) +
+           shared_s(cpu, one.memory_s * width_of(cpu), cpu->c->cpu_memory_contention) + one.call_s;
 }
 
-static double arithmetic_s(const tc_recipe *recipe, double flops, double share) {
-    return flops * recipe->device->multiprocessors / (share * recipe->device->fp32);
+static double arithmetic_s(const processor *cpu, double flops, double share) {
+    return flops * cpu->device->multiprocessors / (share * cpu->device->fp32);
 }
 
-static double uncached_share(const tc_recipe *recipe, double elements) {
-    double bytes = 4 * width_of(recipe) * elements;
-    return bytes / (bytes + recipe->c->cpu_cache_mib * MIB);
+static double uncached_share(const processor *cpu, double elements) {
+    double bytes = 4 * width_of(cpu) * elements;
+    return bytes / (bytes + cpu->c->cpu_cache_mib * MIB);
 }
 
 /* Forward and backward, which hold four such tensors between them. */
-static double elements_s(const tc_recipe *recipe, double elements, double each_ns) {
-    return elements * (each_ns + recipe->c->cpu_uncached_ns * uncached_share(recipe, 4 * elements)) * NS;
+static double elements_s(const processor *cpu, double elements, double each_ns) {
+    return elements * (each_ns + cpu->c->cpu_uncached_ns * uncached_share(cpu, 4 * elements)) * NS;
 }
 
 /* For work that each pass repeats: forward, the input's gradient and the weight's. */
-static tc_cost by_passes(const tc_recipe *recipe, work pass, double gradients) {
-    double pass_s = elapsed_s(recipe, pass);
-    return (tc_cost){pass_s, gradients * pass_s};
+static passes by_passes(const processor *cpu, work pass, double gradients) {
+    double pass_s = elapsed_s(cpu, pass);
+    return (passes){pass_s, gradients * pass_s};
 }
 
 /* For work that is given for all passes together. */
-static tc_cost in_all(const tc_recipe *recipe, work all, bool backward) {
-    double all_s = elapsed_s(recipe, all);
-    return (tc_cost){0.4 * all_s, backward * 0.6 * all_s};
+static passes in_all(const processor *cpu, work all, double backward) {
+    double all_s = elapsed_s(cpu, all);
+    return (passes){0.4 * all_s, backward * 0.6 * all_s};
 }
 
-static const tc_op *input_of(const tc_recipe *recipe, const tc_op *op) {
-    return &recipe->graph->ops[op->inputs[0]];
+static const tc_op *input_of(const processor *cpu, const tc_op *op) {
+    return &cpu->graph->ops[op->inputs[0]];
 }
 
-static tc_cost product_cost(const tc_recipe *recipe, const tc_op *op, const tc_role *role, double batch) {
-    const tc_calibration *c = recipe->c;
+static passes product_cost(const processor *cpu, const tc_op *op, const tc_operator *role, double batch) {
+    const tc_calibration *c = cpu->c;
     bool linear = op->kind == TC_OP_LINEAR;
     double weights =
         linear ? (double)op->linear.inputs * (double)op->linear.outputs * fmax(1, op->linear.experts) : 0;
-    double rows = batch * (op->elements + input_of(recipe, op)->elements);
-    work pass = {arithmetic_s(recipe, batch * tc_op_flops(recipe->graph, op), c->cpu_product_share),
+    double rows = batch * (op->elements + input_of(cpu, op)->elements);
+    work pass = {arithmetic_s(cpu, batch * tc_op_flops(cpu->graph, op), c->cpu_product_share),
                  weights * c->cpu_product_weight_ns * NS + rows * c->cpu_product_row_ns * NS,
                  c->cpu_product_us * US};
-    return by_passes(recipe, pass, linear ? role->passes_grad + role->trains : 2 * role->takes_grad);
+    return by_passes(cpu, pass, linear ? role->passes_gradient + role->trains : 2 * role->takes_gradient);
 }
 
 /* The share of a window's taps that fall on the image and not on its padding, along one axis. */
@@ -80,11 +91,11 @@ static double share_on_image(double side, double out, double kernel, double stri
     return fmax(1 - lost / (out * kernel), fmin(side, ceil(kernel / 2)) / kernel);
 }
 
-static tc_cost conv_cost(const tc_recipe *recipe, const tc_op *op, const tc_role *role, double batch) {
-    const tc_calibration *c = recipe->c;
+static passes conv_cost(const processor *cpu, const tc_op *op, const tc_operator *role, double batch) {
+    const tc_calibration *c = cpu->c;
     const tc_window *window = &op->window;
-    const tc_op *input = input_of(recipe, op);
-    double groups = fmax(1, (double)window->groups), flops = batch * tc_op_flops(recipe->graph, op);
+    const tc_op *input = input_of(cpu, op);
+    double groups = fmax(1, (double)window->groups), flops = batch * tc_op_flops(cpu->graph, op);
     double inputs = (double)input->shape.dim[0] / groups, outputs = (double)op->shape.dim[0] / groups;
     double taps = 1, skipped = 1, on_image = 1;
     for (int axis = 0; axis < window->axes; axis++) {
@@ -101,20 +112,20 @@ static tc_cost conv_cost(const tc_recipe *recipe, const tc_op *op, const tc_role
     double done = on_image + c->cpu_conv_border * (1 - on_image), weights = groups * inputs * outputs * taps;
     double rows = batch * op->elements / (double)op->shape.dim[0] / (double)tc_shape_last(&op->shape);
     work pass = {depthwise ? flops / 2 * c->cpu_depthwise_ns * NS
-                           : arithmetic_s(recipe, flops * padded * done, c->cpu_conv_share) +
+                           : arithmetic_s(cpu, flops * padded * done, c->cpu_conv_share) +
                                  rows * weights * on_image * c->cpu_conv_row_ns * NS,
                  weights * c->cpu_conv_weight_ns * NS + flops / 2 / outputs * c->cpu_conv_patch_ns * NS +
                      batch * (input->elements * c->cpu_conv_input_ns + op->elements * c->cpu_conv_output_ns) *
                          NS,
                  c->cpu_conv_us * US};
-    tc_cost cost = by_passes(recipe, pass, role->passes_grad + role->trains);
+    passes cost = by_passes(cpu, pass, role->passes_gradient + role->trains);
     cost.backward_s +=
-        role->passes_grad * elapsed_s(recipe, (work){pass.product_s * c->cpu_conv_strided * (skipped - 1)});
+        role->passes_gradient * elapsed_s(cpu, (work){pass.product_s * c->cpu_conv_strided * (skipped - 1)});
     return cost;
 }
 
-static tc_cost recurrent_cost(const tc_recipe *recipe, const tc_op *op, const tc_role *role, double batch) {
-    const tc_calibration *c = recipe->c;
+static passes recurrent_cost(const processor *cpu, const tc_op *op, const tc_operator *role, double batch) {
+    const tc_calibration *c = cpu->c;
     const struct {
         double gates, weights, unit_ns, step_us;
     } cells[] = {[TC_CELL_SIMPLE] = {1, 1, c->cpu_rnn_unit_ns, c->cpu_rnn_step_us},
@@ -124,28 +135,28 @@ static tc_cost recurrent_cost(const tc_recipe *recipe, const tc_op *op, const tc
     double steps = (double)op->recurrent.steps, units = (double)op->recurrent.units,
            inputs = (double)op->recurrent.inputs;
     double sums = cells[cell].gates * units;
-    double flops = 2 * batch * sums * (3 * units + (2 + role->passes_grad) * inputs);
+    double flops = 2 * batch * sums * (3 * units + (2 + role->passes_gradient) * inputs);
     double weights_ns = cells[cell].weights * sums *
                         (units * c->cpu_recurrent_weight_ns + inputs * c->cpu_recurrent_input_ns);
     /* Threads meet after every step, so each step's work is shared by itself. */
-    work step = {arithmetic_s(recipe, flops, c->cpu_recurrent_share),
+    work step = {arithmetic_s(cpu, flops, c->cpu_recurrent_share),
                  (weights_ns + batch * (units * cells[cell].unit_ns + 3 * inputs * c->cpu_product_row_ns)) *
                      NS,
                  cells[cell].step_us * US + c->cpu_recurrent_us * US / steps};
-    tc_cost cost = in_all(recipe, step, role->takes_grad);
-    return (tc_cost){steps * cost.forward_s, steps * cost.backward_s};
+    passes cost = in_all(cpu, step, role->takes_gradient);
+    return (passes){steps * cost.forward_s, steps * cost.backward_s};
 }
 
-static tc_cost attention_cost(const tc_recipe *recipe, const tc_op *op, const tc_role *role, double batch) {
-    const tc_calibration *c = recipe->c;
+static passes attention_cost(const processor *cpu, const tc_op *op, const tc_operator *role, double batch) {
+    const tc_calibration *c = cpu->c;
     const tc_attention *attention = &op->attention;
     double scores = batch * (double)attention->groups * (double)attention->heads *
                     (double)attention->queries * (double)attention->keys;
-    work all = {arithmetic_s(recipe, 3.5 * batch * tc_op_flops(recipe->graph, op), c->cpu_product_share),
-                elements_s(recipe, scores, c->cpu_attention_ns + attention->dropout * c->cpu_dropout_ns) +
-                    elements_s(recipe, 4 * batch * op->elements, c->cpu_element_ns),
+    work all = {arithmetic_s(cpu, 3.5 * batch * tc_op_flops(cpu->graph, op), c->cpu_product_share),
+                elements_s(cpu, scores, c->cpu_attention_ns + attention->dropout * c->cpu_dropout_ns) +
+                    elements_s(cpu, 4 * batch * op->elements, c->cpu_element_ns),
                 6 * c->cpu_product_us * US};
-    return in_all(recipe, all, role->takes_grad);
+    return in_all(cpu, all, role->takes_gradient);
 }
 
 static double activation_ns(const tc_calibration *c, const char *name) {
@@ -164,64 +175,63 @@ static double activation_ns(const tc_calibration *c, const char *name) {
     return c->cpu_exp_ns;
 }
 
-static double pointwise_s(const tc_recipe *recipe, const tc_op *op, double batch) {
-    const tc_calibration *c = recipe->c;
-    double elements = batch * op->elements, read = batch * input_of(recipe, op)->elements;
+static double pointwise_s(const processor *cpu, const tc_op *op, double batch) {
+    const tc_calibration *c = cpu->c;
+    double elements = batch * op->elements, read = batch * input_of(cpu, op)->elements;
     switch (op->kind) {
     case TC_OP_ACTIVATION:
-        return elements_s(recipe, elements, activation_ns(c, op->detail));
+        return elements_s(cpu, elements, activation_ns(c, op->detail));
     case TC_OP_SOFTMAX:
-        return elements_s(recipe, elements, c->cpu_softmax_ns);
+        return elements_s(cpu, elements, c->cpu_softmax_ns);
     case TC_OP_DROPOUT:
-        return elements_s(recipe, elements, c->cpu_dropout_ns);
+        return elements_s(cpu, elements, c->cpu_dropout_ns);
     case TC_OP_NORM:
-        return elements_s(recipe, elements, c->cpu_norm_ns);
+        return elements_s(cpu, elements, c->cpu_norm_ns);
     case TC_OP_ROTARY:
-        return 4 * elements_s(recipe, elements, c->cpu_element_ns);
+        return 4 * elements_s(cpu, elements, c->cpu_element_ns);
     case TC_OP_POOL:
         for (int axis = 0; axis < op->window.axes; axis++) {
             elements *= (double)op->window.kernel[axis];
         }
-        return elements_s(recipe, elements, op->window.maximum ? c->cpu_pool_ns : c->cpu_norm_ns) +
+        return elements_s(cpu, elements, op->window.maximum ? c->cpu_pool_ns : c->cpu_norm_ns) +
                batch * (double)op->shape.dim[0] * c->cpu_pool_plane_ns * NS;
-    case TC_OP_EMBEDDING: /* its gradient is as large as the table */
-        elements += op->weight_count > 0 ? (double)recipe->graph->weights[op->weights[0]].elements : 0;
-        return elements_s(recipe, elements, c->cpu_element_ns);
+    case TC_OP_EMBEDDING: /* unless it is sparse, its gradient is as large as the table */
+        elements +=
+            op->weight_count > 0 && !op->sparse ? (double)cpu->graph->weights[op->weights[0]].elements : 0;
+        return elements_s(cpu, elements, c->cpu_element_ns);
     default:
-        return elements_s(recipe, fmax(elements, read), c->cpu_element_ns);
+        return elements_s(cpu, fmax(elements, read), c->cpu_element_ns);
     }
 }
 
-tc_cost tc_cpu_op_cost(const tc_recipe *recipe, const tc_op *op, const tc_role *role) {
-    if (op->input_count == 0 || op->kind == TC_OP_VIEW) {
-        return (tc_cost){0};
-    }
-    double batch = op->unbatched ? 1 : (double)recipe->job->batch_size;
+static passes op_cost(const processor *cpu, const tc_op *op, const tc_operator *role) {
+    double batch = role->batch;
     switch (op->kind) {
     case TC_OP_LINEAR:
     case TC_OP_MATMUL:
-        return product_cost(recipe, op, role, batch);
+        return product_cost(cpu, op, role, batch);
     case TC_OP_CONV:
-        return conv_cost(recipe, op, role, batch);
+        return conv_cost(cpu, op, role, batch);
     case TC_OP_RECURRENT:
-        return recurrent_cost(recipe, op, role, batch);
+        return recurrent_cost(cpu, op, role, batch);
     case TC_OP_ATTENTION:
-        return attention_cost(recipe, op, role, batch);
+        return attention_cost(cpu, op, role, batch);
     default:
-        return in_all(recipe, (work){0, pointwise_s(recipe, op, batch), recipe->c->cpu_op_us * US},
-                      role->takes_grad);
+        return in_all(cpu,
+                      (work){arithmetic_s(cpu, role->flops, cpu->c->cpu_product_share),
+                             pointwise_s(cpu, op, batch), cpu->c->cpu_op_us * US},
+                      role->takes_gradient);
     }
 }
 
-tc_cost tc_cpu_loss_cost(const tc_recipe *recipe) {
-    const tc_calibration *c = recipe->c;
-    double outputs =
-        (double)recipe->job->batch_size * recipe->graph->ops[recipe->graph->op_count - 1].elements;
-    return in_all(recipe, (work){0, elements_s(recipe, outputs, c->cpu_loss_ns), c->cpu_step_us * US}, true);
+static passes loss_cost(const processor *cpu, double batch) {
+    const tc_calibration *c = cpu->c;
+    double outputs = batch * cpu->graph->ops[cpu->graph->op_count - 1].elements;
+    return in_all(cpu, (work){0, elements_s(cpu, outputs, c->cpu_loss_ns), c->cpu_step_us * US}, true);
 }
 
-double tc_cpu_update_s(const tc_recipe *recipe, double weights, double tensors) {
-    const tc_calibration *c = recipe->c;
+static double update_s(const processor *cpu, double weights, double tensors) {
+    const tc_calibration *c = cpu->c;
     const double scales[] = {[TC_SGD] = c->cpu_sgd,
                              [TC_MOMENTUM] = c->cpu_momentum,
                              [TC_RMSPROP] = c->cpu_rmsprop,
@@ -233,16 +243,21 @@ double tc_cpu_update_s(const tc_recipe *recipe, double weights, double tensors) 
                              [TC_ADAGRAD] = c->cpu_adagrad,
                              [TC_ADAMAX] = c->cpu_adamax,
                              [TC_NADAM] = c->cpu_nadam,
-                             [TC_FTRL] = c->cpu_ftrl};
+                             [TC_FTRL] = c->cpu_ftrl,
+                             [TC_MUON] = c->cpu_momentum,
+                             [TC_LAMB] = c->cpu_adam,
+                             [TC_LION] = c->cpu_momentum,
+                             [TC_LION_8BIT] = c->cpu_momentum,
+                             [TC_ADAMW_4BIT] = c->cpu_adam};
     if (tensors == 0) {
         return 0;
     }
-    const tc_update_rule *rule = tc_update_rule_of(recipe->job->optimizer);
-    double scale = scales[recipe->job->optimizer], held = (2 + rule->states) * weights;
+    const tc_update_rule *rule = tc_update_rule_of(cpu->job->optimizer);
+    double scale = scales[cpu->job->optimizer], held = (2 + rule->states) * weights;
     double memory_ns = weights * scale * rule->eager_passes * c->cpu_update_ns +
-                       held * uncached_share(recipe, held) * c->cpu_update_uncached_ns;
+                       held * uncached_share(cpu, held) * c->cpu_update_uncached_ns;
     double kernels = tensors * fmax(1, rule->eager_kernels);
-    return kernels * elapsed_s(recipe, (work){0, memory_ns * NS / kernels, scale * c->cpu_update_us * US});
+    return kernels * elapsed_s(cpu, (work){0, memory_ns * NS / kernels, scale * c->cpu_update_us * US});
 }
 
 double tc_cpu_job_setup_s(const tc_calibration *c, const tc_job *job, const tc_graph *graph) {
@@ -259,6 +274,34 @@ double tc_cpu_job_setup_s(const tc_calibration *c, const tc_job *job, const tc_g
     return setup_s;
 }
 
-double tc_cpu_setup_s(const tc_recipe *recipe) {
-    return tc_cpu_job_setup_s(recipe->c, recipe->job, recipe->graph);
+/* A kernel that came without its operator, as a recorded one does. */
+static double lone_kernel_s(const processor *cpu, const tc_kernel *kernel) {
+    const tc_calibration *c = cpu->c;
+    double flops = tc_kernel_flops(kernel),
+           share = kernel->kind == TC_KERNEL_CONVOLUTION ? c->cpu_conv_share : c->cpu_product_share;
+    /* cpu_element_ns is for a rectifier's five passes over four bytes. */
+    double elements = kernel->kind == TC_KERNEL_STREAM       ? kernel->stream.bytes / (5 * 4)
+                      : kernel->kind == TC_KERNEL_POOL       ? kernel->pool.written * kernel->pool.taps
+                      : kernel->kind == TC_KERNEL_BATCH_NORM ? kernel->batch_norm.elements
+                                                             : 0;
+    double call_us = flops > 0 ? c->cpu_product_us : c->cpu_op_us / 2;
+    return elapsed_s(cpu, (work){arithmetic_s(cpu, flops, share),
+                                 elements_s(cpu, elements, c->cpu_element_ns), call_us * US});
+}
+
+tc_kernel_time tc_cpu_cost_kernel(const tc_rates *rates, const tc_kernel *kernel) {
+    processor cpu = {rates->c, rates->device, rates->job};
+    double seconds = 0;
+    if (kernel->kind == TC_KERNEL_OPERATOR) {
+        cpu.graph = kernel->whole.graph;
+        passes both = kernel->whole.op ? op_cost(&cpu, kernel->whole.op, &kernel->whole)
+                                       : loss_cost(&cpu, kernel->whole.batch);
+        seconds = both.forward_s + both.backward_s;
+    } else if (kernel->kind == TC_KERNEL_CPU_UPDATE) {
+        seconds = update_s(&cpu, kernel->update.weights, kernel->update.tensors);
+    } else if (kernel->kind != TC_KERNEL_NONE) {
+        seconds = lone_kernel_s(&cpu, kernel);
+    }
+    double compute_s = tc_kernel_flops(kernel) / rates->device->fp32;
+    return (tc_kernel_time){seconds, compute_s, fmax(0, seconds - compute_s)};
 }

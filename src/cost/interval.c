@@ -1,25 +1,27 @@
 #include "cost/interval.h"
 
+#include "base/notes.h"
+
 #include <math.h>
 
 /* What no published measurement ran. Returns their number. */
 static int unmeasured_features(json_t *notes, const tc_scenario *scenario) {
     const tc_job *job = &scenario->job;
     const tc_graph *graph = scenario->graph;
-    bool unknown = false, recurrent = false, solid = false;
+    bool unknown = false, recurrent = false, solid = false, scans = false;
     for (const tc_op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
         unknown |= op->kind == TC_OP_UNKNOWN;
         recurrent |= op->kind == TC_OP_RECURRENT;
+        scans |= op->kind >= TC_OP_SELECTIVE_SCAN && op->kind <= TC_OP_LINEAR_ATTENTION;
         solid |= op->kind == TC_OP_CONV && op->window.axes == 3;
     }
     const struct {
         bool present;
         const char *name;
     } features[] = {
-        {job->offload != TC_NO_OFFLOAD, "offload to the host"},
         {job->weight_bits == 8, "the speed of an 8-bit base"},
-        {job->compile && job->framework == TC_PYTORCH && graph->tokens == 0, "torch.compile on such a model"},
-        {job->framework == TC_KERAS, "Keras's own training loop"},
+        {job->optimizer == TC_MUON, "Muon's update"},
+        {scans, "state-space or linear-attention layers"},
         {job->devices > job->devices_per_node && job->network_gbps < 100, "a network under 100 Gb/s"},
         {recurrent, "whole steps of recurrent models"},
         {solid, "3D convolutions"},
@@ -50,8 +52,12 @@ static double device_variance(const tc_time *time, const tc_scenario *scenario) 
     /* A host speed that the user states leaves only the error of our launch counts. */
     double host = time->host_share * c->spread_host * (scenario->job.host_speed > 0 ? 0.5 : 1);
     return square(c->spread_base) + square(time->convolution_share * c->spread_convolution) + square(host) +
-           (scenario->device->vendor == TC_VENDOR_NVIDIA ? 0 : square(c->spread_other_vendor)) +
-           unmeasured_features(NULL, scenario) * square(c->spread_unmeasured);
+           time->hand_written * square(c->spread_hand_written) +
+           square(time->offload_share * c->spread_offload) +
+           (scenario->device->design.library != TC_CUDA) * square(c->spread_other_vendor) +
+           square(time->unmeasured_spread) +
+           (unmeasured_features(NULL, scenario) + tc_is_unmeasured(scenario->device)) *
+               square(c->spread_unmeasured);
 }
 
 static bool is_staged(const tc_scenario *scenario) {
@@ -66,7 +72,8 @@ void tc_set_interval(tc_time *time, const tc_scenario *scenario) {
     double spread = sqrt(device_variance(time, scenario) + square(communication));
     /* The loader's rate is the user's own figure: a floor under both ends, and taken to be good to 3%. */
     double floor_s = loader_s > 0 ? time->step_s : 0;
-    time->step_s_low = fmax(working_s * exp(-c->interval_below * spread), 0.97 * floor_s);
+    time->step_s_low = fmax(working_s * exp(-c->interval_below * spread),
+                            fmax(0.97 * floor_s, fmin(time->least_step_s, working_s)));
     time->step_s_high = fmax(working_s * exp(c->interval_above * spread), 1.03 * floor_s);
     time->spread = log(time->step_s_high / time->step_s_low) / (2 * TC_NORMAL_P90);
 }
@@ -81,7 +88,8 @@ void tc_note_thin_evidence(json_t *notes, const tc_time *time, const tc_scenario
                        "been up to three times slower than forecast; time a few steps before you commit.");
     }
     if (time->host_share > 0.25 && scenario->job.host_speed == 0) {
-        tc_note(notes, "The host's speed sets much of this step and hosts differ, so the interval is wider; "
+        tc_note_detail(notes,
+                       "The host's speed sets much of this step and hosts differ, so the interval is wider; "
                        "host_speed states yours (1 is a typical server).");
     }
 }

@@ -9,8 +9,7 @@
 
 /* An accelerator of a maker or an architecture that no source timed. */
 static inline bool tc_is_unmeasured(const tc_device *device) {
-    return device->generation_assumed ||
-           (device->vendor != TC_VENDOR_NVIDIA && device->vendor != TC_VENDOR_CPU);
+    return device->design.unmeasured;
 }
 
 /* Sets the spread and the two ends from the rest of `time`. */

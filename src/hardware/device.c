@@ -12,14 +12,6 @@
 #define FLOPS_A_CYCLE 256.0   /* a multiprocessor's 128 lanes, each with a multiply-add */
 #define TENSOR_OVER_FP32 16.0 /* on the A100, and nearly on the H100 */
 
-/* In the order of tc_generation, with the rate of the PCIe slot that each sits in. */
-static const struct {
-    const char *name;
-    double host_rate;
-} generations[] = {{"Kepler", 16e9}, {"Maxwell", 16e9}, {"Pascal", 16e9},
-                   {"Volta", 16e9},  {"Turing", 16e9},  {"Ampere", 31e9},
-                   {"Ada", 31e9},    {"Hopper", 63e9},  {"Blackwell", 63e9}};
-
 static bool mentions(const char *text, const char *word) {
     return text && strcasestr(text, word);
 }
@@ -32,28 +24,46 @@ static double rate(double teraflops) {
     return isnan(teraflops) ? 0 : teraflops * 1e12;
 }
 
-static void set_maker(tc_device *device, const tc_sheet *sheet, json_t *notes) {
-    static const char *const vendors[] = {"NVIDIA", "AMD", "Google", "CPU", NULL};
-    device->generation = device->fp8 > 0    ? TC_HOPPER
-                         : device->bf16 > 0 ? TC_AMPERE
-                         : device->fp16 > 0 ? TC_VOLTA
-                                            : TC_PASCAL;
-    bool known = false;
-    for (size_t i = 0; i < TC_COUNT_OF(generations); i++) {
-        if (mentions(sheet->architecture, generations[i].name)) {
-            device->generation = (tc_generation)i;
-            known = true;
-        }
+/* Since Pascal, NVIDIA has given stacked memory to just the chips with fast fp64. */
+static bool has_stacked_memory(const tc_device *device, const tc_sheet *sheet) {
+    if (sheet->memory_type) {
+        return mentions(sheet->memory_type, "HBM");
     }
-    int vendor = sheet->vendor ? tc_choice_index(vendors, sheet->vendor) : known ? TC_VENDOR_NVIDIA : -1;
-    device->vendor = vendor < 0 ? TC_VENDOR_OTHER : (tc_vendor)vendor;
-    device->architecture = sheet->architecture ? sheet->architecture : generations[device->generation].name;
-    device->generation_assumed = !known && device->vendor != TC_VENDOR_CPU;
-    if (device->generation_assumed) {
+    bool fast_fp64 =
+        device->fp32 > 0 && device->fp64 >= device->fp32 / 4 && !mentions(sheet->architecture, "Kepler");
+    return mentions(sheet->vendor, "Google") || fast_fp64 || device->bandwidth > 2e12;
+}
+
+static void set_maker(tc_device *device, const tc_sheet *sheet, json_t *notes) {
+    static const char *const vendors[] = {"NVIDIA", "AMD", "Google", "CPU", "Intel", "Apple", NULL};
+    int vendor = sheet->vendor ? tc_choice_index(vendors, sheet->vendor) : -1;
+    device->hbm = has_stacked_memory(device, sheet);
+    const tc_architecture *row = tc_architecture_find(vendor == TC_VENDOR_CPU ? "CPU" : sheet->architecture,
+                                                      device->name, device->hbm);
+    if (row) {
+        device->design = *row;
+    } else {
+        const char *like = device->fp8 > 0    ? "Hopper"
+                           : device->bf16 > 0 ? "Ampere"
+                           : device->fp16 > 0 ? "Volta"
+                                              : "Pascal";
+        device->design = *tc_architecture_find(like, "", device->hbm);
+        device->design.unmeasured = true;
         tc_note(notes,
                 "No measurement backs a forecast for %s: it is treated as an NVIDIA %s card with the same "
                 "data sheet.",
-                device->name, generations[device->generation].name);
+                device->name, like);
+    }
+    device->vendor = vendor >= 0 ? (tc_vendor)vendor : row && !sheet->vendor ? row->vendor : TC_VENDOR_OTHER;
+    device->architecture = sheet->architecture ? sheet->architecture : device->design.name;
+    if (row && row->block_scaling && device->fp16 + device->bf16 == 0) {
+        /* No GeForce of its generation is slower, for its fp32 rate. */
+        device->tf32 = device->fp32;
+        device->fp16 = device->bf16 = 2 * device->fp32;
+        device->fp8 = 4 * device->fp32;
+        tc_note(notes,
+                "%s states no tensor rates; a GeForce card's, twice its fp32 rate in 16 bits, are assumed.",
+                device->name);
     }
 }
 
@@ -81,25 +91,20 @@ static void set_processors(tc_device *device, const tc_sheet *sheet, json_t *not
 
 static void set_links(tc_device *device, const tc_sheet *sheet, json_t *notes) {
     device->link = sheet->link ? sheet->link : "PCIe";
-    device->host_rate = generations[device->generation].host_rate;
+    device->host_rate = device->design.host_gb_s * 1e9;
     device->link_rate = isnan(sheet->link_gb_s) ? device->host_rate : sheet->link_gb_s * 1e9;
     device->fabric = sheet->link ? !mentions(sheet->link, "PCI") : device->link_rate > 2 * device->host_rate;
     if (!device->fabric) {
         device->host_rate = device->link_rate;
     }
-    if (isnan(sheet->link_gb_s)) {
+    if (isnan(sheet->link_gb_s) && device->design.usable_share == 0) {
         tc_note(notes, "%s states no link_gb_s; PCIe's %.0f GB/s is assumed.", device->name,
                 device->link_rate / 1e9);
     }
 }
 
-/* Since Pascal, NVIDIA has given stacked memory to just the chips with fast fp64. */
 static void set_class(tc_device *device, const tc_sheet *sheet) {
-    bool nvidia = device->vendor == TC_VENDOR_NVIDIA;
-    bool fast_fp64 = device->generation >= TC_PASCAL && device->fp64 >= device->fp32 / 4;
-    device->hbm = sheet->memory_type
-                      ? mentions(sheet->memory_type, "HBM")
-                      : device->vendor == TC_VENDOR_GOOGLE || fast_fp64 || device->bandwidth > 2e12;
+    bool nvidia = device->vendor == TC_VENDOR_NVIDIA && device->design.usable_share == 0;
     device->consumer = sheet->segment ? mentions(sheet->segment, "consumer")
                                       : named(sheet, "GeForce") || named(sheet, "Titan");
     bool server =

@@ -3,21 +3,7 @@
 #define TC_HARDWARE_DEVICE_H
 
 #include "base/json.h"
-
-typedef enum { TC_VENDOR_NVIDIA, TC_VENDOR_AMD, TC_VENDOR_GOOGLE, TC_VENDOR_CPU, TC_VENDOR_OTHER } tc_vendor;
-
-/* NVIDIA's generations, in order. Another maker's accelerator takes the one that it most resembles. */
-typedef enum {
-    TC_KEPLER,
-    TC_MAXWELL,
-    TC_PASCAL,
-    TC_VOLTA,
-    TC_TURING,
-    TC_AMPERE,
-    TC_ADA,
-    TC_HOPPER,
-    TC_BLACKWELL
-} tc_generation;
+#include "hardware/architecture.h"
 
 /* Rates are a second, in FLOPs and bytes. A rate of 0 means that the part lacks the feature. Every other
  * figure is positive: the loader works out or assumes what the table leaves empty. */
@@ -25,8 +11,7 @@ typedef struct tc_device {
     const char *name;
     const char *architecture;
     tc_vendor vendor;
-    tc_generation generation;
-    bool generation_assumed;          /* an accelerator whose architecture is none of those */
+    tc_architecture design;           /* its row, or that of the chip that it most resembles */
     double multiprocessors, clock_hz; /* a CPU's cores */
     double fp64, fp32;                /* without tensor cores; fp32 is always positive */
     double tf32, fp16, bf16, fp8;     /* dense, on tensor cores */

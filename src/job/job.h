@@ -72,7 +72,8 @@ typedef struct tc_job {
 #include "job/keys.def"
 
     /* No keys: */
-    double offloaded_bytes; /* what the forecast puts in one machine's memory, for choosing an offer */
+    struct tc_workload *workload; /* with a data set or a teacher: see job/workload.h */
+    double offloaded_bytes;       /* what the forecast puts in one machine's memory, for choosing an offer */
     unsigned char stated[TC_JOB_MOST_BYTES / 8]; /* a bit for each key that was given, at its offset */
 } tc_job;
 

@@ -71,8 +71,8 @@ static tc_status attach_job(tc_record *record, tc_record_files *files, tc_call *
                             tc_error *err) {
     tc_scenario *scenario = &record->scenario;
     const tc_device *device;
+    TC_TRY(tc_session_trainers(&scenario->trainers, call->session, job, err));
     TC_TRY(tc_job_parse(&scenario->job, job, err));
-    scenario->job.half_weights |= record->half_weights;
     if (tc_wants_cluster(&scenario->job)) {
         return forecast_cluster(record, call->session, job, err);
     }
@@ -84,7 +84,6 @@ static tc_status attach_job(tc_record *record, tc_record_files *files, tc_call *
         TC_TRY(json_object_update_missing(job, scenario->graph->job_defaults) == 0 ? TC_OK
                                                                                    : tc_no_memory(err));
         TC_TRY(tc_job_parse(&scenario->job, job, err));
-        scenario->job.half_weights |= record->half_weights;
     }
     tc_job at_mean = scenario->job;
     at_mean.model_args = tc_mean_model_args(&scenario->job, scenario->graph);
@@ -118,6 +117,7 @@ static tc_status add_record(tc_record_files *files, tc_call *call, json_t *line,
     tc_record record = {0};
     TC_TRY(tc_record_check_version(line, err));
     TC_TRY(tc_record_parse(&record, line, err));
+    tc_record_state_tags(line);
     if (!tc_json_get_string(line, "source")) {
         tc_json_set_string(line, "source", tc_lines_name(lines));
     }

@@ -16,6 +16,20 @@ static bool has_tag(const json_t *line, const char *tag) {
     return false;
 }
 
+void tc_record_state_tags(json_t *line) {
+    static const struct {
+        const char *tag, *key;
+    } settings[] = {{"apex-O2", "half_weights"},        {"fp8-weights", "fp8_weights"},
+                    {"fp8-attention", "fp8_attention"}, {"activation-offload", "offload_activations"},
+                    {"deepep", "expert_overlap"},       {"expert-overlap", "expert_overlap"}};
+    json_t *job = json_object_get(line, "job");
+    for (size_t i = 0; i < TC_COUNT_OF(settings); i++) {
+        if (has_tag(line, settings[i].tag) && !json_object_get(job, settings[i].key)) {
+            json_object_set_new(job, settings[i].key, json_true());
+        }
+    }
+}
+
 static tc_status read_figure(double *out, const json_t *measured, const char *key, tc_error *err) {
     const json_t *value = json_object_get(measured, key);
     *out = json_is_number(value) ? json_number_value(value) : NAN;
@@ -60,7 +74,7 @@ tc_status tc_record_parse(tc_record *record, const json_t *line, tc_error *err) 
     }
     record->memory_kind = index < 0 ? TC_WHOLE_DEVICE : (tc_memory_kind)index;
     record->id = tc_json_get_string(line, "id");
-    record->half_weights = has_tag(line, "apex-O2");
+
     record->extrapolated = has_tag(line, "extrapolated");
     record->out_of_memory = tc_json_get_switch(measured, "oom");
     bool stepped = !isnan(record->time) && record->timed == TC_TIMED_STEP;

@@ -26,8 +26,8 @@ typedef struct tc_record {
     double time, memory_bytes; /* NaN where not measured */
     tc_memory_kind memory_kind;
     bool out_of_memory;
-    bool ran;          /* a whole job that fitted */
-    bool half_weights; /* tagged as run by apex O2, which the job key of that name describes */
+    bool ran; /* a whole job that fitted */
+
     bool extrapolated; /* worked out by its source from another run */
 } tc_record;
 
@@ -50,6 +50,9 @@ typedef struct tc_records {
 
 /* Reads a record's `measured` and `tags`. */
 tc_status tc_record_parse(tc_record *record, const json_t *line, tc_error *err);
+
+/* Where a tag stands for a setting, gives the record's job that key. */
+void tc_record_state_tags(json_t *line);
 
 /* With a NULL calibration, the record's own. */
 tc_status tc_record_time(tc_outcome *outcome, const tc_record *record, const tc_calibration *calibration,

@@ -271,6 +271,20 @@ static tc_status find_or_add(const tc_trainer **out, tc_trainers *trainers, json
     return status;
 }
 
+/* The model is loaded before the job is completed, so its keys take their defaults now. */
+static void default_model_keys(json_t *job, const tc_trainer *trainer) {
+    for (; trainer; trainer = trainer->like) {
+        const tc_trainer_row *row = trainer->rows;
+        for (size_t i = 0; i < row->defaults.count; i++) {
+            const tc_field *field = row->defaults.items[i].field;
+            if (field->offset < sizeof(tc_model_args) && !json_object_get(job, field->info.name)) {
+                json_object_set(job, field->info.name,
+                                json_object_get(json_object_get(row->json, "defaults"), field->info.name));
+            }
+        }
+    }
+}
+
 tc_status tc_session_trainers(const tc_trainers **out, tc_session *session, json_t *job, tc_error *err) {
     static const tc_service service = {open_trainers, close_trainers};
     tc_trainers *trainers;
@@ -286,5 +300,6 @@ tc_status tc_session_trainers(const tc_trainers **out, tc_session *session, json
         tc_error_prefix(err, "trainer");
         return status;
     }
+    default_model_keys(job, trainer);
     return json_object_set(job, "trainer", trainer->key) == 0 ? TC_OK : tc_no_memory(err);
 }

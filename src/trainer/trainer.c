@@ -139,10 +139,11 @@ static tc_status choose_trainer(const tc_trainer **out, const tc_trainers *train
         return TC_OK;
     }
     bool pytorch = job->framework == 0 || job->framework == TC_PYTORCH;
-    const char *name = job->trainer                                         ? json_string_value(job->trainer)
-                       : job->framework == TC_MEGATRON                      ? "megatron"
-                       : pytorch && json_object_get(graph->facts, "family") ? "transformers"
-                                                                            : "plain";
+    const char *name = job->trainer                    ? json_string_value(job->trainer)
+                       : job->framework == TC_MEGATRON ? "megatron"
+                       : pytorch && json_object_get(graph->facts, "pipeline") ? "diffusers"
+                       : pytorch && json_object_get(graph->facts, "family")   ? "transformers"
+                                                                              : "plain";
     return tc_trainer_named(out, trainers, name ? name : "", err);
 }
 

@@ -1,4 +1,4 @@
-#include "cost/layout.h"
+#include "step/layout.h"
 
 typedef struct {
     int64_t heads;    /* the greatest common divisor of the query heads that are split; 0 if none are */
@@ -115,7 +115,7 @@ static tc_status check_devices(const tc_job *job, tc_error *err) {
 static tc_status check_replicas(const tc_job *job, const structure *model, tc_error *err) {
     int64_t replicas = job->devices / (job->tensor_parallel * job->pipeline_parallel * job->context_parallel);
     int64_t degree = job->expert_parallel,
-            both = common_divisor(model->experts, replicas * job->context_parallel);
+            both = common_divisor(model->experts, job->devices / job->pipeline_parallel);
     if (degree > 1 && model->experts == 0) {
         return tc_bad_input(err,
                             "expert_parallel is %lld, but this model has no experts; the nearest that can "
@@ -125,8 +125,9 @@ static tc_status check_replicas(const tc_job *job, const structure *model, tc_er
     if (both % degree != 0) {
         bool experts = model->experts % degree != 0;
         return refuse("expert_parallel", degree,
-                      experts ? "does not divide the experts" : "does not divide the replicas",
-                      experts ? model->experts : replicas, tc_nearest_divisor(both, degree), err);
+                      experts ? "does not divide the experts" : "does not divide a stage's devices",
+                      experts ? model->experts : job->devices / job->pipeline_parallel,
+                      tc_nearest_divisor(both, degree), err);
     }
     if (job->shard_group > 0 && job->zero == 0) {
         return tc_bad_input(err, "shard_group needs zero 1, 2 or 3; hybrid FSDP is zero 3");

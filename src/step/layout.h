@@ -1,6 +1,6 @@
 /* Whether a job's degrees of parallelism can run. */
-#ifndef TC_COST_LAYOUT_H
-#define TC_COST_LAYOUT_H
+#ifndef TC_STEP_LAYOUT_H
+#define TC_STEP_LAYOUT_H
 
 #include "job/job.h"
 

@@ -1,0 +1,63 @@
+/* Lower, then cost. */
+#include "cost/forecast.h"
+
+#include "base/notes.h"
+#include "cost/memory.h"
+#include "cost/rates.h"
+#include "cost/timeline.h"
+
+tc_status tc_forecast_time(tc_time *out, const tc_scenario *scenario, tc_error *err) {
+    tc_step step;
+    TC_TRY(tc_step_lower(&step, scenario, TC_WANTS_KERNELS, err));
+    tc_cost_time(out, NULL, &step, scenario);
+    tc_step_free(&step);
+    return TC_OK;
+}
+
+tc_status tc_forecast_memory(tc_memory *out, const tc_scenario *scenario, tc_error *err) {
+    tc_step step;
+    TC_TRY(tc_step_lower(&step, scenario, TC_WANTS_MEMORY, err));
+    tc_cost_memory(out, &step, scenario);
+    tc_step_free(&step);
+    return TC_OK;
+}
+
+tc_status tc_forecast_max_batch(int64_t *out, const tc_scenario *scenario, bool safe, tc_error *err) {
+    /* Always from the same batch, so that rounding cannot make two askers disagree. */
+    tc_scenario one = *scenario;
+    one.job.batch_size = 1;
+    tc_step step;
+    TC_TRY(tc_step_lower(&step, &one, TC_WANTS_MEMORY, err));
+    *out = tc_cost_max_batch(&step, &one, safe);
+    tc_step_free(&step);
+    return TC_OK;
+}
+
+double tc_forecast_all_reduce_s(const tc_scenario *scenario, double bytes) {
+    tc_rates rates;
+    tc_rates_for(&rates, scenario, &(tc_runtime){.element_bytes = 4});
+    tc_collective sum = {
+        .bytes = bytes, .ranks = (double)scenario->job.devices, .stride = 1, .transfer = TC_ALL_REDUCE};
+    return sum.ranks > 1 ? tc_cost_collective(&rates, &sum) : 0;
+}
+
+/* The largest power of two that fits, up to what people use. */
+static tc_status choose_batch(tc_scenario *scenario, json_t *notes, tc_error *err) {
+    enum { USUAL_SAMPLES = 128, USUAL_TOKENS = 32768, USUAL_CPU_SAMPLES = 32 };
+    tc_job *job = &scenario->job;
+    int64_t most = 0, usual = scenario->device->vendor == TC_VENDOR_CPU ? USUAL_CPU_SAMPLES : USUAL_SAMPLES;
+    job->batch_size = 1;
+    TC_TRY(tc_forecast_max_batch(&most, scenario, true, err));
+    while (2 * job->batch_size <= (most < usual ? most : usual) &&
+           2 * job->batch_size * scenario->graph->tokens <= USUAL_TOKENS) {
+        job->batch_size *= 2;
+    }
+    tc_note_default(notes, "batch_size", "batch_size is %lld%s.", (long long)job->batch_size,
+                    most == 0 ? ", the least there is" : ", a usual size that fits");
+    return TC_OK;
+}
+
+tc_status tc_scenario_resolve(tc_scenario *scenario, json_t *notes, tc_error *err) {
+    TC_TRY(tc_scenario_complete(scenario, notes, err));
+    return scenario->job.batch_size > 0 ? TC_OK : choose_batch(scenario, notes, err);
+}
