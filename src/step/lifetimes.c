@@ -202,8 +202,9 @@ static void add_weight_gradient(walk *w, const tc_op *op, tc_trained_kind kind, 
     tc_size fresh = {.fixed = elements * formats->weight};
     if (!tc_holds_whole_gradients(l)) {
         w->whole_gradients += fresh.fixed;
-        w->gradient_shards +=
-            tc_gradients_stay(l) || later_user ? 0 : elements * formats->gradient / l->shards[spread];
+        w->gradient_shards += tc_gradients_stay(l) || tc_updates_on_host(l) || later_user
+                                  ? 0
+                                  : elements * formats->gradient / l->shards[spread];
         tc_step_allocate(l->step, TC_HOLDS_BUFFERS, NULL, "unsharded gradients", fresh);
     } else if (!tc_gradients_stay(l) && !l->job->optimizer_in_backward && !later_user) {
         tc_step_allocate(l->step, TC_HOLDS_GRADIENTS, NULL, "gradients",
@@ -281,8 +282,8 @@ static void scatter_gradients(walk *w) {
     if (w->whole_gradients > 0) {
         const tc_formats *formats = &l->formats[l->adapts ? TC_ADAPTERS : TC_OWN_WEIGHTS];
         bool flattens = l->traits.hooks == TC_HOOKS_LAYER && l->marks_layers;
-        tc_step_allocate(l->step, tc_updates_on_host(l) ? TC_HOLDS_HOST : TC_HOLDS_GRADIENTS, NULL,
-                         "gradients", (tc_size){.fixed = w->gradient_shards});
+        tc_step_allocate(l->step, TC_HOLDS_GRADIENTS, NULL, "gradients",
+                         (tc_size){.fixed = w->gradient_shards});
         tc_step_borrow(
             l->step, TC_HOLDS_BUFFERS, NULL, "reduce-scatter's input",
             (tc_size){.fixed = flattens * w->whole_gradients * formats->reduced / formats->weight});

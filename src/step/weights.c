@@ -140,18 +140,17 @@ static bool offloads_weights(const tc_lowering *l) {
 static void hold_gradients(tc_lowering *l, const tc_formats *formats, double all, double owned) {
     const tc_job *job = l->job;
     bool host = tc_updates_on_host(l), whole = tc_holds_whole_gradients(l);
-    if (tc_gradients_stay(l)) {
+    if (tc_gradients_stay(l) && (whole || !host)) {
         /* Under no_sync they pile up on the gathered weights, in those weights' format. */
         double bytes = skips_sync(l) ? all * formats->weight : (whole ? all : owned) * formats->gradient;
-        hold(l, TC_HOLDS_GRADIENTS, host && !whole, "gradients", bytes);
+        hold(l, TC_HOLDS_GRADIENTS, false, "gradients", bytes);
     }
     hold(l, TC_HOLDS_GRADIENTS, false, "16-bit gradients",
          l->traits.copies_gradients && formats->gradient > formats->weight ? all * formats->weight : 0);
     hold(l, TC_HOLDS_BUFFERS, false, "DDP's buckets",
          l->traits.copies_to_buckets && job->zero == 0 && l->copies[TC_DENSE] > 1 ? all * formats->gradient
                                                                                   : 0);
-    hold(l, TC_HOLDS_GRADIENTS, true, "the host's fp32 gradients",
-         host && (whole || formats->gradient < formats->state) ? owned * formats->state : 0);
+    hold(l, TC_HOLDS_GRADIENTS, true, "the host's fp32 gradients", host ? owned * formats->state : 0);
 }
 
 static void hold_trained(tc_lowering *l, const tc_weights *weights, tc_spread spread, tc_trained_kind kind,

@@ -11,7 +11,7 @@ typedef struct {
 
 static double residual(const tc_calibration *c, size_t row, void *user) {
     const sample *data = user;
-    return log((c->kernel_us + c->host_op_us * data->size[row]) / data->measured[row]);
+    return log((c->kernel_us + c->launch_us * data->size[row]) / data->measured[row]);
 }
 
 /* 7 + 30 x, with every tenth row three times too slow. */
@@ -34,7 +34,7 @@ TEST(it_finds_known_coefficients_despite_outliers_and_leaves_the_rest) {
     assert_ok(
         tc_solve(&fitted, NULL, &(tc_problem){ROWS, residual, &data, data.weights, TC_GROUP_TIME}, NULL));
     assert_near(fitted.kernel_us, 7, 0.02);
-    assert_near(fitted.host_op_us, 30, 0.02);
+    assert_near(fitted.launch_us, 30, 0.02);
     assert_near(fitted.tensor_share, priors.tensor_share, 0);
 }
 
@@ -51,7 +51,7 @@ TEST(rows_that_are_left_out_leave_no_trace) {
     }
     assert_ok(tc_solve_again(&again, slopes, &problem, NULL));
     assert_ok(tc_solve(&afresh, NULL, &problem, NULL));
-    assert_near(again.host_op_us, 90, 0.03);
+    assert_near(again.launch_us, 90, 0.03);
     assert_near(again.kernel_us, afresh.kernel_us, 0.02);
     tc_slopes_free(slopes);
 }
