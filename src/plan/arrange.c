@@ -17,7 +17,7 @@ typedef struct {
     const tc_space *space;
     tc_bounds *bounds;
     const tc_job *stated;
-    tc_workload work;
+    tc_fleet_work work;
     int64_t per_node;
     bool by_energy; /* the fastest arrangement need not be the cheapest */
     bool prunes;
@@ -245,14 +245,14 @@ static bool measure_work(arranger *self) {
     bool pure = plain.job.precision == TC_FP16 || plain.job.precision == TC_BF16;
     self->per_node = plain.job.devices_per_node;
     self->work =
-        (tc_workload){.steps = self->space->steps,
-                      .least_fixed_s = tc_bound_on_fixed_time(&plain),
-                      .least_step_s = self->space->least_step_flops / (peak * (double)fleet->devices),
-                      .state_bytes = !adam  ? 0
-                                     : pure ? 4
-                                            : 8,
-                      .nodes = ceil((double)fleet->devices / (double)self->per_node),
-                      .network_gbps = plain.job.network_gbps};
+        (tc_fleet_work){.steps = self->space->steps,
+                        .least_fixed_s = tc_bound_on_fixed_time(&plain),
+                        .least_step_s = self->space->least_step_flops / (peak * (double)fleet->devices),
+                        .state_bytes = !adam  ? 0
+                                       : pure ? 4
+                                              : 8,
+                        .nodes = ceil((double)fleet->devices / (double)self->per_node),
+                        .network_gbps = plain.job.network_gbps};
     self->status = tc_trainable_params(&self->work.trained_weights, plain.graph, &plain.job, self->err);
     return self->status == TC_OK;
 }

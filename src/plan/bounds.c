@@ -45,7 +45,7 @@ double tc_bound_on_fixed_time(const tc_scenario *scenario) {
     return (1 - 1e-9) * (job->overhead_s + (as_shipped ? setup_s : 0));
 }
 
-double tc_bound_by_network(const tc_workload *work, const tc_fleet *fleet,
+double tc_bound_by_network(const tc_fleet_work *work, const tc_fleet *fleet,
                            const tc_arrangement *arrangement) {
     double stages = (double)arrangement->pipeline, machines = work->nodes / stages; /* that hold each stage */
     double per_node = (double)fleet->devices / work->nodes;
@@ -60,7 +60,8 @@ double tc_bound_by_network(const tc_workload *work, const tc_fleet *fleet,
     return MARGIN * crossings * bytes / (work->network_gbps * 1e9 / 8);
 }
 
-double tc_bound_on_memory(const tc_workload *work, const tc_fleet *fleet, const tc_arrangement *arrangement) {
+double tc_bound_on_memory(const tc_fleet_work *work, const tc_fleet *fleet,
+                          const tc_arrangement *arrangement) {
     double parts = (double)(arrangement->tensor * arrangement->pipeline),
            copies = (double)fleet->devices / parts;
     double shards =

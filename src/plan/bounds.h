@@ -12,23 +12,25 @@ typedef struct tc_bounds {
 void tc_bounds_free(tc_bounds *bounds);
 
 /* What the bounds need to know of a fleet's job. */
-typedef struct tc_workload {
+typedef struct tc_fleet_work {
     double steps;
     double least_fixed_s; /* of total_s, whatever the steps take */
     double least_step_s;  /* with every device at its peak rate */
     double trained_weights;
     double state_bytes; /* the least that the optimizer keeps for each */
     double nodes, network_gbps;
-} tc_workload;
+} tc_fleet_work;
 
 /* The least set-up and overhead of a resolved job, however it is arranged. */
 double tc_bound_on_fixed_time(const tc_scenario *scenario);
 
 /* The least step_s for the traffic that must cross the network. */
-double tc_bound_by_network(const tc_workload *work, const tc_fleet *fleet, const tc_arrangement *arrangement);
+double tc_bound_by_network(const tc_fleet_work *work, const tc_fleet *fleet,
+                           const tc_arrangement *arrangement);
 
 /* The least bytes on a device for what is trained. */
-double tc_bound_on_memory(const tc_workload *work, const tc_fleet *fleet, const tc_arrangement *arrangement);
+double tc_bound_on_memory(const tc_fleet_work *work, const tc_fleet *fleet,
+                          const tc_arrangement *arrangement);
 
 /* The least step_s for the kernels and the pipeline's bubble. The kernels of one micro-batch do not depend on
  * the number of replicas or stages, so one forecast serves every fleet of the device. */
