@@ -6,8 +6,8 @@ import random
 import subprocess
 
 import pytest
+from cli.trainer_configs import AXOLOTL, FACTORY, MEGATRON, MODEL, TRL, TUNE, save
 from support import answer, run
-from test_configs import AXOLOTL, FACTORY, MEGATRON, MODEL, TRL, TUNE, in_a_folder, save  # noqa: F401
 
 PLAN = ("--steps", 100, "--device", "A100-40GB", "--minimize", "time")
 USUAL = {"zero": 0, "recompute": "none", "offload": "none", "grad_accum": 1, "lora_rank": 0}
@@ -21,6 +21,11 @@ FILES = {
     "trl": TRL + "per_device_train_batch_size: &batch 8 # é\nper_device_eval_batch_size: *batch",
     "trl with FSDP": TRL + FSDP,
 }
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def layout(job):

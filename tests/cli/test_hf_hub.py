@@ -172,12 +172,10 @@ def test_an_adapter_on_the_hub(hub):
 def test_an_adapter_folder(hub, tmp_path, base):
     hub.pages[PATH] = (200, {}, CONFIG)
     write(tmp_path / "base/config.json", CONFIG)
-    write(
-        tmp_path / "lora/adapter_config.json", ADAPTER | {"base_model_name_or_path": base, "use_dora": True}
-    )
+    write(tmp_path / "lora/adapter_config.json", ADAPTER | {"base_model_name_or_path": base, "novel": True})
     result = answer("describe", "lora", cwd=tmp_path)
     assert (result["params"], result["trainable_params"]) == (PARAMS, ADAPTER_PARAMS)
-    assert "use_dora=true" in " ".join(result["assumptions"])
+    assert "novel=true" in " ".join(result["assumptions"])
     assert (
         answer("describe", "lora", "--lora-rank", 8, cwd=tmp_path)["trainable_params"] == 2 * ADAPTER_PARAMS
     )

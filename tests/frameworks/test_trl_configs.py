@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import tiny_lm
 import transformers
 import trl
+from frameworks import tiny_lm
 from support import answer, run
 
 
