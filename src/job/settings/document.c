@@ -28,7 +28,7 @@ const tc_settings_format *tc_settings_format_named(const char *name) {
     return NULL;
 }
 
-static bool has_any(const json_t *json, const char *paths) {
+bool tc_settings_has_any(const json_t *json, const char *paths) {
     tc_settings_word path;
     while (tc_settings_next_word(&path, &paths)) {
         if (tc_json_at(json, path.text)) {
@@ -40,20 +40,20 @@ static bool has_any(const json_t *json, const char *paths) {
 
 /* A model's config and a trainer's state share a few keys with the arguments. */
 static bool is_something_else(const json_t *json) {
-    return !json_is_object(json) || has_any(json, "log_history architectures") ||
-           (has_any(json, "model_type") && has_any(json, "vocab_size hidden_size"));
+    return !json_is_object(json) || tc_settings_has_any(json, "log_history architectures") ||
+           (tc_settings_has_any(json, "model_type") && tc_settings_has_any(json, "vocab_size hidden_size"));
 }
 
 static const tc_settings_format *format_of(const json_t *json, bool is_yaml) {
     for (size_t i = 0; i < TC_COUNT_OF(formats) && !is_something_else(json); i++) {
         const tc_settings_format *format = formats[i];
-        bool marked = has_any(json, format->marks);
+        bool marked = tc_settings_has_any(json, format->marks);
         if (format == &tc_deepspeed_format) {
-            marked = marked && !has_any(json, "per_device_train_batch_size");
+            marked = marked && !tc_settings_has_any(json, "per_device_train_batch_size");
         } else if (format == &tc_trl_format && is_yaml) {
             /* Of the Trainer's own scripts, which have these keys too, none is started with YAML. */
-            marked = marked || (has_any(json, "model_name_or_path dataset_name") &&
-                                !has_any(json, "block_size train_file"));
+            marked = marked || (tc_settings_has_any(json, "model_name_or_path dataset_name") &&
+                                !tc_settings_has_any(json, "block_size train_file"));
         }
         if (marked) {
             return format;
@@ -183,7 +183,8 @@ bool tc_settings_is_config(const char *path) {
     tc_error ignored;
     bool is_config = tc_settings_read_text(&text, path, &ignored) == TC_OK &&
                      tc_settings_parse(&json, tc_text_string(&text), path, &ignored) == TC_OK &&
-                     has_any(json, marks) && !is_something_else(json) && !has_any(json, "peft_type layers");
+                     tc_settings_has_any(json, marks) && !is_something_else(json) &&
+                     !tc_settings_has_any(json, "peft_type layers");
     json_decref(json);
     tc_text_free(&text);
     return is_config;

@@ -46,6 +46,9 @@ tc_status tc_settings_add(tc_settings *settings, const tc_settings_format *forma
 tc_status tc_settings_add_text(tc_settings *settings, const tc_settings_format *format, const char *text,
                                const char *name, const char *program, tc_error *err);
 
+/* Whether the tree has one of these paths, be it null. */
+bool tc_settings_has_any(const json_t *json, const char *paths);
+
 tc_status tc_settings_read_text(tc_text *out, const char *path, tc_error *err);
 bool tc_settings_is_yaml(const char *text, const char *name);
 tc_status tc_settings_parse(json_t **out, const char *text, const char *name, tc_error *err);

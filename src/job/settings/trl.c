@@ -64,11 +64,11 @@ static const trl_trainer *trainer_of_loss(const tc_settings_file *file) {
 static const trl_trainer *find_trainer(tc_settings_file *file) {
     const trl_trainer *found = file->program ? named(file->program) : NULL;
     for (size_t i = 0; !found && i < TC_COUNT_OF(trainers); i++) {
-        found = tc_settings_peek(file, trainers[i].marks) ? &trainers[i] : NULL;
+        found = tc_settings_has_any(file->json, trainers[i].marks) ? &trainers[i] : NULL;
     }
     found = found ? found : trainer_of_loss(file);
-    if (found) {
-        return found;
+    if (found || tc_settings_has_any(file->json, "is_encoder_decoder")) { /* ORPO alone has no loss_type */
+        return found ? found : named("orpo");
     }
     bool compares = tc_settings_peek(file, "beta max_prompt_length max_completion_length");
     const char *words = compares ? "dpo orpo kto cpo grpo rloo" : "sft dpo orpo kto cpo grpo rloo reward";
