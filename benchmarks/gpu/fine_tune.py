@@ -22,7 +22,7 @@ class Timer(transformers.TrainerCallback):
 def train(job: dict[str, Any], folder: str) -> dict[str, Any]:
     config = transformers.AutoConfig.for_model(**job["model"], use_cache=False)
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
-        model = transformers.AutoModelForCausalLM.from_config(config)
+        model = transformers.AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call,unused-ignore]
     model.to(torch.bfloat16 if job["precision"] == "bf16" else torch.float32)
     if "lora_rank" in job:
         adapters = peft.LoraConfig(r=job["lora_rank"], target_modules="all-linear", task_type="CAUSAL_LM")

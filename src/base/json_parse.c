@@ -143,7 +143,7 @@ static tc_status parse(json_t **out, const char *text, bool spells_out, const ch
                            ? tc_no_memory(err)
                            : tc_bad_input(err, "%s:%zu:%d: not valid JSON (%s); %s", name,
                                           first_line + (size_t)problem.line - 1, problem.column, problem.text,
-                                          remedy_for(&problem, respelt.data));
+                                          remedy_for(&problem, tc_text_string(&respelt)));
     tc_text_free(&respelt);
     return status;
 }

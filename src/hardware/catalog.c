@@ -238,6 +238,9 @@ static tc_status from_file(const tc_device **out, catalog *known, const char *pa
         return tc_bad_input(
             err, "%s holds no device; give it a row, or an object such as {\"like\": \"H100\"}", path);
     }
+    if (count > 1 && !*stated_name(json_array_get(rows, 0))) {
+        return tc_bad_input(err, "%s holds several devices without names; give each a \"device\"", path);
+    }
     if (row == count || (!name && count > 1)) {
         return tc_bad_input(err, "%s holds %zu device%s; name one, as in %s:%s", path, count,
                             count > 1 ? "s" : "", path, stated_name(json_array_get(rows, 0)));

@@ -163,7 +163,8 @@ static tc_status mac_of(json_t **out, const tc_device_table *table, const char *
     if (!is_apple(named) || (isnan(cores) && isnan(memory_gib))) {
         return TC_OK;
     }
-    for (const tc_device *row = table->devices; row < table->devices + table->count; row++) {
+    for (size_t i = 0; i < table->count; i++) {
+        const tc_device *row = &table->devices[i];
         bool too_small = best && best->sheet->memory_gib < memory_gib;
         if (tc_device_table_may_mean(table, chip, row) && (isnan(cores) || cores == row->sheet->sm_count) &&
             (!best || too_small)) {

@@ -224,7 +224,7 @@ static tc_status load_all(loading *load, tc_error *err) {
         set->outliers = all - set->count;
         TC_TRY(tc_samples_discount_busy(&set->busy_slowdown, set->samples, set->count, err));
     }
-    if (samples->set_count > 0) {
+    if (samples->sets) {
         qsort(samples->sets, samples->set_count, sizeof *samples->sets, by_importance);
     }
     return TC_OK;
