@@ -81,12 +81,13 @@ static void allow_offload(json_t *options) {
     json_object_set_new(options, "allow", allowed);
 }
 
-static void free_sharding(json_t *options, json_t *job, const json_t *given) {
+static void free_sharding(json_t *options, json_t *job, const json_t *given, bool keeps_stage) {
     const json_t *offload = json_object_get(job, "offload");
     if (offload && !is(offload, "none") && !json_object_get(given, "offload")) {
         allow_offload(options);
     }
-    set_free(job, given, WORDS("zero", "offload", "shard_group"));
+    set_free(job, given,
+             keeps_stage ? WORDS("offload", "shard_group") : WORDS("zero", "offload", "shard_group"));
 }
 
 void tc_config_open_plan(json_t *options, json_t *job, bool *held_back, const json_t *given,
@@ -110,11 +111,16 @@ void tc_config_open_plan(json_t *options, json_t *job, bool *held_back, const js
     if (!is(format, "torchtune") || json_object_get(job, "zero")) { /* its other recipes take one device */
         set_free(job, given, WORDS("devices", "devices_per_node"));
     }
+    /* Without FSDP, these weights would lose their masters. DeepSpeed keeps them at stage 0 too. */
+    bool masters_by_fsdp = is(tc_settings_get(settings, "_weights"), "bf16") && !settings->has_deepspeed &&
+                           tc_json_get_number(job, "zero") > 0 &&
+                           is(json_object_get(job, "precision"), "amp-bf16") &&
+                           !json_object_get(job, "lora_rank") && !tc_settings_get(settings, "_keeps_masters");
     if (*held_back) {
         tc_json_set_number(job, "zero", 0);
     } else if (!is(format, "torchtune") &&
                !is(format, "llama-factory-v1")) { /* where the recipe is the sharding */
-        free_sharding(options, job, given);
+        free_sharding(options, job, given, masters_by_fsdp);
     }
     if (by_dtype && may_add_masters) {
         tc_json_set_string(job, "precision", "amp-bf16");

@@ -22,7 +22,9 @@ static void write_word(tc_text *out, const char *word) {
 /* PyYAML takes 1e-08 for text, and 1.0e-08 for a number. */
 static void write_number(tc_text *out, const json_t *value) {
     tc_text number = {0};
-    tc_json_write(&number, value, 0);
+    json_t *plain = tc_json_number(json_real_value(value)); /* as it will be read back */
+    tc_json_write(&number, plain, 0);
+    json_decref(plain);
     const char *digits = tc_text_string(&number), *exponent = strchr(digits, 'e');
     if (exponent) {
         tc_text_printf(out, "%.*s%se%s%s", (int)(exponent - digits), digits, strchr(digits, '.') ? "" : ".0",

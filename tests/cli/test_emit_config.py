@@ -38,7 +38,16 @@ def comments(text):
 
 @pytest.mark.parametrize("name", FILES)
 def test_an_emitted_config_reads_back_as_the_plan(name):
-    save(json.dumps({"train_micro_batch_size_per_gpu": 8, "zero_optimization": {"stage": 2}}), "ds.json")
+    save(
+        json.dumps(
+            {
+                "train_micro_batch_size_per_gpu": 8,
+                "zero_optimization": {"stage": 2, "sub_group_size": 1e9},
+                "eps": 1e-8,
+            }
+        ),
+        "ds.json",
+    )
     chance = random.Random(name)
     for zero in range(4):
         flags = [
@@ -105,6 +114,12 @@ def test_a_plan_keeps_weights_in_bf16_unless_they_must_be_sharded():
     small, large = job(MODEL), job("meta-llama/Llama-3.1-8B")
     assert (small["precision"], small.get("zero", 0)) == ("bf16", 0)
     assert (large["precision"], large["zero"] > 0) == ("amp-bf16", True)
+
+
+def test_a_plan_keeps_the_masters_that_fsdp_gives():
+    config = save(f"base_model: {MODEL}\nbf16: true\nmicro_batch_size: 2\n{FSDP}")
+    planned = save(run("plan", config, *PLAN, "--emit", "config").stdout, "planned.yml")
+    assert answer("estimate", planned, "--device", "H100")["job"]["precision"] == "amp-bf16"
 
 
 def test_megatrons_flags_read_back_as_the_plan():
