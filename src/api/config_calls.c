@@ -90,6 +90,12 @@ static void free_sharding(json_t *options, json_t *job, const json_t *given, boo
              keeps_stage ? WORDS("offload", "shard_group") : WORDS("zero", "offload", "shard_group"));
 }
 
+bool tc_config_lacks_masters(const json_t *job, const json_t *given, const tc_settings *settings) {
+    return settings->config && is(json_object_get(job, "precision"), "bf16") &&
+           !is(tc_settings_get(settings, "precision"), "bf16") && !json_object_get(given, "precision") &&
+           !json_object_get(job, "lora_rank");
+}
+
 void tc_config_open_plan(json_t *options, json_t *job, bool *held_back, const json_t *given,
                          const tc_settings *settings, const json_t *total, bool may_add_masters,
                          json_t *notes) {
@@ -98,9 +104,7 @@ void tc_config_open_plan(json_t *options, json_t *job, bool *held_back, const js
     if (!json_object_get(options, "global_batch")) {
         keep_global_batch(options, job, given, settings, total, notes);
     }
-    bool by_dtype = is(json_object_get(job, "precision"), "bf16") &&
-                    !is(tc_settings_get(settings, "precision"), "bf16") &&
-                    !json_object_get(given, "precision") && !json_object_get(job, "lora_rank");
+    bool by_dtype = tc_config_lacks_masters(job, given, settings);
     *held_back = by_dtype && !may_add_masters && !json_object_get(given, "zero");
     set_free(job, given,
              tc_json_get_switch(job, "optimizer_in_backward") ? WORDS("batch_size")
@@ -112,10 +116,11 @@ void tc_config_open_plan(json_t *options, json_t *job, bool *held_back, const js
         set_free(job, given, WORDS("devices", "devices_per_node"));
     }
     /* Without FSDP, these weights would lose their masters. DeepSpeed keeps them at stage 0 too. */
-    bool masters_by_fsdp = is(tc_settings_get(settings, "_weights"), "bf16") && !settings->has_deepspeed &&
-                           tc_json_get_number(job, "zero") > 0 &&
-                           is(json_object_get(job, "precision"), "amp-bf16") &&
-                           !json_object_get(job, "lora_rank") && !tc_settings_get(settings, "_keeps_masters");
+    bool masters_by_fsdp =
+        is(tc_settings_get(settings, "_weights"), "bf16") && !settings->has_deepspeed &&
+        tc_json_get_number(job, "zero") > 0 &&
+        (!json_object_get(job, "precision") || is(json_object_get(job, "precision"), "amp-bf16")) &&
+        !json_object_get(job, "lora_rank") && !tc_settings_get(settings, "_keeps_masters");
     if (*held_back) {
         tc_json_set_number(job, "zero", 0);
     } else if (!is(format, "torchtune") &&
@@ -139,6 +144,36 @@ void tc_config_open_plan(json_t *options, json_t *job, bool *held_back, const js
     json_object_set_new(options, "config", config);
 }
 
+static bool shards(const json_t *remedy) {
+    return tc_json_get_number(remedy, "change.zero") > 0;
+}
+
+bool tc_config_advises_sharding(const json_t *result) {
+    const json_t *advice = json_object_get(result, "advice");
+    bool found = false;
+    for (size_t i = 0; i < json_array_size(advice); i++) {
+        found = found || shards(json_array_get(advice, i));
+    }
+    return found;
+}
+
+void tc_config_take_sharded_advice(json_t *result, const json_t *with_masters) {
+    const json_t *ours = json_object_get(result, "advice"), *theirs = json_object_get(with_masters, "advice");
+    json_t *advice = json_array();
+    for (size_t i = 0; i < json_array_size(theirs); i++) {
+        if (shards(json_array_get(theirs, i))) {
+            tc_json_set_string(tc_json_at(json_array_get(theirs, i), "change"), "precision", "amp-bf16");
+            json_array_append(advice, json_array_get(theirs, i));
+        }
+    }
+    for (size_t i = 0; i < json_array_size(ours); i++) {
+        if (!shards(json_array_get(ours, i))) {
+            json_array_append(advice, json_array_get(ours, i));
+        }
+    }
+    json_object_set_new(result, "advice", advice);
+}
+
 void tc_config_word_advice(json_t *result, const tc_settings *settings) {
     const json_t *advice = json_object_get(result, "advice");
     for (size_t i = 0; settings->config && i < json_array_size(advice); i++) {
@@ -150,5 +185,9 @@ void tc_config_word_advice(json_t *result, const tc_settings *settings) {
             tc_json_set_string(remedy, "settings", tc_text_string(&words));
         }
         tc_text_free(&words);
+    }
+    const json_t *compared = json_object_get(result, "estimates");
+    for (size_t i = 0; i < json_array_size(compared); i++) {
+        tc_config_word_advice(json_array_get(compared, i), settings);
     }
 }

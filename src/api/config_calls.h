@@ -5,6 +5,14 @@
 #include "base/call.h"
 #include "job/settings/settings.h"
 
+/* Whether the job trains in bf16 only because the file loads its weights so. Sharded, they would get fp32
+ * masters. */
+bool tc_config_lacks_masters(const json_t *job, const json_t *given, const tc_settings *settings);
+
+/* For such a job, the remedies that shard must come from an estimate of it with masters. */
+bool tc_config_advises_sharding(const json_t *result);
+void tc_config_take_sharded_advice(json_t *result, const json_t *with_masters);
+
 /* Takes out of `job` what a plan chooses, unless it is in `given`, the keys that the user gave. `options`
  * gets the file's global_batch, and `config` for job/settings/rewrite.h. `total` is the whole batch if the
  * files state one, or NULL. Unless `may_add_masters`, weights that are trained in bf16 stay unsharded, since

@@ -290,6 +290,9 @@ static tc_status answer_job(attempt *one, const tc_call *call, tc_job_answerer a
     } else if (one->total && !tc_call_option(call, "global_batch")) {
         json_object_set(request.options, "global_batch", (json_t *)one->total);
         tc_note_detail(notes, "global_batch is train_batch_size, %.0f.", json_number_value(one->total));
+    } else if (tc_config_lacks_masters(job, common->given, &common->settings)) {
+        one->held_back = true;
+        tc_json_set_string(job, "precision", one->may_add_masters ? "amp-bf16" : "bf16");
     }
     if (status == TC_OK && !json_object_get(job, "model") && json_array_size(request.program) > 0) {
         status = tc_record_command(job, &own, notes, err);
@@ -313,7 +316,13 @@ static tc_status answer_one(tc_call *call, tc_job_answerer answer, common_keys *
         json_object_del(common->settings.stated, "_total_batch");
     }
     tc_status status = answer_job(&one, call, answer, common, err);
-    if (one.held_back && !tc_json_at(one.result, "plans.0") && status != TC_NO_MEMORY) {
+    if (one.held_back && !one.plans && tc_config_advises_sharding(one.result)) {
+        attempt other = {.may_add_masters = true};
+        tc_error ignored; /* then no sharding is advised */
+        answer_job(&other, call, answer, common, &ignored);
+        tc_config_take_sharded_advice(one.result, other.result);
+        json_decref(other.result);
+    } else if (one.held_back && one.plans && !tc_json_at(one.result, "plans.0") && status != TC_NO_MEMORY) {
         json_decref(one.result);
         one.may_add_masters = true;
         status = answer_job(&one, call, answer, common, err);

@@ -302,3 +302,13 @@ def test_advice_is_in_the_trainers_words():
     size, passes = remedy["change"]["batch_size"], remedy["change"]["grad_accum"]
     assert remedy["settings"] == f"micro_batch_size: {size}, gradient_accumulation_steps: {passes}"
     assert remedy["settings"] in run("estimate", config, "--device", "L4").stdout.replace("\n        ", " ")
+
+
+def test_advice_to_shard_counts_the_masters_that_sharding_adds():
+    text = "base_model: mistralai/Mistral-7B-v0.1\nbf16: true\ngradient_checkpointing: true\n"
+    remedy = answer("estimate", save(text), "--device", "A100-40GB")["advice"][0]
+    change = remedy["change"]
+    sharded = save(text + f"deepspeed: {{zero_optimization: {{stage: {change['zero']}}}}}\n")
+    followed = answer("estimate", sharded, "--device", "A100-40GB", "--devices", change["devices"])
+    assert followed["fits"]
+    assert followed["memory_bytes"] == pytest.approx(remedy["memory_bytes"], rel=0.1)
