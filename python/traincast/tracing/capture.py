@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import dataclasses
+import inspect
+import math
 import os
 import sys
 import sysconfig
@@ -18,6 +20,7 @@ from torch import Tensor, nn
 from traincast._errors import InputError
 
 from . import passes
+from .detectors import is_detector
 from .graph import PRODUCTS, Graph, Op, Weight
 from .hollow import META, DataDependence, Hollow, map_tensors, tensors_in
 from .idioms import recognising
@@ -27,6 +30,8 @@ from .structure import Follower, left_as_found
 from .tape import Batch, Cell, Tape
 
 PRIMES = (101, 103, 107, 109, 131, 137, 139)
+ONE_SAMPLE = Batch(1, 0, False)
+TARGETS = ("targets", "target", "labels", "label", "y")
 
 
 @dataclasses.dataclass
@@ -36,6 +41,7 @@ class Example:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     made_up: bool = False
+    whole: bool = False  # it is one sample, however its tensors are laid out
 
     @staticmethod
     def of(inputs: Any) -> "Example":
@@ -71,7 +77,7 @@ class Example:
         axis, size = 0 if self.made_up else batch.axis, self.batch_size(batch.axis)
 
         def resize(tensor: Tensor) -> Tensor:
-            if tensor.dim() > axis and tensor.shape[axis] == size:
+            if not self.whole and tensor.dim() > axis and tensor.shape[axis] == size:
                 sizes = [batch.size if at == axis else -1 for at in range(tensor.dim())]
                 tensor = (
                     tensor.narrow(axis, 0, 1).expand(sizes).movedim(axis, min(batch.axis, tensor.dim() - 1))
@@ -217,9 +223,13 @@ def place_of(error: BaseException) -> str:
     )
 
 
+def _reads_values(error: Exception) -> bool:
+    signs = ("meta tensor", "unallocated storage", "meta device type tensor")
+    return isinstance(error, DataDependence) or any(words in str(error) for words in signs)
+
+
 def _explain(error: Exception, example: Example) -> InputError:
-    reads_values = ("meta tensor", "unallocated storage", "meta device type tensor")
-    if isinstance(error, DataDependence) or any(words in str(error) for words in reads_values):
+    if _reads_values(error):
         return InputError(
             f"the model's control flow or shapes depend on its data{place_of(error)}, which a trace cannot "
             "follow; pass a module that always takes the usual branch, or time the real run with "
@@ -284,27 +294,87 @@ def _examples(module: nn.Module, shape: Sequence[int] | None, ids: bool, inputs:
     return examples
 
 
+def _products(graph: Graph) -> int:
+    return sum(math.prod(op.shape) for op in graph.ops if op.kind in PRODUCTS)
+
+
+def _missing_targets(module: nn.Module, example: Example) -> str | None:
+    """The forward pass's parameter for targets, if the example leaves it out. transformers' add only a loss."""
+    if isinstance(module, torch.jit.ScriptModule) or type(module).__module__.startswith(
+        ("transformers.", "peft.")
+    ):
+        return None
+    names = list(inspect.signature(module.forward).parameters)[len(example.args) :]
+    return next((name for name in names if name in TARGETS and name not in example.kwargs), None)
+
+
+def _run_as_in_training(module: nn.Module, example: Example) -> tuple[Graph, Tape, Example]:
+    """Without targets a model may do less, as nanoGPT projects one position; the larger pass is training's."""
+    name, first = _missing_targets(module, example), example.tensors[0]
+    shapes = dict.fromkeys([first.shape[: 1 if first.is_floating_point() else None], first.shape[:1]])
+    given = [{name: torch.ones(shape, dtype=torch.long)} for shape in shapes] if name else []
+    runs, failures = [], []
+    for targets in [{}, *given]:
+        each = dataclasses.replace(example, kwargs=example.kwargs | targets)
+        try:
+            runs.append((*_run_on_any_batch(module, each), each))
+        except Exception as error:
+            failures.append(error)
+        if len(runs) == 2:
+            break
+    if not runs:
+        raise failures[0]
+    if name and name not in runs[-1][2].kwargs:
+        raise InputError(
+            f"the model's training pass takes `{name}`, which could not be made up{place_of(failures[0])}; "
+            f"give example inputs that hold it, or None for it if training does without"
+        )
+    return max(runs, key=lambda run: _products(run[0]))
+
+
+def _finish(graph: Graph) -> Graph:
+    passes.note_idle_weights(graph)
+    passes.mark_splits(graph)
+    passes.mark_head(graph)
+    passes.mark_fp32_softmax(graph)
+    return graph
+
+
+def capture_sample(module: nn.Module, keywords: dict[str, Any]) -> Graph:
+    """For a batch of one, in which all that comes from the data belongs to that sample."""
+    try:
+        return _finish(_run(module, Example((), keywords, whole=True), ONE_SAMPLE, training=True)[0])
+    except Exception as error:
+        cause = "it depends on its data" if _reads_values(error) else str(error).strip().split("\n")[0][:200]
+        raise InputError(f"{type(error).__name__}{place_of(error)}: {cause}") from error
+
+
+def _capture_detector(module: nn.Module, shape: Sequence[int] | None, inputs: Any) -> Graph:
+    image = Example.of(inputs).tensors[0].shape[-3:] if inputs is not None else shape
+    if not image or len(image) != 3:
+        raise InputError("a detector needs `input` as channels, height and width, such as 3,800,800")
+    return capture_sample(module, {"image": torch.empty(1, *image, device=META)})
+
+
 def capture(
     module: nn.Module, shape: Sequence[int] | None = None, ids: bool = False, inputs: Any = None
 ) -> Graph:
     """`shape` is one sample's, of token ids if `ids` is set or the model shows it. `inputs` outranks it."""
     module = _unwrap(module)
+    if is_detector(module):
+        return _capture_detector(module, shape, inputs)
     failures = []
     for example in _examples(module, shape, ids, inputs):
         try:
             sized = _with_sizes(module, example)
-            graph, tape = _run_on_any_batch(sized, example)
+            graph, tape, used = _run_as_in_training(sized, example)
             if len(graph.outputs) > 1:
-                passes.mark_training_only(graph, _evaluated_modules(sized, example, tape.batch, graph))
+                passes.mark_training_only(graph, _evaluated_modules(sized, used, tape.batch, graph))
         except Exception as error:
             explained = isinstance(error, InputError) and not isinstance(error, DataDependence)
             failures.append((error if explained else _explain(error, example), None if explained else error))
             continue
-        passes.note_idle_weights(graph)
-        passes.mark_splits(graph)
-        passes.mark_head(graph)
-        passes.mark_fp32_softmax(graph)
-        return graph
+        return _finish(graph)
     raise failures[0][0] from failures[0][1]
 
 

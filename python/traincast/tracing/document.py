@@ -102,7 +102,7 @@ def _without_defaults(fields: dict[str, Any]) -> dict[str, Any]:
     return {
         key: value
         for key, value in fields.items()
-        if (value or key == "shape") and not (key in ones and value == 1)
+        if (value or key in ("shape", "input")) and not (key in ones and value == 1)
     }
 
 

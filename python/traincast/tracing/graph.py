@@ -7,7 +7,8 @@ from typing import Any
 
 Shape = tuple[int, ...]
 
-PRODUCTS = {"linear", "conv", "matmul", "attention", "recurrent"}
+SCANS = {"selective_scan", "chunk_scan", "delta_rule"}
+PRODUCTS = {"linear", "conv", "matmul", "attention", "recurrent", "indexer"}
 
 
 @dataclass(eq=False)

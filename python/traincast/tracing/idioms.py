@@ -5,21 +5,25 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
 
+from . import detectors, fused
 from .graph import Weight
 from .hollow import META, tensors_in
 from .tape import Tape
 
 RMS_NORM = re.compile(r"RMSNorm$|T5LayerNorm$")
+GATED_NORM = re.compile(r"RMSNormGated$")
+ROTATIONS = [f"apply_rotary_pos_emb{ending}" for ending in ("", "_vision", "_interleave")]
 Function = Callable[..., Any]
 
 
-def _as_one_operator(tape: Tape, module: nn.Module, kind: str) -> Function:
+def _as_one_operator(tape: Tape, module: nn.Module, kind: str, norm: str = "rms") -> Function:
     forward = module.forward
 
     def record(*args: Any, **kwargs: Any) -> Any:
@@ -28,8 +32,17 @@ def _as_one_operator(tape: Tape, module: nn.Module, kind: str) -> Function:
         kernels = sum(op.kind not in ("view", "constant") for op in tape.ops[start:])
         if len(given) == 1 and isinstance(result, Tensor) and result.shape == given[0].shape and kernels > 1:
             name = type(module).__name__.removesuffix("Activation").lower()
-            attributes = {"norm": "rms"} if kind == "norm" else {"detail": name, "kernels": kernels}
+            attributes = {"norm": norm} if kind == "norm" else {"detail": name, "kernels": kernels}
             tape.emit(kind, result, given, module.parameters(), **attributes)
+        return result
+
+    return record
+
+
+def _as_gated_norm(tape: Tape, module: nn.Module) -> Function:
+    def record(hidden_states: Tensor, gate: Tensor | None = None) -> Tensor:
+        x = hidden_states if gate is None else hidden_states * nn.functional.silu(gate)
+        tape.emit("norm", result := torch.empty_like(x), [x], module.parameters(), norm="rms")
         return result
 
     return record
@@ -39,7 +52,7 @@ def _as_rotary(tape: Tape, rotate: Function) -> Function:
     def record(*args: Any, **kwargs: Any) -> Any:
         results = rotate(*args, **kwargs)
         for x, result in zip(args, tensors_in(results), strict=False):
-            if isinstance(x, Tensor) and x.shape == result.shape:
+            if isinstance(x, Tensor) and x.shape == result.shape and tape.value(x):
                 tape.emit("rotary", result, [x])
         return results
 
@@ -48,16 +61,19 @@ def _as_rotary(tape: Tape, rotate: Function) -> Function:
 
 def _as_routed_experts(tape: Tape, module: Any) -> Function:
     """Tokens are shared evenly among the experts, as the real routing is known only in a real run."""
+    forward, gated = module.forward, hasattr(module, "gate_up_proj")
 
-    def record(x: Tensor, *routing: Any, **named: Any) -> Tensor:
-        given = list(tensors_in((routing, named)))
-        chosen = next(tensor for tensor in given if not tensor.is_floating_point())
-        shares = next(tensor for tensor in given if tensor.is_floating_point())
+    def record(*args: Any, **kwargs: Any) -> Any:
+        x, *given = tensors_in((args, kwargs))
+        chosen = next((tensor for tensor in given if not tensor.is_floating_point()), None)
+        shares = next((tensor for tensor in given if tensor.is_floating_point()), None)
+        if chosen is None or shares is None:  # every expert is run on every token
+            return forward(*args, **kwargs)
         experts, width, visits = module.down_proj.shape[0], x.shape[-1], chosen.shape[-1]
         inner = module.down_proj.numel() // (experts * width)
-        for weight in map(tape.value, module.parameters()):
+        for weight in map(tape.value, module.parameters(recurse=False)):
             assert isinstance(weight, Weight)
-            weight.active_share = visits / experts
+            weight.active_share = min(1, visits / experts)
 
         def add(kind: str, features: int, operands: Any, name: str = "", /, **attributes: Any) -> Tensor:
             result = torch.empty((*x.shape[:-1], visits, features), dtype=x.dtype, device=META)
@@ -67,19 +83,13 @@ def _as_routed_experts(tape: Tape, module: Any) -> Function:
             return result
 
         routed = add("dispatch", width, [x, chosen], experts=experts)
-        both = add(
-            "linear",
-            2 * inner,
-            [routed],
-            "gate_up_proj",
-            in_features=width,
-            out_features=2 * inner,
-            experts=experts,
-        )
-        gate = add("activation", inner, [add("view", inner, [both])], detail="gate")
-        hidden = add(
-            "elementwise", inner, [gate, add("view", inner, [both])], detail="multiply", multiplies=True
-        )
+        name, widened = ("gate_up_proj", 2 * inner) if gated else ("up_proj", inner)
+        up = add("linear", widened, [routed], name, in_features=width, out_features=widened, experts=experts)
+        hidden = add("activation", inner, [add("view", inner, [up])], detail="gate")
+        if gated:
+            hidden = add(
+                "elementwise", inner, [hidden, add("view", inner, [up])], detail="multiply", multiplies=True
+            )
         down = add(
             "linear", width, [hidden], "down_proj", in_features=inner, out_features=width, experts=experts
         )
@@ -97,12 +107,18 @@ def _replacement(tape: Tape, module: nn.Module) -> Function | None:
         return _as_one_operator(tape, module, "norm")
     if kind.__module__ == "transformers.activations":
         return _as_one_operator(tape, module, "activation")
-    stacks = [getattr(module, name, None) for name in ("gate_up_proj", "down_proj")]
-    if kind.__name__.endswith("Experts") and all(
-        isinstance(stack, Tensor) and stack.dim() == 3 for stack in stacks
-    ):
+    stacks = {name for name, stack in module.named_parameters(recurse=False) if stack.dim() == 3}
+    if stacks in ({"gate_up_proj", "down_proj"}, {"up_proj", "down_proj"}):
         return _as_routed_experts(tape, module)
-    return None
+    if detectors.is_detector(module):
+        return detectors.training_pass(tape, module)
+    if not kind.__module__.startswith("transformers"):
+        return None
+    if GATED_NORM.search(kind.__name__) and not module._modules:
+        return _as_gated_norm(tape, module)
+    if kind.__name__.endswith("LayerNorm") and not module._modules and not isinstance(module, nn.LayerNorm):
+        return _as_one_operator(tape, module, "norm", "layer")
+    return fused.as_indexer(tape, module) if kind.__name__.endswith("Indexer") else None
 
 
 @contextmanager
@@ -111,7 +127,14 @@ def recognising(root: nn.Module, tape: Tape) -> Iterator[None]:
         for module in root.modules():
             if forward := _replacement(tape, module):
                 stack.enter_context(patch.object(module, "forward", forward))
-        for source in {sys.modules.get(type(module).__module__) for module in root.modules()}:
-            if rotate := getattr(source, "apply_rotary_pos_emb", None):
-                stack.enter_context(patch.object(source, "apply_rotary_pos_emb", _as_rotary(tape, rotate)))
+            if type(module).__name__ == "RecurrentGemmaRglru":
+                stack.enter_context(patch.object(module, "_rnn_scan", partial(fused.gated_recurrence, tape)))
+        names = {type(module).__module__ for module in root.modules()} & sys.modules.keys()
+        for source in map(sys.modules.__getitem__, names):
+            for name in ROTATIONS + ["apply_rotary_emb"] * source.__name__.startswith("diffusers."):
+                if rotate := getattr(source, name, None):
+                    stack.enter_context(patch.object(source, name, _as_rotary(tape, rotate)))
+        stack.enter_context(
+            fused.standing_in([sys.modules[name] for name in names if name.startswith("transformers.")], tape)
+        )
         yield

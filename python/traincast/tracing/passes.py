@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from .graph import PRODUCTS, Graph, Op, Region, ancestors
+from .graph import PRODUCTS, SCANS, Graph, Op, Region, ancestors
 
 
 def prune(graph: Graph) -> None:
@@ -58,7 +58,7 @@ def mark_splits(graph: Graph) -> None:
         layers[op.region].append(op)
     layers.pop(None, None)
     for ops in layers.values():
-        if not any(op.kind in ("attention", "softmax") for op in ops):
+        if not any(op.kind in ("attention", "softmax", *SCANS) for op in ops):
             continue
         for op in ops:
             feeders = _feeders(op) if op.kind == "linear" and not _is_adapter(op) else None

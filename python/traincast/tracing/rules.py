@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .graph import Op, Weight
+from .graph import SCANS, Op, Weight
 from .hollow import META, mutates_first, shell_of, tensors_in
 from .tape import Cell, Tape
 
@@ -218,7 +218,7 @@ def embedding(tape: Tape, call: Call) -> Any:
     if call["indices"].is_floating_point():
         raise WantsIds
     result = call.run()
-    tape.emit("embedding", result, [call["indices"]], [call["weight"]])
+    tape.emit("embedding", result, [call["indices"]], [call["weight"]], sparse=call["sparse"])
     return result
 
 
@@ -229,7 +229,8 @@ def embedding_bag(tape: Tape, call: Call) -> Any:
     rows, result = (
         torch.empty((n, weight.shape[1]), dtype=weight.dtype, device=META) for n in (len(ids), bags)
     )
-    tape.emit("reduce", result, [tape.emit("embedding", rows, [ids], [weight])], detail="bag")
+    found = tape.emit("embedding", rows, [ids], [weight], sparse=call["sparse"])
+    tape.emit("reduce", result, [found], detail="bag")
     return result, *(shell_of(ids) for _ in range(3))
 
 
@@ -369,11 +370,16 @@ def copy(tape: Tape, call: Call) -> Any:
     return record(tape, call, "copy")
 
 
+def _is_scan(value: Op | Weight | None) -> bool:
+    return isinstance(value, Op) and value.kind in SCANS
+
+
 @rule("cat")
 def cat(tape: Tape, call: Call) -> Any:
     filled = [tensor for tensor in call.tensors if tensor.numel() > 0]
     # Joining to nothing is how a cache for generation starts, and training does without that.
-    return alias(tape, filled[0], call.run()) if len(filled) == 1 < len(call.tensors) else copy(tape, call)
+    is_idle = len(filled) == 1 and (len(call.tensors) > 1 or _is_scan(tape.value(filled[0])))
+    return alias(tape, filled[0], call.run()) if is_idle else copy(tape, call)
 
 
 @rule("to_copy")

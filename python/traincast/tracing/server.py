@@ -35,9 +35,9 @@ class Sources:
         ):
             self.opened.add(os.path.abspath(os.fsdecode(arguments[0])))
 
-    def files(self, model: str) -> list[str]:
+    def files(self, model: str, trusts_code: bool) -> list[str]:
         library = model.partition(":")[0]
-        named = library in ("timm", "torchvision")
+        named = library in ("timm", "torchvision", "transformers", "diffusers") and not trusts_code
         paths = set() if named else set(filter(_is_users, self.opened))
         for name, module in list(sys.modules.items()):
             path = getattr(module, "__dict__", {}).get("__file__")
@@ -62,7 +62,8 @@ def _forget_neighbours(folders: list[str]) -> None:
 
 def main() -> None:
     channel = Channel()
-    from .sources import Request, UnknownName, build, trace_built
+    from .request import Request, UnknownName
+    from .sources import build, trace_built
 
     sys.dont_write_bytecode = True  # an edit within the same second would go unseen behind a .pyc
     sources, path, folder = Sources(), list(sys.path), os.getcwd()
@@ -70,9 +71,12 @@ def main() -> None:
     for message in channel:
         request = Request(**message)
         try:
-            answer = {"trace": trace_built(build(request), request), "files": sources.files(request.model)}
+            answer = {
+                "trace": trace_built(build(request), request),
+                "files": sources.files(request.model, request.trust_code),
+            }
         except UnknownName as error:
-            answer = {"error": str(error), "files": sources.files(request.model)}
+            answer = {"error": str(error), "files": sources.files(request.model, request.trust_code)}
         except InputError as error:
             answer = {"error": str(error)}
         except ModuleNotFoundError as missing:

@@ -17,21 +17,15 @@ from torch import nn
 from traincast._errors import InputError
 
 from .capture import capture, place_of
+from .configs import build_config
+from .diffusion import build_part, trace_part
 from .document import write_document
 from .hollow import Hollow
+from .pretrained import trace_pretrained
+from .request import Request as Request
+from .request import UnknownName
 
-
-class UnknownName(InputError):
-    """The installed library has no such model, so asking again is no use."""
-
-
-@dataclass
-class Request:
-    model: str
-    input: list[int] | None = None
-    seq_len: int | None = None
-    classes: int | None = None
-    vocab_size: int | None = None
+COCO_IMAGE = (480, 640)  # its commonest size, which a detector then resizes
 
 
 @dataclass
@@ -101,16 +95,19 @@ def build_torchvision(name: str, request: Request) -> Built:
         *models.list_models(models),
         *models.list_models(models.video),
         *models.list_models(models.segmentation),
+        *models.list_models(models.detection),
     ]
     if name not in names:
         if name in models.list_models():
-            raise UnknownName("only torchvision's classification, video and segmentation models can be named")
+            raise UnknownName(
+                "only torchvision's classification, video, segmentation and detection models can be named"
+            )
         raise _refuse_name(torchvision, name, names)
     options, builder = _image_options(request), models.get_model_builder(name)
     weights = models.get_model_weights(name).__members__
     usual = weights.get("IMAGENET1K_V1") or weights.get("IMAGENET1K_SWAG_LINEAR_V1") or weights["DEFAULT"]
     transform = usual.transforms()
-    size = [*(getattr(transform, "crop_size", None) or transform.resize_size)] * 2
+    size = [*(getattr(transform, "crop_size", None) or getattr(transform, "resize_size", COCO_IMAGE))] * 2
     frames = [16] if name in models.list_models(models.video) else []
     shape = request.input or [3, *frames, *size[:2]]
     if "weights_backbone" in inspect.signature(builder).parameters:
@@ -164,12 +161,15 @@ def build_function(path: str, name: str, request: Request) -> Built:
 def build(request: Request) -> Built:
     library, _, name = request.model.partition(":")
     try:
-        with warnings.catch_warnings(), Hollow():
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            if library in ("timm", "torchvision"):
-                return (build_timm if library == "timm" else build_torchvision)(name, request)
-            path, _, name = request.model.rpartition(":")
-            return build_function(path, name, request)
+            if request.config is not None:
+                return Built((build_part if library == "diffusers" else build_config)(request))
+            with Hollow():
+                if library in ("timm", "torchvision"):
+                    return (build_timm if library == "timm" else build_torchvision)(name, request)
+                path, _, name = request.model.rpartition(":")
+                return build_function(path, name, request)
     except (InputError, ModuleNotFoundError):
         raise
     except (Exception, SystemExit) as error:
@@ -179,6 +179,10 @@ def build(request: Request) -> Built:
 
 
 def trace_built(built: Built, request: Request) -> dict[str, Any]:
+    if request.config is not None:
+        return (trace_part if request.model == "diffusers" else trace_pretrained)(built.module, request)
+    if request.decoder_seq_len or request.images or request.audio_seconds:
+        raise InputError("a module is sized by `input`, `seq_len` or its example inputs alone")
     if request.input and request.seq_len and request.input[0] != request.seq_len:
         raise InputError(
             f"`seq_len` is {request.seq_len} but `input` has {request.input[0]} steps; give one of them"

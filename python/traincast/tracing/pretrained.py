@@ -1,0 +1,70 @@
+"""Traces a model of transformers from its config alone."""
+
+import inspect
+from typing import Any
+
+from traincast._errors import InputError
+
+from .capture import capture_sample
+from .document import write_document
+from .graph import SCANS, Graph
+from .request import Request
+from .samples import Sample, samples_for
+
+HEADS = {
+    "language modelling": ("CausalLM", "MaskedLM", "ConditionalGeneration", "LMHeadModel"),
+    "token classification": ("TokenClassification",),
+    "classification": ("Classification",),
+    "question answering": ("QuestionAnswering",),
+    "none": ("Model",),
+}
+
+
+def _check(graph: Graph, model: Any, sample: Sample) -> None:
+    """Refuses what would be traced, but not as a GPU runs it."""
+    decays = any(name.endswith(".A_log") for name, _ in model.named_parameters())
+    if decays and not any(op.kind in SCANS for op in graph.ops):
+        raise InputError(
+            "its state-space layers would be traced as their slow reference code; upgrade transformers, or "
+            "time the real run with `traincast pilot`"
+        )
+    for op in graph.ops:
+        rows = op.weights[0].shape[0] if op.kind == "embedding" and op.weights else sample.tokens
+        learnt = op.name.endswith(("position_embeddings", "embed_positions", "wpe", "position_embedding"))
+        if learnt and len(op.shape) == 2 and rows < op.shape[0] == sample.tokens:
+            raise InputError(f"the model has learned positions for {rows} tokens; lower `seq_len`")
+
+
+def _write(graph: Graph, model: Any, sample: Sample) -> dict[str, Any]:
+    import transformers
+
+    name = type(model).__name__
+    traced = f"{name} was traced with transformers {transformers.__version__}."
+    graph.notes[:0] = [traced, *sample.notes]
+    facts = {"family": model.config.model_type}
+    if head := next((head for head, endings in HEADS.items() if name.endswith(endings)), None):
+        facts["head"] = head
+    return write_document(graph, name) | {"input": sample.input, "tokens": sample.tokens, "facts": facts}
+
+
+def trace_pretrained(model: Any, request: Request) -> dict[str, Any]:
+    failures: list[Exception] = []
+    takes = inspect.signature(model.forward).parameters
+    for sample in samples_for(model, request):
+        if isinstance(sample, Exception):
+            failures.append(sample)
+            continue
+        try:
+            graph = capture_sample(
+                model, sample.keywords | {"use_cache": False for _ in takes.keys() & {"use_cache"}}
+            )
+        except InputError as error:
+            failures.append(error)
+            continue
+        _check(graph, model, sample)
+        return _write(graph, model, sample)
+    cause = next((each for each in failures if "seq_len" in str(each)), failures[0])
+    raise InputError(
+        f"{type(model).__name__} did not run on a made-up sample ({cause}); trace it as FILE.py:FUNCTION with "
+        "example inputs, or forecast the script with `traincast estimate -- python SCRIPT`"
+    )
