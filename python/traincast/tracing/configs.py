@@ -1,6 +1,7 @@
 """Builds a transformers config on the meta device, with the user's own copy of the library."""
 
 import inspect
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,8 +25,13 @@ CLASSIFIERS = ("SequenceClassification", "ImageClassification", "AudioClassifica
 
 
 def harmless(value: Any) -> Any:
+    if isinstance(value, dict) and value.keys() == {"__float__"}:  # how transformers 5 writes Infinity
+        return float(value["__float__"])
     if isinstance(value, dict):
-        return {key: harmless(item) for key, item in value.items() if not key.endswith(DROPPED)}
+        kept = {key: harmless(item) for key, item in value.items() if not key.endswith(DROPPED)}
+        if isinstance(kept.get("time_step_limit"), list):  # a bare Infinity reaches us as null
+            kept["time_step_limit"] = [math.inf if end is None else end for end in kept["time_step_limit"]]
+        return kept
     return list(map(harmless, value)) if isinstance(value, list) else value
 
 

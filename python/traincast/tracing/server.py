@@ -80,7 +80,7 @@ def main() -> None:
         except InputError as error:
             answer = {"error": str(error)}
         except ModuleNotFoundError as missing:
-            answer = {"error": explain_missing(missing)}
+            answer = {"error": explain_missing(missing), "missing": request.config is not None}
         channel.send(answer)
         _forget_neighbours([entry for entry in sys.path if entry not in path])
         sys.path[:] = path

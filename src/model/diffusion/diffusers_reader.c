@@ -101,6 +101,8 @@ static tc_graph *read_part(const pipeline *at, const char *name, const char *rol
     tc_graph *graph = NULL;
     if (role) {
         tc_json_set_string(config, TC_PART_ROLE, role);
+        json_object_set(config, "_pipeline",
+                        json_object_get(at->file->json, "_class_name")); /* for its defaults */
     }
     if (builder->status == TC_OK) {
         tc_model_file file = {.name = name, .json = config, .session = at->file->session};

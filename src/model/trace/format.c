@@ -5,6 +5,10 @@
 #define AT(member) offsetof(tc_op, member)
 #define OF(kind) (1u << TC_OP_##kind)
 #define ANY (~0u)
+#define PAIRS (OF(ATTENTION) | OF(INDEXER))
+#define SCANS (OF(SELECTIVE_SCAN) | OF(CHUNK_SCAN) | OF(DELTA_RULE) | OF(LINEAR_ATTENTION))
+
+_Static_assert(TC_OP_KIND_COUNT <= 32, "a field's kinds are the bits of an unsigned");
 
 static const char *const splits[] = {"none", "columns", "rows", NULL};
 static const char *const norms[] = {"batch", "layer", "rms", "group", NULL};
@@ -28,17 +32,26 @@ const tc_trace_field tc_trace_fields[] = {
     {"maximum", OF(POOL), TC_TRACE_SWITCH, AT(window.maximum)},
     {"depth", OF(MATMUL), TC_TRACE_SIZE, AT(matmul_depth)},
     {"groups", OF(ATTENTION), TC_TRACE_SIZE, AT(attention.groups), 1},
-    {"heads", OF(ATTENTION), TC_TRACE_SIZE, AT(attention.heads)},
+    {"heads", PAIRS, TC_TRACE_SIZE, AT(attention.heads)},
     {"kv_heads", OF(ATTENTION), TC_TRACE_SIZE, AT(attention.kv_heads)},
-    {"key_width", OF(ATTENTION), TC_TRACE_SIZE, AT(attention.key_width)},
+    {"key_width", PAIRS, TC_TRACE_SIZE, AT(attention.key_width)},
     {"value_width", OF(ATTENTION), TC_TRACE_SIZE, AT(attention.value_width)},
-    {"queries", OF(ATTENTION), TC_TRACE_SIZE, AT(attention.queries)},
-    {"keys", OF(ATTENTION), TC_TRACE_SIZE, AT(attention.keys)},
+    {"queries", PAIRS, TC_TRACE_SIZE, AT(attention.queries)},
+    {"keys", PAIRS, TC_TRACE_SIZE, AT(attention.keys)},
     {"window", OF(ATTENTION), TC_TRACE_SIZE, AT(attention.window)},
     {"causal", OF(ATTENTION), TC_TRACE_SWITCH, AT(attention.causal)},
     {"dropout", OF(ATTENTION), TC_TRACE_SWITCH, AT(attention.dropout)},
     {"fp32_softmax", OF(ATTENTION), TC_TRACE_SWITCH, AT(attention.fp32_softmax)},
     {"eager_only", OF(ATTENTION), TC_TRACE_SWITCH, AT(attention.eager_only)},
+    {"masked", OF(ATTENTION), TC_TRACE_SWITCH, AT(attention.masked)},
+    {"steps", SCANS, TC_TRACE_SIZE, AT(scan.steps)},
+    {"heads", SCANS, TC_TRACE_SIZE, AT(scan.heads)},
+    {"key_heads", SCANS, TC_TRACE_SIZE, AT(scan.key_heads)},
+    {"key_width", SCANS, TC_TRACE_SIZE, AT(scan.key_width)},
+    {"value_width", SCANS, TC_TRACE_SIZE, AT(scan.value_width)},
+    {"chunk", SCANS, TC_TRACE_SIZE, AT(scan.chunk)},
+    {"taps", OF(SHORT_CONV), TC_TRACE_SIZE, AT(taps)},
+    {"sparse", OF(EMBEDDING), TC_TRACE_SWITCH, AT(sparse)},
     {"cell", OF(RECURRENT), TC_TRACE_CHOICE, AT(recurrent.cell), -1, cells},
     {"steps", OF(RECURRENT), TC_TRACE_SIZE, AT(recurrent.steps)},
     {"in_features", OF(RECURRENT), TC_TRACE_SIZE, AT(recurrent.inputs)},
