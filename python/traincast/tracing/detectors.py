@@ -44,7 +44,8 @@ def _second_stage(tape: Tape, heads: Any, features: list[Tensor]) -> list[Tensor
 def training_pass(tape: Tape, detector: Any) -> Callable[[Tensor], Any]:
     def forward(image: Tensor) -> list[Tensor]:
         tape.note("matching boxes and suppressing overlaps are not counted")
-        features = detector.backbone(detector.transform([image[0]])[0].tensors)
+        resize = detector.transform.eval()  # the largest of the sizes that training draws from
+        features = detector.backbone(resize([image[0]])[0].tensors)
         levels = [features] if isinstance(features, Tensor) else list(features.values())
         if hasattr(detector, "roi_heads"):
             scores, boxes = detector.rpn.head(levels)

@@ -14,7 +14,7 @@ from traincast._errors import InputError
 from .capture import capture_sample
 from .configs import harmless, offline
 from .document import write_document
-from .graph import Graph
+from .graph import Graph, default_note
 from .hollow import META, Hollow, tensors_in
 from .request import Request, UnknownName
 
@@ -28,6 +28,7 @@ PROMPTS = ("encoder_hidden_states", "cap_feats")
 USUAL_PROMPT = 77  # CLIP's, in the pipelines that have no max_sequence_length
 
 
+@offline()
 def build_part(request: Request) -> Any:
     import diffusers
 
@@ -37,7 +38,7 @@ def build_part(request: Request) -> Any:
     if not (inspect.isclass(kind) and issubclass(kind, diffusers.ModelMixin)):
         raise UnknownName(f"diffusers {diffusers.__version__} does not know it either; upgrade diffusers")
     diffusers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    with offline(), Hollow():
+    with Hollow():
         return kind.from_config({key: value for key, value in harmless(values).items() if key[0] != "_"})
 
 
@@ -100,6 +101,7 @@ def _conditions(config: Any, takes: Any, grid: list[int], tokens: int) -> dict[s
         "height": lambda: grid[1],
         "width": lambda: grid[2],
     }
+    offered |= dict.fromkeys(["original_size", "target_size", "crop_coords"], lambda: torch.ones(1, 2))
     if config.get("num_embeds_ada_norm") or config.get("num_class_embeds"):
         offered["class_labels"] = lambda: torch.zeros(1, dtype=torch.long)
     for name in takes:
@@ -157,6 +159,7 @@ def _usual_prompt(pipeline: str) -> int:
     return length.default if length and isinstance(length.default, int) else USUAL_PROMPT
 
 
+@offline()
 def trace_part(model: Any, request: Request) -> dict[str, Any]:
     import diffusers
 
@@ -170,8 +173,8 @@ def trace_part(model: Any, request: Request) -> dict[str, Any]:
         tokens = request.seq_len or _usual_prompt(values.get("_pipeline", ""))
         graph = _first_that_runs(model, _denoiser_ways(model, shape, tokens))
         if not request.seq_len and any(op.name == "prompt" for op in graph.ops):
-            graph.notes.append(f"seq_len is {tokens}, the pipeline's usual prompt.")
+            graph.notes.append(default_note("seq_len", f"seq_len is {tokens}, the pipeline's usual prompt."))
     else:
         graph = _first_that_runs(model, _vae_ways(model, shape, decodes="_role" not in values))
-    graph.notes.insert(0, f"{name} was traced with diffusers {diffusers.__version__}.")
+    graph.notes.insert(0, (f"{name} was traced with diffusers {diffusers.__version__}.", "detail"))
     return write_document(graph, name) | {"input": shape, "tokens": tokens, "job_defaults": {"loss": "mse"}}

@@ -6,9 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Shape = tuple[int, ...]
+Note = str | tuple[str, str]  # a caution, or a sentence with its code of src/base/notes.h
 
 SCANS = {"selective_scan", "chunk_scan", "delta_rule"}
 PRODUCTS = {"linear", "conv", "matmul", "attention", "recurrent", "indexer"}
+
+
+def default_note(key: str, sentence: str) -> Note:
+    return sentence, f"default:{key}"
 
 
 @dataclass(eq=False)
@@ -51,7 +56,7 @@ class Graph:
     ops: list[Op]  # each after its inputs
     weights: list[Weight]
     outputs: list[Op]  # the main one first
-    notes: list[str]
+    notes: list[Note]
 
 
 def ancestors(ops: Iterable[Op], through: Callable[[Op], bool] = lambda op: True) -> set[Op]:

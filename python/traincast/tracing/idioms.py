@@ -95,7 +95,7 @@ def _as_routed_experts(tape: Tape, module: Any) -> Function:
         )
         result = torch.empty(x.shape, dtype=x.dtype, device=META)
         tape.emit("combine", result, [down, shares], experts=experts)
-        tape.note("tokens are shared evenly among the experts")
+        tape.note(("tokens are shared evenly among the experts", "detail"))
         return result
 
     return record

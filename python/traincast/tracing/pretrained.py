@@ -40,7 +40,7 @@ def _write(graph: Graph, model: Any, sample: Sample) -> dict[str, Any]:
 
     name = type(model).__name__
     traced = f"{name} was traced with transformers {transformers.__version__}."
-    graph.notes[:0] = [traced, *sample.notes]
+    graph.notes[:0] = [(traced, "detail"), *sample.notes]
     facts = {"family": model.config.model_type}
     if head := next((head for head, endings in HEADS.items() if name.endswith(endings)), None):
         facts["head"] = head

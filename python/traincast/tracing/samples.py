@@ -11,6 +11,7 @@ from torch import Tensor
 
 from traincast._errors import InputError
 
+from .graph import Note, default_note
 from .hollow import META, Hollow, tensors_in
 from .request import Request
 
@@ -28,7 +29,7 @@ class Sample:
     keywords: dict[str, Any]
     input: list[int]
     tokens: int = 0
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 def _first(configs: list[Any], names: str, usual: Any = None) -> Any:
@@ -57,7 +58,7 @@ def _ids(config: Any, tokens: int) -> Tensor:
     return torch.full((books or 1, tokens), ORDINARY_ID)
 
 
-def _length(config: Any, asked: int | None, key: str, notes: list[str]) -> int:
+def _length(config: Any, asked: int | None, key: str, notes: list[Note]) -> int:
     texts = [config.get_text_config(decoder=True), config]
     most = _first(
         texts, "max_target_positions max_position_embeddings n_positions max_seq_len", LONGEST_USUAL
@@ -66,12 +67,12 @@ def _length(config: Any, asked: int | None, key: str, notes: list[str]) -> int:
         return asked
     most -= 2 * (most % 8 == 2)  # RoBERTa and its kin keep two positions back
     tokens: int = min(most, LONGEST_USUAL) if most > 0 else LONGEST_USUAL
-    notes.append(f"{key} is not given, so a sample is {tokens} tokens.")
+    notes.append(default_note(key, f"{key} is not given, so a sample is {tokens} tokens."))
     return tokens
 
 
 def _pictures(
-    config: Any, request: Request, takes: Any, notes: list[str]
+    config: Any, request: Request, takes: Any, notes: list[Note]
 ) -> Iterator[tuple[dict[str, Any], list[int]]]:
     """The ways in which models take their images, each with the size of one."""
     vision, count = _parts(config, "vision_config encoder backbone_config"), request.images or 1
@@ -82,7 +83,7 @@ def _pictures(
     if len(shape) not in (3, 4):
         raise InputError("`input` must be channels, height and width, such as 3,224,224")
     if not request.input:
-        notes.append(f"input is {'x'.join(map(str, shape))}, the model's usual size.")
+        notes.append(default_note("input", f"input is {'x'.join(map(str, shape))}, the model's usual size."))
     channels, height, width = shape[0], *shape[-2:]
     if "image_grid_thw" in takes:  # the processor rounds each side to whole merged patches
         rows, columns = (max(1, round(size / (patch * merge))) * merge for size in (height, width))
@@ -102,12 +103,12 @@ def _pictures(
 
 
 def _sounds(
-    config: Any, request: Request, takes: Any, notes: list[str]
+    config: Any, request: Request, takes: Any, notes: list[Note]
 ) -> Iterator[tuple[dict[str, Any], list[int]]]:
     audio = _parts(config, "audio_config encoder_config encoder")
     seconds = request.audio_seconds or USUAL_SECONDS
     if not request.audio_seconds and not request.input:
-        notes.append(f"audio_seconds is not given, so a sample is {seconds} seconds.")
+        notes.append(default_note("input", f"audio_seconds is not given, so a sample is {seconds} seconds."))
     name = next(name for name in SOUNDS if name in takes)
     bins = _first(audio, "num_mel_bins input_feat_per_channel n_mels feature_size", 80)
     frames = math.ceil(seconds * FRAMES_A_SECOND)
@@ -173,7 +174,7 @@ def _mixed_samples(model: Any, request: Request, takes: Any, text: Sample) -> It
 
 
 def _text_sample(model: Any, request: Request, takes: Any) -> Sample:
-    config, notes = model.config, list[str]()
+    config, notes = model.config, list[Note]()
     listed = request.input[0] if request.input and len(request.input) == 1 else None
     tokens = _length(config, request.seq_len or listed, "seq_len", notes)
     keywords = {"input_ids": _ids(config, tokens)}
@@ -206,7 +207,7 @@ def samples_for(model: Any, request: Request) -> Iterator[Sample | Exception]:
             f"{type(model).__name__} takes no text, image or sound; trace it as FILE.py:FUNCTION, with example "
             "inputs"
         )
-    notes: list[str] = []
+    notes: list[Note] = []
     for keywords, shape in (
         (_pictures if sees else _sounds)(model.config, request, takes, notes) if sees or hears else ()
     ):

@@ -20,6 +20,7 @@ from .capture import capture, place_of
 from .configs import build_config
 from .diffusion import build_part, trace_part
 from .document import write_document
+from .graph import default_note
 from .hollow import Hollow
 from .pretrained import trace_pretrained
 from .request import Request as Request
@@ -203,7 +204,9 @@ def trace_built(built: Built, request: Request) -> dict[str, Any]:
             f"the example inputs have samples of {traced}, not {shape}; leave out `input` and `seq_len`"
         )
     if inputs is None and shape is None:
-        graph.notes.append(f"input is {'x'.join(map(str, traced))}, the model's usual size")
+        graph.notes.append(
+            default_note("input", f"input is {'x'.join(map(str, traced))}, the model's usual size")
+        )
     graph.notes += built.notes
     document = write_document(graph, request.model)
     sizes = {key: value for key in ("input", "classes", "vocab_size") if (value := getattr(request, key))}

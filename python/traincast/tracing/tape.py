@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .graph import Op, Region, Shape, Weight, ancestors
+from .graph import Note, Op, Region, Shape, Weight, ancestors
 from .hollow import storage_of
 
 MOST_AXES = 8
@@ -47,7 +47,7 @@ class Tape:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         self.ops: list[Op] = []
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.scored: list[Op] = []  # what the model's own loss was given
         self.mixes_samples = False
         self.module = ""
@@ -56,7 +56,7 @@ class Tape:
         self._cells: dict[int, tuple[Tensor, Cell]] = {}  # holding the tensor keeps its id unique
         self._by_storage: dict[int, Cell] = {}
 
-    def note(self, sentence: str) -> None:
+    def note(self, sentence: Note) -> None:
         if sentence not in self.notes:
             self.notes.append(sentence)
 

@@ -1,23 +1,24 @@
 #include "api/jobs.h"
 #include "model/models.h"
-#include "base/files.h"
+#include "base/outputs.h"
 #include "model/trace/format.h"
 #include "report/trace.h"
 
 static const tc_field options[] = {
     {{"output", "FILE", "where to save the trace; without it, the trace is printed"}, TC_FIELD_TEXT}, {{0}}};
 
-static tc_status save(json_t **result, const char *path, const json_t *trace, const tc_graph *graph,
+static tc_status save(json_t **result, const tc_call *call, const json_t *trace, const tc_graph *graph,
                       tc_error *err) {
     tc_text text = {0};
     tc_json_write(&text, trace, 0);
     tc_text_puts(&text, "\n");
-    tc_status status = text.failed ? tc_no_memory(err) : tc_file_write(path, text.data, text.length, err);
+    tc_status status =
+        text.failed ? tc_no_memory(err) : tc_output_write(call, "output", text.data, text.length, err);
     tc_text_free(&text);
     TC_TRY(status);
     tc_counts counts = tc_graph_counts(graph);
     *result = json_object();
-    tc_json_set_string(*result, "output", path);
+    tc_json_set_string(*result, "output", tc_call_text(call, "output"));
     tc_json_set_number(*result, "params", counts.params);
     tc_json_set_number(*result, "forward_flops", counts.forward_flops);
     json_object_set(*result, "assumptions", graph->notes);
@@ -32,13 +33,12 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
     TC_TRY(tc_job_parse(&job, object, err));
     TC_TRY(tc_session_graph(&graph, call->session, job.model, &job.model_args, err));
     json_t *trace = tc_trace_from_graph(graph);
-    const char *path = tc_call_text(call, "output");
-    if (!path || !trace) {
+    if (!tc_call_text(call, "output") || !trace) {
         return (*result = trace) ? TC_OK : tc_no_memory(err);
     }
     static const tc_view saved = {tc_saved_trace_text};
     *view = &saved;
-    tc_status status = save(result, path, trace, graph, err);
+    tc_status status = save(result, call, trace, graph, err);
     json_decref(trace);
     return status;
 }

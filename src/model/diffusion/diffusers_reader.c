@@ -1,4 +1,5 @@
 /* A pipeline becomes one graph: the frozen VAE and text encoders, unless cached, and then the denoiser. */
+#include "base/notes.h"
 #include "model/diffusion/part.h"
 #include "model/diffusion/pipeline.h"
 #include "model/diffusion/splice.h"
@@ -161,12 +162,13 @@ static void settle_sizes(pipeline *at) {
     } else if (!args->input.rank) {
         tc_text size = {0};
         tc_shape_write(&size, &graph->input);
-        tc_note(graph->notes, "input is %s, the model's usual size.", tc_text_string(&size));
+        tc_note_default(graph->notes, "input", "input is %s, the model's usual size.", tc_text_string(&size));
         tc_text_free(&size);
     }
     at->prompt = args->seq_len || !at->row ? args->seq_len : at->row->usual_prompt;
     if (at->prompt && !args->seq_len) {
-        tc_note(graph->notes, "seq_len is %lld, the pipeline's usual prompt.", (long long)at->prompt);
+        tc_note_default(graph->notes, "seq_len", "seq_len is %lld, the pipeline's usual prompt.",
+                        (long long)at->prompt);
     }
 }
 
@@ -253,7 +255,7 @@ static void state_facts(const pipeline *at, const tc_graph *denoiser) {
     graph->job_defaults = json_pack("{s:s}", "loss", "mse");
     graph->facts = json_pack("{s:O, s:O, s:O*}", "pipeline", json_object_get(at->file->json, "_class_name"),
                              "parts", at->parts, "lora_targets", json_array_size(found) ? found : NULL);
-    json_array_extend(graph->notes, denoiser->notes);
+    tc_notes_merge(graph->notes, denoiser->notes);
     json_decref(found);
 }
 

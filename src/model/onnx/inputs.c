@@ -44,16 +44,26 @@ bool tc_onnx_apply_info(const tc_onnx *model, tc_onnx_value *value, tc_wire info
     return true;
 }
 
-enum { DATA, WEIGHT, MATRIX_WEIGHT, STEPS_FIRST };
+/* A Gemm sums over the first axis of COLUMNS, which is a weight unless it is the model's first input. */
+enum { DATA, WEIGHT, MATRIX_WEIGHT, BATCH_SECOND, COLUMNS };
+
+static bool is_set(tc_wire node, const char *name) {
+    for (tc_wire attribute; tc_wire_next_of(&node, NODE_ATTRIBUTE, &attribute);) {
+        if (tc_wire_is(tc_wire_find(attribute, ATTRIBUTE_NAME).bytes, name)) {
+            return tc_wire_find(attribute, ATTRIBUTE_INT).value != 0;
+        }
+    }
+    return false;
+}
 
 static int use_of(tc_op_kind kind, int position, tc_wire node) {
     if (kind == TC_OP_RECURRENT && position == 0) {
-        for (tc_wire attribute; tc_wire_next_of(&node, NODE_ATTRIBUTE, &attribute);) {
-            if (tc_wire_is(tc_wire_find(attribute, ATTRIBUTE_NAME).bytes, "layout")) {
-                return tc_wire_find(attribute, ATTRIBUTE_INT).value == 0 ? STEPS_FIRST : DATA;
-            }
-        }
-        return STEPS_FIRST;
+        return is_set(node, "layout") ? DATA : BATCH_SECOND;
+    }
+    if (tc_wire_is(tc_wire_find(node, NODE_TYPE).bytes, "Gemm") && position < 2) {
+        return position == 0            ? (is_set(node, "transA") ? BATCH_SECOND : DATA)
+               : is_set(node, "transB") ? MATRIX_WEIGHT
+                                        : COLUMNS;
     }
     if (kind == TC_OP_CONV || kind == TC_OP_NORM || (kind == TC_OP_RECURRENT && position <= 3)) {
         return position > 0 ? WEIGHT : DATA;
@@ -90,7 +100,7 @@ static json_t *find_uses(tc_onnx *model, const tc_wire *infos, size_t count, con
 static bool is_weight(const declaration *input, const char *name, json_int_t use) {
     bool named = tc_ends_with(name, "weight") || tc_ends_with(name, "bias");
     return !input->integer && input->has_shape && tc_onnx_shape_is_sound(&input->shape) &&
-           (named || use == WEIGHT || (use == MATRIX_WEIGHT && input->shape.rank == 2));
+           (named || use == WEIGHT || ((use == MATRIX_WEIGHT || use == COLUMNS) && input->shape.rank == 2));
 }
 
 static bool names_batch(tc_onnx *model, tc_wire symbol) {
@@ -106,7 +116,7 @@ static int batch_axis(tc_onnx *model, const declaration *input, json_int_t use) 
         }
     }
     bool lone_sample = input->shape.rank == 0 || (input->shape.rank == 1 && input->shape.dim[0] > 1);
-    return lone_sample ? -1 : use == STEPS_FIRST && input->shape.rank > 1;
+    return lone_sample ? -1 : (use == BATCH_SECOND || use == COLUMNS) && input->shape.rank > 1;
 }
 
 static void bind(tc_onnx *model, declaration *input, int axis, int64_t size) {

@@ -62,6 +62,12 @@ static void filled(tc_onnx *model, tc_onnx_node *node) {
     out->data = node->type->needs > 0
                     ? tc_onnx_strided(model, &fill, &out->shape, (int64_t[TC_MAX_RANK]){0}, 0)
                     : NULL;
+    /* Files that leave out their weights fill a stored shape in their place. PyTorch fills only masks so. */
+    const tc_onnx_value *sizes = tc_onnx_input(node, 0);
+    bool stored = node->type->needs > 0 && (!sizes->maker || tc_onnx_made_by(sizes, "Constant"));
+    if (stored && !fill.integer && !model->from_pytorch && tc_onnx_shape_is_sound(&out->shape)) {
+        tc_onnx_give_store(model, out, !sizes->maker && fill.data && fabs(*fill.data) <= 1);
+    }
 }
 
 static void range(tc_onnx *model, tc_onnx_node *node) {

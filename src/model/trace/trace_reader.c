@@ -1,4 +1,5 @@
 #include "base/field.h"
+#include "base/notes.h"
 #include "model/trace/format.h"
 #include "model/trace/sizing.h"
 
@@ -194,9 +195,12 @@ static void read_block(trace_reader *reader, const json_t *object) {
     tc_builder_end_block(reader->builder);
 }
 
-static void read_note(trace_reader *reader, const json_t *sentence) {
-    if (json_is_string(sentence)) {
-        tc_note(reader->builder->graph->notes, "%s", json_string_value(sentence));
+static void read_note(trace_reader *reader, const json_t *note) {
+    if (json_is_string(note)) {
+        tc_note(reader->builder->graph->notes, "%s", tc_note_text(note));
+    } else if (*tc_note_text(note)) {
+        tc_note_as(reader->builder->graph->notes, tc_note_code_of(note), tc_note_key(note), "%s",
+                   tc_note_text(note));
     }
 }
 

@@ -1,5 +1,8 @@
 #include "model/trace/format.h"
 
+#include "base/notes.h"
+#include "base/paths.h"
+
 static json_t *int_list(const int *values, int count) {
     json_t *list = json_array();
     for (int i = 0; i < count; i++) {
@@ -60,6 +63,31 @@ static json_t *write_block(const tc_graph *graph, const tc_block *block) {
     return object;
 }
 
+/* A trace travels, so it names no folder. */
+static json_t *without_folders(const char *text) {
+    tc_text shortened = {0};
+    tc_paths_shorten(&shortened, text, false);
+    json_t *string = tc_json_string(tc_text_string(&shortened));
+    tc_text_free(&shortened);
+    return string;
+}
+
+static const char *last_part(const char *name) {
+    for (const char *at = name; !tc_starts_with(name, "hf:") && *at; at++) {
+        name = (*at == '/' || *at == '\\') && at[1] ? at + 1 : name;
+    }
+    return name;
+}
+
+static json_t *write_notes(const json_t *notes) {
+    json_t *list = json_deep_copy(notes);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        json_t *note = json_array_get(list, i), *sentence = without_folders(tc_note_text(note));
+        json_array_set_new(json_is_array(note) ? note : list, json_is_array(note) ? 0 : i, sentence);
+    }
+    return list;
+}
+
 json_t *tc_trace_from_graph(const tc_graph *graph) {
     json_t *blocks = json_array();
     for (int i = 0; i < graph->block_count; i++) {
@@ -73,10 +101,11 @@ json_t *tc_trace_from_graph(const tc_graph *graph) {
         json_array_append_new(json_object_get(json_array_get(blocks, (size_t)weight->block), "weights"),
                               object);
     }
-    json_t *trace = json_pack("{s:i, s:o, s:o}", TC_TRACE_KEY, TC_TRACE_VERSION, "name",
-                              tc_json_string(graph->name), "input", tc_shape_to_json(&graph->input));
+    json_t *trace =
+        json_pack("{s:i, s:o, s:o}", TC_TRACE_KEY, TC_TRACE_VERSION, "name",
+                  tc_json_string(last_part(graph->name)), "input", tc_shape_to_json(&graph->input));
     set_if(trace, "tokens", graph->tokens > 0, json_integer(graph->tokens));
-    set_if(trace, "notes", json_array_size(graph->notes) > 0, json_incref(graph->notes));
+    set_if(trace, "notes", json_array_size(graph->notes) > 0, write_notes(graph->notes));
     set_if(trace, "job_defaults", true, json_incref(graph->job_defaults));
     set_if(trace, "facts", true, json_incref(graph->facts));
     set_if(trace, "blocks", true, blocks);
