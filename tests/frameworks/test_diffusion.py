@@ -1,12 +1,12 @@
-"""Diffusion pipelines against diffusers itself: its parameters, PyTorch's FLOP count, and rows against traces."""
+"""Diffusion pipelines against diffusers' parameters and PyTorch's FLOP count, and rows against traces."""
 
 import json
 
 import diffusers
+import package  # noqa: F401 (makes traincast importable)
 import pytest
 import torch
 import transformers
-from package import traincast
 from support import answer, answers
 from torch.utils.flop_counter import FlopCounterMode
 from traincast.tracing.hollow import Hollow
@@ -65,7 +65,8 @@ CASES = {
     "flux": (
         ("FluxTransformer2DModel", DIT | {"num_single_layers": 2, "guidance_embeds": True}), KL16, IMAGE,
         lambda net, x: net(
-            packed(x), empty(PROMPT, 4096), empty(768), empty(), torch.zeros(384, 3), torch.zeros(PROMPT, 3), empty()
+            packed(x), empty(PROMPT, 4096), empty(768), empty(), torch.zeros(384, 3), torch.zeros(PROMPT, 3),
+            empty(),
         ),
     ),
     "qwen": (
@@ -82,6 +83,8 @@ CASES = {
         lambda net, x: net(x, empty(PROMPT, 64), empty()),
     ),
 }  # fmt: skip
+ROWS = [name for name in CASES if name != "traced"]
+CACHED = {"cached_latents": True}
 
 
 def pipeline(name, **more):
@@ -104,30 +107,38 @@ def size(module):
     return sum(parameter.numel() for parameter in module.parameters())
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_parameters_and_flops_are_those_of_diffusers(name):
+def check_counts(name, whole, cached):
     *parts, pixels, call = CASES[name]
     with Hollow():
         denoiser, vae = (getattr(diffusers, kind)(**config).requires_grad_(False) for kind, config in parts)
     frames = [3, 1, *pixels[1:]] if name == "qwen" else pixels
     latents, encoding = flops_of(lambda: vae.encode(empty(*frames)).latent_dist.mode())
     _, denoising = flops_of(lambda: call(denoiser, latents))
-    whole, cached = answers("describe", [job(name), job(name) | {"cached_latents": True}])
     assert whole["parts"] == {"transformer": {"params": size(denoiser)}, "vae": {"params": size(vae)}}
     assert (whole["trainable_params"], cached["params"]) == (size(denoiser), size(denoiser))
     assert cached["forward_flops"] == pytest.approx(denoising, rel=0.001)
     assert whole["forward_flops"] - cached["forward_flops"] == pytest.approx(encoding, rel=0.001)
 
 
-def test_rows_forecast_like_their_traces():
-    names = [name for name in CASES if name != "traced"]
-    settings = {"cached_latents": True, "device": "A100", "batch_size": 32, "precision": "bf16"}
-    rows = answers("estimate", [job(name) | settings for name in names])
-    traces = answers("estimate", [job(name, unknown_key=1) | settings for name in names])
-    for name, row, traced in zip(names, rows, traces, strict=True):
-        assert any("was traced" in note for note in traced["assumptions"]), name
-        assert traced["step_s"] == pytest.approx(row["step_s"], rel=0.03), name
-        assert traced["memory_bytes"] == pytest.approx(row["memory_bytes"], rel=0.03), name
+@pytest.mark.parametrize("name", ROWS)
+def test_parameters_and_flops_are_those_of_diffusers(name):
+    jobs = [job(name), job(name) | CACHED]
+    check_counts(name, *answers("describe", jobs, env={"TRAINCAST_PYTHON": "/absent"}))
+
+
+def test_traces_of_other_classes_and_of_the_rows():
+    jobs = [job("traced"), job("traced") | CACHED, *(job(name, unknown_key=1) | CACHED for name in ROWS)]
+    graphs = answers("trace", jobs)  # one interpreter for all
+    check_counts("traced", *answers("describe", [{"model": graph} for graph in graphs[:2]]))
+    settings = {"device": "A100", "batch_size": 32, "precision": "bf16"}
+    rows = answers("estimate", [job(name) | CACHED | settings for name in ROWS])
+    traces = answers("estimate", [{"model": graph} | settings for graph in graphs[2:]])
+    assert all("was traced" in json.dumps(graph["notes"]) for graph in graphs)
+    for key in "step_s", "memory_bytes":
+        expected = {name: row[key] for name, row in zip(ROWS, rows, strict=True)}
+        assert {name: each[key] for name, each in zip(ROWS, traces, strict=True)} == pytest.approx(
+            expected, rel=0.03
+        )
 
 
 def test_a_folder_that_diffusers_saved(tmp_path):
@@ -149,4 +160,4 @@ def test_a_folder_that_diffusers_saved(tmp_path):
     _, expected = flops_of(lambda: text.requires_grad_(False)(torch.ones(1, 77, dtype=torch.long)))
     encoding = sum(row["forward_flops"] for row in found["layers"] if row["name"].startswith("text_encoder"))
     assert encoding == pytest.approx(expected, rel=0.001)
-    assert traincast.describe(tmp_path / "unet").params == size(unet)
+    assert answer("describe", tmp_path / "unet")["params"] == size(unet)

@@ -299,7 +299,7 @@ def _products(graph: Graph) -> int:
 
 
 def _missing_targets(module: nn.Module, example: Example) -> str | None:
-    """The forward pass's parameter for targets, if the example leaves it out. transformers' add only a loss."""
+    """The parameter for targets, if the example leaves it out. In transformers they add only a loss."""
     if isinstance(module, torch.jit.ScriptModule) or type(module).__module__.startswith(
         ("transformers.", "peft.")
     ):
@@ -309,7 +309,7 @@ def _missing_targets(module: nn.Module, example: Example) -> str | None:
 
 
 def _run_as_in_training(module: nn.Module, example: Example) -> tuple[Graph, Tape, Example]:
-    """Without targets a model may do less, as nanoGPT projects one position; the larger pass is training's."""
+    """Without targets a model may do less, as nanoGPT projects one position. Training is the larger."""
     name, first = _missing_targets(module, example), example.tensors[0]
     shapes = dict.fromkeys([first.shape[: 1 if first.is_floating_point() else None], first.shape[:1]])
     given = [{name: torch.ones(shape, dtype=torch.long)} for shape in shapes] if name else []

@@ -103,7 +103,8 @@ def delta_rule(
     batch, steps, heads, width = value.shape
     _emit_scan(
         tape, "delta_rule", result := _empty(value), [query, key, value, g, beta], [],
-        steps=steps, heads=heads, key_heads=heads, key_width=key.shape[-1], value_width=width, chunk=chunk_size,
+        steps=steps, heads=heads, key_heads=heads, key_width=key.shape[-1], value_width=width,
+        chunk=chunk_size,
     )  # fmt: skip
     return result, _empty(value, batch, heads, key.shape[-1], width) if output_final_state else None
 
@@ -154,6 +155,7 @@ def attention(
         for tensor in tensors_in([attention_mask, named.get("position_bias")])
         if tensor.is_floating_point() and tape.value(tensor)
     ]
+    has_mask = takes_mask and attention_mask is not None and not window
     tape.mixes_samples |= tape.batch.distinctive and key.shape[-2] == tape.batch.size
     tape.emit(
         "attention", result, [query, key, value, *biases, *_present(chosen)], [named.get("s_aux")],
@@ -161,7 +163,7 @@ def attention(
         key_width=width, value_width=value.shape[-1], queries=queries, keys=key.shape[-2],
         causal=bool(getattr(module, "is_causal", True) if is_causal is None else is_causal),
         window=window if isinstance(window, int) and 0 < window < key.shape[-2] else 0, dropout=dropout > 0,
-        masked=chosen is not None or bool(biases) or (takes_mask and attention_mask is not None and not window),
+        masked=chosen is not None or bool(biases) or has_mask,
     )  # fmt: skip
     return result, None
 

@@ -20,6 +20,7 @@ from .tape import Tape
 RMS_NORM = re.compile(r"RMSNorm$|T5LayerNorm$")
 GATED_NORM = re.compile(r"RMSNormGated$")
 ROTATIONS = [f"apply_rotary_pos_emb{ending}" for ending in ("", "_vision", "_interleave")]
+DIFFUSERS_ROTATIONS = ["apply_rotary_emb", "apply_rotary_emb_qwen"]
 Function = Callable[..., Any]
 
 
@@ -131,7 +132,7 @@ def recognising(root: nn.Module, tape: Tape) -> Iterator[None]:
                 stack.enter_context(patch.object(module, "_rnn_scan", partial(fused.gated_recurrence, tape)))
         names = {type(module).__module__ for module in root.modules()} & sys.modules.keys()
         for source in map(sys.modules.__getitem__, names):
-            for name in ROTATIONS + ["apply_rotary_emb"] * source.__name__.startswith("diffusers."):
+            for name in DIFFUSERS_ROTATIONS if source.__name__.startswith("diffusers.") else ROTATIONS:
                 if rotate := getattr(source, name, None):
                     stack.enter_context(patch.object(source, name, _as_rotary(tape, rotate)))
         stack.enter_context(

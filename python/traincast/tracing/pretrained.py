@@ -49,15 +49,13 @@ def _write(graph: Graph, model: Any, sample: Sample) -> dict[str, Any]:
 
 def trace_pretrained(model: Any, request: Request) -> dict[str, Any]:
     failures: list[Exception] = []
-    takes = inspect.signature(model.forward).parameters
+    uncached = {"use_cache": False} if "use_cache" in inspect.signature(model.forward).parameters else {}
     for sample in samples_for(model, request):
         if isinstance(sample, Exception):
             failures.append(sample)
             continue
         try:
-            graph = capture_sample(
-                model, sample.keywords | {"use_cache": False for _ in takes.keys() & {"use_cache"}}
-            )
+            graph = capture_sample(model, sample.keywords | uncached)
         except InputError as error:
             failures.append(error)
             continue
@@ -65,6 +63,6 @@ def trace_pretrained(model: Any, request: Request) -> dict[str, Any]:
         return _write(graph, model, sample)
     cause = next((each for each in failures if "seq_len" in str(each)), failures[0])
     raise InputError(
-        f"{type(model).__name__} did not run on a made-up sample ({cause}); trace it as FILE.py:FUNCTION with "
-        "example inputs, or forecast the script with `traincast estimate -- python SCRIPT`"
+        f"{type(model).__name__} did not run on a made-up sample ({cause}); trace it as FILE.py:FUNCTION "
+        "with example inputs, or forecast the script with `traincast estimate -- python SCRIPT`"
     )

@@ -1,4 +1,4 @@
-"""Makes up one training sample for a model of transformers, from its config and its forward pass's keywords."""
+"""Makes up one training sample for a model of transformers, from its config and its keywords."""
 
 import inspect
 import math
@@ -204,8 +204,8 @@ def samples_for(model: Any, request: Request) -> Iterator[Sample | Exception]:
         yield text
     if not (sees or hears or "input_ids" in takes):
         raise InputError(
-            f"{type(model).__name__} takes no text, image or sound; trace it as FILE.py:FUNCTION, with example "
-            "inputs"
+            f"{type(model).__name__} takes no text, image or sound; trace it as FILE.py:FUNCTION, with "
+            "example inputs"
         )
     notes: list[Note] = []
     for keywords, shape in (

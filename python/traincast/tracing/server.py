@@ -1,4 +1,4 @@
-"""Answers src/external/tracer.c: a request a line in, and a trace or an error out, with the files it rests on."""
+"""Answers src/external/tracer.c: a request in, and a trace or an error out, with the files it rests on."""
 
 import os
 import sys
