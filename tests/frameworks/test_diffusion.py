@@ -127,13 +127,15 @@ def test_parameters_and_flops_are_those_of_diffusers(name):
 
 
 def test_traces_of_other_classes_and_of_the_rows():
-    jobs = [job("traced"), job("traced") | CACHED, *(job(name, unknown_key=1) | CACHED for name in ROWS)]
-    graphs = answers("trace", jobs)  # one interpreter for all
-    check_counts("traced", *answers("describe", [{"model": graph} for graph in graphs[:2]]))
+    forced = [job(name, unknown_key=1) | CACHED for name in ROWS]
+    whole, cached, *_ = answers(
+        "describe", [job("traced"), job("traced") | CACHED, *forced]
+    )  # one interpreter
+    check_counts("traced", whole, cached)
     settings = {"device": "A100", "batch_size": 32, "precision": "bf16"}
     rows = answers("estimate", [job(name) | CACHED | settings for name in ROWS])
-    traces = answers("estimate", [{"model": graph} | settings for graph in graphs[2:]])
-    assert all("was traced" in json.dumps(graph["notes"]) for graph in graphs)
+    traces = answers("estimate", [each | settings for each in forced])
+    assert all("was traced" in " ".join(each["assumptions"]) for each in traces)
     for key in "step_s", "memory_bytes":
         expected = {name: row[key] for name, row in zip(ROWS, rows, strict=True)}
         assert {name: each[key] for name, each in zip(ROWS, traces, strict=True)} == pytest.approx(
