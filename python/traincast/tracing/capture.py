@@ -42,6 +42,7 @@ class Example:
     kwargs: dict[str, Any]
     made_up: bool = False
     whole: bool = False  # it is one sample, however its tensors are laid out
+    routes_evenly: bool = False
 
     @staticmethod
     def of(inputs: Any) -> "Example":
@@ -104,9 +105,11 @@ def _outputs(value: Any) -> Iterator[Tensor]:
 
 def _declare_weights(module: nn.Module, recorder: Recorder) -> list[Weight]:
     weights = []
+    linear = {id(part._parameters.get("weight")) for part in module.modules() if isinstance(part, nn.Linear)}
     for name, parameter in module.named_parameters():
         if parameter.numel() > 0:
             weights.append(Weight(name, tuple(parameter.shape), frozen=not parameter.requires_grad))
+            weights[-1].is_linear = id(parameter) in linear
             recorder.tape.share(parameter, Cell(weights[-1]))
             recorder.forget(parameter)
     return weights
@@ -119,6 +122,7 @@ def _idle_autocast(self: Any, *_: Any, _start: Any = torch.autocast.__init__, **
 
 def _run(module: nn.Module, example: Example, batch: Batch, training: bool) -> tuple[Graph, Tape, set[str]]:
     tape = Tape(batch)
+    tape.routes_evenly = example.routes_evenly
     recorder, follower = Recorder(tape), Follower(module, tape)
     weights = _declare_weights(module, recorder)
     args, kwargs = example.resized(batch)
@@ -340,10 +344,22 @@ def _finish(graph: Graph) -> Graph:
     return graph
 
 
+def _run_sample(module: nn.Module, example: Example) -> Graph:
+    try:
+        return _run(module, example, ONE_SAMPLE, training=True)[0]
+    except Exception as error:
+        if not _reads_values(error):
+            raise
+    # Code that loops over its experts asks which tokens each one got.
+    graph, tape, _ = _run(module, dataclasses.replace(example, routes_evenly=True), ONE_SAMPLE, training=True)
+    passes.share_experts(graph, tape.routed_share)
+    return graph
+
+
 def capture_sample(module: nn.Module, keywords: dict[str, Any]) -> Graph:
     """For a batch of one, in which all that comes from the data belongs to that sample."""
     try:
-        return _finish(_run(module, Example((), keywords, whole=True), ONE_SAMPLE, training=True)[0])
+        return _finish(_run_sample(module, Example((), keywords, whole=True)))
     except Exception as error:
         cause = "it depends on its data" if _reads_values(error) else str(error).strip().split("\n")[0][:200]
         raise InputError(f"{type(error).__name__}{place_of(error)}: {cause}") from error

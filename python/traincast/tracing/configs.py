@@ -3,6 +3,7 @@
 import inspect
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,15 +20,25 @@ from .request import Request, UnknownName
 DROPPED = ("attn_implementation", "experts_implementation", "kernel_config", "use_kernels", "auto_map")
 DROPPED += ("quantization_config", "attn_implementation_internal", "custom_pipelines")
 
+DEPTH = re.compile(r"(^|_)(layers?|depth|blocks)$")
+MOST_LAYERS = 1000
+
 # For a config that names no class: the task that its type is usually trained on.
 USUAL_TASKS = ("ImageTextToText", "SpeechSeq2Seq", "Seq2SeqLM", "CTC", "MaskedLM", "CausalLM")
 CLASSIFIERS = ("SequenceClassification", "ImageClassification", "AudioClassification", "VideoClassification")
+
+
+def _check_depth(values: dict[str, Any]) -> None:
+    for key, value in values.items():
+        if DEPTH.search(key) and isinstance(value, int) and value > MOST_LAYERS:
+            raise InputError(f"{key} is over the limit of {MOST_LAYERS} layers; check the config")
 
 
 def harmless(value: Any) -> Any:
     if isinstance(value, dict) and value.keys() == {"__float__"}:  # how transformers 5 writes Infinity
         return float(value["__float__"])
     if isinstance(value, dict):
+        _check_depth(value)
         kept = {key: harmless(item) for key, item in value.items() if not key.endswith(DROPPED)}
         if isinstance(kept.get("time_step_limit"), list):  # a bare Infinity reaches us as null
             kept["time_step_limit"] = [math.inf if end is None else end for end in kept["time_step_limit"]]
@@ -134,6 +145,7 @@ def build_config(request: Request) -> Any:
         kind = _choose_class(config, request.classes)
         if kind.config_class is not type(config) and isinstance(config.get_text_config(), kind.config_class):
             config = config.get_text_config()  # as AutoModelForCausalLM does with a multimodal config
+        config.get_text_config(decoder=True).use_cache = False
         try:
             with torch.device(META):
                 return kind._from_config(config)

@@ -116,8 +116,20 @@ def _block_name(run: Run) -> str:
     )
 
 
+def _place_of_block(run: Run) -> dict[str, Any]:
+    path, _, index = run.region.name.rpartition(".") if run.region else ("", "", "")
+    return {"path": path, "first_index": int(index)} if index.isdecimal() else {}
+
+
+def _place_of_idle(weight: Weight) -> dict[str, Any]:
+    """An adapter may still be put on a module that this pass does not run."""
+    features = {"in_features": weight.shape[1], "out_features": weight.shape[0]} if weight.is_linear else {}
+    return {"module": weight.name.rpartition(".")[0] or weight.name, **features}
+
+
 def write_blocks(graph: Graph) -> list[dict[str, Any]]:
     folder = Folder(graph)
+    used = {weight for op in graph.ops for weight in op.weights}
     op_numbers: dict[Op | Weight, int] = {}
     weight_numbers: dict[Op | Weight, int] = {}
 
@@ -126,6 +138,7 @@ def write_blocks(graph: Graph) -> list[dict[str, Any]]:
         weight_numbers.update({weight: len(weight_numbers) + at for at, weight in enumerate(new)})
         return [
             _without_defaults({"shape": list(w.shape), "frozen": w.frozen, "active_share": w.active_share})
+            | ({} if w in used else _place_of_idle(w))
             for w in new
         ]
 
@@ -143,12 +156,12 @@ def write_blocks(graph: Graph) -> list[dict[str, Any]]:
             }
         )
 
-    used = {weight for op in graph.ops for weight in op.weights}
     unused = declare([weight for weight in graph.weights if weight not in used])
     blocks = [
         _without_defaults(
             {
                 "name": _block_name(run),
+                **_place_of_block(run),
                 "repeat": run.repeat,
                 "layer": run.region is not None,
                 "checkpointed": run.region and run.region.checkpointed,

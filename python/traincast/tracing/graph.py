@@ -22,6 +22,7 @@ class Weight:
     shape: Shape
     frozen: bool
     active_share: float = 1
+    is_linear: bool = False
 
     @property
     def elements(self) -> int:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from . import detectors, fused
-from .graph import Weight
+from .graph import Op, Weight
 from .hollow import META, tensors_in
 from .tape import Tape
 
@@ -42,6 +42,11 @@ def _as_one_operator(tape: Tape, module: nn.Module, kind: str, norm: str = "rms"
 
 def _as_gated_norm(tape: Tape, module: nn.Module) -> Function:
     def record(hidden_states: Tensor, gate: Tensor | None = None) -> Tensor:
+        scan, gating = tape.value(hidden_states), tape.value(gate)
+        if isinstance(scan, Op) and scan.kind == "chunk_scan" and gating in tape.ops[: tape.ops.index(scan)]:
+            scan.inputs.append(gating)  # type: ignore[arg-type]
+            scan.weights += tape.weights_of(*module.parameters())[0]
+            return hidden_states  # Mamba 2's kernel holds its gate and its norm
         x = hidden_states if gate is None else hidden_states * nn.functional.silu(gate)
         tape.emit("norm", result := torch.empty_like(x), [x], module.parameters(), norm="rms")
         return result

@@ -30,6 +30,12 @@ def note_idle_weights(graph: Graph) -> None:
         graph.notes.append(f"{count:,} parameters, such as {largest.name}, take no part in this forward pass")
 
 
+def share_experts(graph: Graph, share: float) -> None:
+    for weight in graph.weights:
+        if "experts" in weight.name.split("."):
+            weight.active_share = share
+
+
 def mark_training_only(graph: Graph, evaluated_modules: set[str]) -> None:
     main = ancestors(graph.outputs[:1])
     for op in graph.ops:

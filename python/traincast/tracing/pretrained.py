@@ -1,6 +1,7 @@
 """Traces a model of transformers from its config alone."""
 
 import inspect
+import re
 from typing import Any
 
 from traincast._errors import InputError
@@ -11,6 +12,11 @@ from .graph import SCANS, Graph
 from .request import Request
 from .samples import Sample, samples_for
 
+TOWERS = {
+    "vision": r"vision_(tower|model|encoder)|visual",
+    "audio": r"audio_(tower|model|encoder)",
+    "projector": r"\w*projector|connector|merger|aligner|embed_vision",
+}
 HEADS = {
     "language modelling": ("CausalLM", "MaskedLM", "ConditionalGeneration", "LMHeadModel"),
     "token classification": ("TokenClassification",),
@@ -35,13 +41,27 @@ def _check(graph: Graph, model: Any, sample: Sample) -> None:
             raise InputError(f"the model has learned positions for {rows} tokens; lower `seq_len`")
 
 
+def _towers(model: Any) -> dict[str, Any]:
+    """The modules that a job's `frozen` means by vision_tower, audio_tower and multi_modal_projector."""
+    paths = [path for path, _ in model.named_modules() if path.count(".") < 3 and ".layers" not in path]
+    found = {
+        role: [path for path in paths if re.fullmatch(names, path.rpartition(".")[2])]
+        for role, names in TOWERS.items()
+    }
+    return (
+        {"towers": {role: paths for role, paths in found.items() if paths}}
+        if found["vision"] or found["audio"]
+        else {}
+    )
+
+
 def _write(graph: Graph, model: Any, sample: Sample) -> dict[str, Any]:
     import transformers
 
     name = type(model).__name__
     traced = f"{name} was traced with transformers {transformers.__version__}."
     graph.notes[:0] = [(traced, "detail"), *sample.notes]
-    facts = {"family": model.config.model_type}
+    facts: dict[str, Any] = {"family": model.config.model_type, **_towers(model)}
     if head := next((head for head, endings in HEADS.items() if name.endswith(endings)), None):
         facts["head"] = head
     return write_document(graph, name) | {"input": sample.input, "tokens": sample.tokens, "facts": facts}

@@ -2,8 +2,10 @@
 builds it from. Dropout, attention and recurrent layers have rules because a GPU runs them whole."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +14,8 @@ from torch import Tensor
 from .graph import SCANS, Op, Weight
 from .hollow import META, mutates_first, shell_of, tensors_in
 from .tape import Cell, Tape
+
+ROUTER = re.compile(r"router|gate|moe|mlp|ffn")
 
 
 class WantsIds(Exception):
@@ -353,7 +357,23 @@ def softmax(tape: Tape, call: Call) -> Any:
     "logsumexp any all nansum count_nonzero topk"
 )
 def reduce(tape: Tape, call: Call) -> Any:
+    if tape.routes_evenly and call.name in ("topk", "max", "argmax") and ROUTER.search(tape.module):
+        call.run = partial(_deal_tokens, tape, call.first.shape[-1], call["k"] or 1, call.run)
     return pointwise(tape, call) if len(call.tensors) > 1 else record(tape, call, "reduce")
+
+
+def _deal_tokens(tape: Tape, experts: int, visits: int, run: Callable[[], Any]) -> Any:
+    def deal(result: Tensor) -> Tensor:
+        return (
+            result
+            if result.is_floating_point()
+            else (torch.arange(result.numel()) % experts).view(result.shape)
+        )
+
+    tape.routed_share = visits / experts  # the last choice is the experts'; one before may be among groups
+    tape.note(("tokens are shared evenly among the experts", "detail"))
+    results = run()
+    return deal(results) if isinstance(results, Tensor) else tuple(map(deal, results))
 
 
 # ---- Moving elements ----

@@ -3,7 +3,8 @@
 import inspect
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -167,8 +168,10 @@ def _mixed_samples(model: Any, request: Request, takes: Any, text: Sample) -> It
         except Exception as error:
             yield error
             continue
-        if "mm_token_type_ids" in takes:
-            keywords["mm_token_type_ids"] = (ids != ORDINARY_ID).long()
+        if count:
+            keywords |= dict.fromkeys(
+                takes.keys() & {"mm_token_type_ids", "token_type_ids"}, (ids != ORDINARY_ID).long()
+            )
         notes = [f"{count} of a sample's tokens stand for its {medium}."] * bool(count)
         yield Sample(text.keywords | keywords | {"input_ids": ids}, shape, text.tokens, text.notes + notes)
 
@@ -201,7 +204,23 @@ def samples_for(model: Any, request: Request) -> Iterator[Sample | Exception]:
             return
         if pictured:
             raise InputError("this model takes token ids; give `seq_len` instead of `input`")
+        if sees and model.config.get_text_config() is not model.config:
+            text.notes.append(
+                "A sample is text alone; give images, and input for their size, to run the vision tower."
+            )
         yield text
+        if kinds := takes.keys() & {
+            "mm_token_type_ids",
+            "token_type_ids",
+        }:  # some insist on these in training
+            zeros = torch.zeros_like(text.keywords["input_ids"])
+            yield replace(text, keywords=text.keywords | dict.fromkeys(kinds, zeros))
+        if sees:
+            with suppress(InputError):
+                yield from _mixed_samples(
+                    model, replace(request, images=1), takes, _text_sample(model, request, takes)
+                )
+            return
     if not (sees or hears or "input_ids" in takes):
         raise InputError(
             f"{type(model).__name__} takes no text, image or sound; trace it as FILE.py:FUNCTION, with "

@@ -1,13 +1,17 @@
 """Answers src/external/tracer.c: a request in, and a trace or an error out, with the files it rests on."""
 
 import os
+import resource
 import sys
 import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from traincast._channel import Channel, explain_missing
 from traincast._errors import InputError
 
+MOST_BYTES = 16 << 30  # of address space, which threads and CUDA's libraries reserve generously
 OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 UNWATCHED = (sysconfig.get_path("stdlib") + os.sep, OWN_FOLDER + os.sep, "/proc/", "/sys/", "/dev/")
 
@@ -60,6 +64,18 @@ def _forget_neighbours(folders: list[str]) -> None:
             del sys.modules[name]
 
 
+@contextmanager
+def _bounded(request: Any) -> Iterator[None]:
+    """A config's absurd size must end in a message, not in the machine's swap."""
+    limits = resource.getrlimit(resource.RLIMIT_DATA)
+    if request.config is not None and limits[0] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, limits)
+
+
 def main() -> None:
     channel = Channel()
     from .request import Request, UnknownName
@@ -71,14 +87,18 @@ def main() -> None:
     for message in channel:
         request = Request(**message)
         try:
+            with _bounded(request):
+                trace = trace_built(build(request), request)
             answer = {
-                "trace": trace_built(build(request), request),
+                "trace": trace,
                 "files": sources.files(request.model, request.trust_code),
             }
         except UnknownName as error:
             answer = {"error": str(error), "files": sources.files(request.model, request.trust_code)}
         except InputError as error:
             answer = {"error": str(error)}
+        except MemoryError:
+            answer = {"error": "tracing it ran out of memory; check its sizes"}
         except ModuleNotFoundError as missing:
             answer = {"error": explain_missing(missing), "missing": request.config is not None}
         channel.send(answer)

@@ -8,11 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from traincast._errors import InputError
+
 from .graph import Note, Op, Region, Shape, Weight, ancestors
 from .hollow import storage_of
 
 MOST_AXES = 8
 MOST_WEIGHTS = 4
+MOST_OPS = 500_000  # TC_MAX_OPS
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Tape:
         self.notes: list[Note] = []
         self.scored: list[Op] = []  # what the model's own loss was given
         self.mixes_samples = False
+        self.routes_evenly = False  # a router's choices get values, with tokens dealt to the experts in turn
+        self.routed_share = 1.0
         self.module = ""
         self.module_is_leaf = False
         self.region: Region | None = None
@@ -103,6 +108,8 @@ class Tape:
         batched: bool,
         **attributes: Any,
     ) -> Op:
+        if len(self.ops) == MOST_OPS:
+            raise InputError(f"the forward pass is over the limit of {MOST_OPS:,} operators; check its sizes")
         name = self.module
         if not (self.module_is_leaf and name):
             name = f"{name}.{attributes.get('detail', kind)}".lstrip(".")

@@ -1,6 +1,7 @@
 #include "api/jobs.h"
 #include "model/models.h"
 #include "base/outputs.h"
+#include "model/recording/recording.h"
 #include "model/trace/format.h"
 #include "report/trace.h"
 
@@ -32,7 +33,7 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
     const tc_graph *graph;
     TC_TRY(tc_job_parse(&job, object, err));
     TC_TRY(tc_session_graph(&graph, call->session, job.model, &job.model_args, err));
-    json_t *trace = tc_trace_from_graph(graph);
+    json_t *trace = graph->recording ? tc_recording_document(graph->recording) : tc_trace_from_graph(graph);
     if (!tc_call_text(call, "output") || !trace) {
         return (*result = trace) ? TC_OK : tc_no_memory(err);
     }
@@ -44,14 +45,18 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
 }
 
 static tc_status run(tc_call *call, tc_error *err) {
+    TC_TRY(tc_output_check(call, "output", err));
     return tc_call_answer_jobs(call, answer, err);
 }
 
 const tc_command tc_command_trace = {
-    .info = {"trace", "MODEL", "save a model's graph, for a machine without Python or PyTorch",
+    .info = {"trace", "MODEL | -- COMMAND...",
+             "save a model's graph or a script's step, for a machine without Python or PyTorch",
              "traincast trace net.py:build --input 3,224,224 --output net.json\n"
+             "traincast trace --output step.json -- python train.py\n"
              "traincast trace timm:convnext_tiny > convnext.json\n"},
     .most_arguments = 1,
     .options = {options},
     .takes_job = true,
+    .runs_program = true,
     .run = run};

@@ -72,6 +72,8 @@ static int append(splice *at) {
     for (int b = 0; b < part->block_count; b++) {
         tc_block block = part->blocks[b];
         block.name = prefixed(at, block.name);
+        block.path = at->frozen_name ? "" : block.path; /* a frozen operator's name starts with its part's */
+        block.indexes = NULL;
         block.layer = block.layer && !at->frozen_name;
         block.checkpointed = block.checkpointed && !at->frozen_name;
         tc_builder_begin_block(builder, block);

@@ -109,10 +109,12 @@ static int add_attention(const dit *net, const char *name, int qkv[3], bool rota
 
 /* Each stream has its own weights, and one attention joins them. With `ends_prompt`, only the image goes on.
  */
-static void add_joint_blocks(dit *net, const stream_names names[2], int64_t repeat, bool ends_prompt) {
+static void add_joint_blocks(dit *net, const stream_names names[2], int64_t first, int64_t repeat,
+                             bool ends_prompt) {
     tc_part *part = net->part;
     int modulation[2], qkv[2][3];
-    tc_builder_begin_block(part->builder, (tc_block){"transformer_blocks", .repeat = repeat, .layer = true});
+    tc_builder_begin_block(part->builder, (tc_block){"transformer_blocks", .repeat = repeat, .layer = true,
+                                                     .first_index = (int)first});
     for (int s = 0; s < 2; s++) {
         modulation[s] = add_modulation(net, names[s].modulation, s == 1 && ends_prompt ? 2 : 6);
         int x = add_modulated_norm(net, net->streams[s], modulation[s]);
@@ -176,9 +178,9 @@ static void add_sd3(tc_part *part) {
     net.streams[1] =
         tc_part_linear(part, "context_embedder", prompt, tc_part_size(part, "caption_projection_dim", 1152));
     if (layers > 1) {
-        add_joint_blocks(&net, mmdit_names, layers - 1, false);
+        add_joint_blocks(&net, mmdit_names, 0, layers - 1, false);
     }
-    add_joint_blocks(&net, mmdit_names, 1, true);
+    add_joint_blocks(&net, mmdit_names, layers - 1, 1, true);
     add_output(&net, add_modulation(&net, "norm_out.linear", 2),
                patch * patch * tc_part_size(part, "out_channels", 16));
 }
@@ -202,7 +204,7 @@ static void add_flux(tc_part *part) {
         part, net.time,
         add_time(&net, "time_text_embed.text_embedder", tc_part_size(part, "pooled_projection_dim", 768)));
     net.streams[1] = tc_part_linear(part, "context_embedder", prompt, net.width);
-    add_joint_blocks(&net, mmdit_names, tc_part_size(part, "num_layers", 19), false);
+    add_joint_blocks(&net, mmdit_names, 0, tc_part_size(part, "num_layers", 19), false);
     add_single_blocks(&net, tc_part_size(part, "num_single_layers", 38));
     add_output(&net, add_modulation(&net, "norm_out.linear", 2),
                tc_part_size(part, "out_channels", tc_part_size(part, "in_channels", 64)));
@@ -215,7 +217,7 @@ static void add_qwen_image(tc_part *part) {
     prompt = tc_add_norm(part->builder, "txt_norm", prompt, TC_NORM_RMS, 1);
     net.streams[1] = tc_part_linear(part, "txt_in", prompt, net.width);
     net.time = add_time(&net, "time_text_embed.timestep_embedder", TIME_FREQUENCIES);
-    add_joint_blocks(&net, qwen_names, tc_part_size(part, "num_layers", 60), false);
+    add_joint_blocks(&net, qwen_names, 0, tc_part_size(part, "num_layers", 60), false);
     add_output(&net, add_modulation(&net, "norm_out.linear", 2), 4 * tc_part_size(part, "out_channels", 16));
 }
 

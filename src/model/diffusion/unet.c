@@ -92,8 +92,9 @@ static int add_transformer(const unet *net, const char *name, int x, size_t leve
     return y;
 }
 
-static int add_resnet(const unet *net, const char *name, int x, size_t level) {
-    tc_builder_begin_block(net->part->builder, (tc_block){name, .repeat = 1, .layer = true});
+static int add_resnet(const unet *net, const char *path, int index, int x, size_t level) {
+    tc_builder_begin_block(net->part->builder, (tc_block){TC_NAMED("%s.%d", path, index), .repeat = 1,
+                                                          .layer = true, .path = path, .first_index = index});
     x = tc_part_resnet(net->part, x, net->time, channels_at(net, level));
     tc_builder_end_block(net->part->builder);
     return x;
@@ -104,7 +105,7 @@ static int add_way_down(unet *net, int x) {
     for (size_t level = 0; level < net->levels; level++) {
         bool last = level + 1 == net->levels;
         for (int i = 0; i < resnets_at(net, level); i++) {
-            x = add_resnet(net, TC_NAMED("down_blocks.%zu.resnets.%d", level, i), x, level);
+            x = add_resnet(net, TC_NAMED("down_blocks.%zu.resnets", level), i, x, level);
             if (attends(net, "down_block_types", "Down", level, !last)) {
                 x = add_transformer(net, TC_NAMED("down_blocks.%zu.attentions.%d", level, i), x, level);
             }
@@ -125,7 +126,7 @@ static int add_way_up(unet *net, int x) {
         size_t level = net->levels - 1 - index;
         for (int i = 0; i <= resnets_at(net, level); i++) {
             x = tc_part_join(part, x, net->skips[--net->skip_count], 0);
-            x = add_resnet(net, TC_NAMED("up_blocks.%zu.resnets.%d", index, i), x, level);
+            x = add_resnet(net, TC_NAMED("up_blocks.%zu.resnets", index), i, x, level);
             if (attends(net, "up_block_types", "Up", index, index > 0)) {
                 x = add_transformer(net, TC_NAMED("up_blocks.%zu.attentions.%d", index, i), x, level);
             }
@@ -171,9 +172,9 @@ static void add_unet(tc_part *part) {
             tc_part_sum(part, net.time, tc_part_embedder(part, "add_embedding", added, 4 * width, "silu"));
     }
     x = add_way_down(&net, tc_part_conv2d(part, "conv_in", x, width, 3, 1));
-    x = add_resnet(&net, "mid_block.resnets.0", x, net.levels - 1);
+    x = add_resnet(&net, "mid_block.resnets", 0, x, net.levels - 1);
     x = add_transformer(&net, "mid_block.attentions.0", x, net.levels - 1);
-    x = add_way_up(&net, add_resnet(&net, "mid_block.resnets.1", x, net.levels - 1));
+    x = add_way_up(&net, add_resnet(&net, "mid_block.resnets", 1, x, net.levels - 1));
     x = tc_add_norm(builder, "conv_norm_out", x, TC_NORM_GROUP, 2);
     x = tc_add_activation(builder, "conv_act", x, "silu");
     tc_part_conv2d(part, "conv_out", x, tc_part_size(part, "out_channels", 4), 3, 1);

@@ -166,6 +166,14 @@ static void read_weight(trace_reader *reader, const json_t *object) {
         tc_weight *weight = &reader->builder->graph->weights[index];
         weight->frozen = read_switch(reader, object, "frozen");
         weight->active_share = share ? json_number_value(share) : 1;
+        if (text_at(object, "module")) {
+            weight->module = tc_arena_copy(&reader->builder->graph->arena, text_at(object, "module"));
+        }
+        if (json_object_get(object, "in_features")) {
+            weight->linear.inputs = read_size(reader, "in_features", json_object_get(object, "in_features"));
+            weight->linear.outputs =
+                read_size(reader, "out_features", json_object_get(object, "out_features"));
+        }
     }
 }
 
@@ -178,11 +186,30 @@ static void read_each(trace_reader *reader, const json_t *object, const char *ke
     }
 }
 
+static const int *read_indexes(trace_reader *reader, const json_t *list, int64_t repeat) {
+    if (!list) {
+        return NULL;
+    }
+    if (!json_is_array(list) || (int64_t)json_array_size(list) != repeat) {
+        refuse(reader, "indexes", "a list with one for each repeat");
+        return NULL;
+    }
+    int *indexes = tc_arena_alloc(&reader->builder->graph->arena, json_array_size(list), sizeof *indexes);
+    for (size_t i = 0; tc_builder_allocated(reader->builder, indexes != NULL) && i < json_array_size(list);
+         i++) {
+        indexes[i] = read_int(reader, "indexes", json_array_get(list, i));
+    }
+    return indexes;
+}
+
 static void read_block(trace_reader *reader, const json_t *object) {
     const json_t *repeat = json_object_get(object, "repeat");
-    tc_block block = {.name = text_at(object, "name")};
+    tc_block block = {.name = text_at(object, "name"), .path = text_at(object, "path")};
     reader->place = block.name ? block.name : "a block";
     block.repeat = repeat ? read_size(reader, "repeat", repeat) : 1;
+    const json_t *first = json_object_get(object, "first_index");
+    block.first_index = first ? read_int(reader, "first_index", first) : 0;
+    block.indexes = read_indexes(reader, json_object_get(object, "indexes"), block.repeat);
     block.layer = read_switch(reader, object, "layer");
     block.shares_weights = read_switch(reader, object, "shares_weights");
     block.checkpointed = read_switch(reader, object, "checkpointed");

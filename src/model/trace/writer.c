@@ -51,6 +51,10 @@ static json_t *write_op(const tc_op *op) {
 static json_t *write_block(const tc_graph *graph, const tc_block *block) {
     json_t *object = json_object(), *ops = json_array();
     set_if(object, "name", *block->name, tc_json_string(block->name));
+    set_if(object, "path", block->path != NULL, tc_json_string(block->path));
+    set_if(object, "first_index", block->first_index > 0, json_integer(block->first_index));
+    set_if(object, "indexes", block->indexes != NULL,
+           int_list(block->indexes, block->indexes ? (int)block->repeat : 0));
     set_if(object, "repeat", block->repeat > 1, json_integer(block->repeat));
     set_if(object, "layer", block->layer, json_true());
     set_if(object, "shares_weights", block->shares_weights, json_true());
@@ -80,10 +84,9 @@ static const char *last_part(const char *name) {
 }
 
 static json_t *write_notes(const json_t *notes) {
-    json_t *list = json_deep_copy(notes);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        json_t *note = json_array_get(list, i), *sentence = without_folders(tc_note_text(note));
-        json_array_set_new(json_is_array(note) ? note : list, json_is_array(note) ? 0 : i, sentence);
+    json_t *list = json_array();
+    for (size_t i = 0; i < json_array_size(notes); i++) {
+        json_array_append_new(list, without_folders(tc_note_text(json_array_get(notes, i))));
     }
     return list;
 }
@@ -96,6 +99,9 @@ json_t *tc_trace_from_graph(const tc_graph *graph) {
     for (int i = 0; i < graph->weight_count; i++) {
         const tc_weight *weight = &graph->weights[i];
         json_t *object = json_pack("{s:[I]}", "shape", (json_int_t)weight->elements);
+        set_if(object, "module", weight->module != NULL, tc_json_string(weight->module));
+        set_if(object, "in_features", weight->linear.inputs > 0, json_integer(weight->linear.inputs));
+        set_if(object, "out_features", weight->linear.inputs > 0, json_integer(weight->linear.outputs));
         set_if(object, "frozen", weight->frozen, json_true());
         set_if(object, "active_share", weight->active_share != 1, json_real(weight->active_share));
         json_array_append_new(json_object_get(json_array_get(blocks, (size_t)weight->block), "weights"),
