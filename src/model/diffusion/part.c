@@ -98,8 +98,8 @@ size_t tc_part_levels(tc_part *part, const char *key, size_t usual) {
     return levels;
 }
 
-tc_part_name tc_part_format(const char *format, ...) {
-    tc_part_name name;
+tc_part_label tc_part_format(const char *format, ...) {
+    tc_part_label name;
     va_list args;
     va_start(args, format);
     vsnprintf(name.text, sizeof name.text, format, args);

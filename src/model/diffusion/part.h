@@ -45,11 +45,11 @@ size_t tc_part_levels(tc_part *part, const char *key, size_t usual);
 
 /* ---- Layers. Each name is `prefix` followed by its own. ---- */
 
-typedef struct tc_part_name {
+typedef struct tc_part_label {
     char text[96];
-} tc_part_name;
+} tc_part_label;
 
-tc_part_name tc_part_format(const char *format, ...) TC_PRINTF(1, 2);
+tc_part_label tc_part_format(const char *format, ...) TC_PRINTF(1, 2);
 #define TC_NAMED(...) tc_part_format(__VA_ARGS__).text
 
 tc_shape tc_part_shape(const tc_part *part, int x);

@@ -81,8 +81,8 @@ static int add_feed_forward(const dit *net, const char *name, int x, int modulat
                      modulation);
 }
 
-static tc_part_name with_letter(const char *pattern, int index) {
-    tc_part_name name = {0};
+static tc_part_label with_letter(const char *pattern, int index) {
+    tc_part_label name = {0};
     for (size_t from = 0, to = 0; pattern[from]; from++) {
         name.text[to++] = pattern[from] == '%' ? (from++, "qkv"[index]) : pattern[from];
     }

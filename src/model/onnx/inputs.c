@@ -60,7 +60,7 @@ static int use_of(tc_op_kind kind, int position, tc_wire node) {
     if (kind == TC_OP_RECURRENT && position == 0) {
         return is_set(node, "layout") ? DATA : BATCH_SECOND;
     }
-    if (tc_wire_is(tc_wire_find(node, NODE_TYPE).bytes, "Gemm") && position < 2) {
+    if (position < 2 && tc_wire_is(tc_wire_find(node, NODE_TYPE).bytes, "Gemm")) {
         return position == 0            ? (is_set(node, "transA") ? BATCH_SECOND : DATA)
                : is_set(node, "transB") ? MATRIX_WEIGHT
                                         : COLUMNS;

@@ -8,9 +8,9 @@
 static const char folder[] = "diffusion/", ending[] = ".json";
 
 /* Empty for a file that is no pipeline. */
-static tc_part_name name_of(const tc_data_file *file) {
+static tc_part_label name_of(const tc_data_file *file) {
     if (!tc_starts_with(file->name, folder)) {
-        return (tc_part_name){0};
+        return (tc_part_label){0};
     }
     const char *name = file->name + strlen(folder);
     return tc_part_format("%.*s", (int)(strlen(name) - strlen(ending)), name);
