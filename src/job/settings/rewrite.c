@@ -168,7 +168,8 @@ static tc_status compare(editor *state, json_t *differing, const tc_text *text, 
     status = status == TC_OK ? tc_settings_apply(read, &settings, NULL, err) : status;
     for (size_t i = 0; status == TC_OK && i < json_array_size(keys); i++) {
         const char *key = json_string_value(json_array_get(keys, i));
-        if (agrees(key, state->job, read) || (whole_batch && strcmp(key, "grad_accum") == 0)) {
+        bool no_choice = strcmp(key, "sharding") == 0 && !is_built_on_trainer(state->format);
+        if (no_choice || agrees(key, state->job, read) || (whole_batch && strcmp(key, "grad_accum") == 0)) {
             continue;
         }
         json_t *value = value_or_usual(state->job, key);
