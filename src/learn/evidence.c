@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* One laboratory's rows share its machine and habits, so n of them are worth WORTH x n^GROWTH. */
+/* One source's rows share its machine and habits, so n of them are worth WORTH x n^GROWTH. */
 static const double WORTH = 1.3, GROWTH = 0.42;
 static const double EXTRAPOLATED_WEIGHT = 0.1;
 
@@ -25,7 +25,7 @@ static double residual(const tc_calibration *calibration, size_t row, void *user
     const tc_record *record = &evidence->records->rows[observation->record];
     tc_outcome outcome;
     if ((observation->sighting == TC_SAW_TIME ? tc_record_time : tc_record_memory)(
-            &outcome, record, calibration, NULL) != TC_OK) {
+            &outcome, record, tc_evidence_step(evidence, observation->record), calibration, NULL) != TC_OK) {
         return NAN;
     }
     switch (observation->sighting) {
@@ -77,7 +77,32 @@ tc_status tc_evidence_gather(tc_evidence *out, const tc_records *records, tc_coe
     return TC_OK;
 }
 
+tc_status tc_evidence_lower(tc_evidence *evidence, tc_error *err) {
+    const tc_records *records = evidence->records;
+    if (!(evidence->steps = calloc(records->count + 1, sizeof *evidence->steps))) {
+        return tc_no_memory(err);
+    }
+    unsigned wants = evidence->problem.groups == TC_GROUP_TIME ? TC_WANTS_KERNELS : TC_WANTS_MEMORY;
+    for (size_t i = 0; i < evidence->problem.rows; i++) {
+        size_t record = evidence->observations[i].record;
+        tc_step step;
+        if (!tc_evidence_step(evidence, record)) {
+            TC_TRY(tc_step_lower(&step, &records->rows[record].scenario, wants, err));
+            evidence->steps[record] = step;
+        }
+    }
+    return TC_OK;
+}
+
+const tc_step *tc_evidence_step(const tc_evidence *evidence, size_t record) {
+    return evidence->steps && evidence->steps[record].wants ? &evidence->steps[record] : NULL;
+}
+
 void tc_evidence_free(tc_evidence *evidence) {
+    for (size_t i = 0; evidence->steps && i < evidence->records->count; i++) {
+        tc_step_free(&evidence->steps[i]);
+    }
+    free(evidence->steps);
     free(evidence->observations);
     free(evidence->weights);
 }

@@ -18,6 +18,7 @@ typedef struct tc_evidence {
     const tc_records *records;
     tc_observation *observations;
     double *weights;
+    tc_step *steps; /* one for each record, once they have been lowered */
     tc_problem problem;
 } tc_evidence;
 
@@ -25,6 +26,12 @@ typedef struct tc_evidence {
 tc_status tc_evidence_gather(tc_evidence *out, const tc_records *records, tc_coefficient_group group,
                              tc_error *err);
 void tc_evidence_free(tc_evidence *evidence);
+
+/* Lowers each record's step once, for a fit that costs it many times. */
+tc_status tc_evidence_lower(tc_evidence *evidence, tc_error *err);
+
+/* NULL if it has not been lowered. */
+const tc_step *tc_evidence_step(const tc_evidence *evidence, size_t record);
 
 /* Leaves out the marked records. Returns how many observations that is. */
 size_t tc_evidence_weigh(tc_evidence *evidence, const bool *left_out);

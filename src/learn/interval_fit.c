@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The model's terms were chosen with every source in view, so a new laboratory will do somewhat worse than
+/* The model's terms were chosen with every source in view, so a new team will do somewhat worse than
  * one that is merely left out. Each tail therefore holds this share of left-out errors, not a tenth. */
 static const double TAIL_SHARE = 0.065;
 
@@ -82,13 +82,47 @@ static tc_status fit_ends(tc_calibration *calibration, const errors *all, tc_err
     return TC_OK;
 }
 
+/* Both terms of the memory's spread are scaled together, from their priors, which `unseen` was forecast with.
+ */
+static tc_status fit_memory_spread(tc_calibration *calibration, const tc_records *records,
+                                   const tc_outcome *unseen, size_t ignored, tc_error *err) {
+    tc_evidence evidence;
+    tc_status status = tc_evidence_gather(&evidence, records, TC_GROUP_MEMORY, err);
+    weighted *sorted = calloc(evidence.problem.rows + 1, sizeof *sorted);
+    status = status == TC_OK && !sorted ? tc_no_memory(err) : status;
+    size_t count = 0;
+    double total = 0;
+    for (size_t row = 0; status == TC_OK && row < evidence.problem.rows; row++) {
+        const tc_observation *seen = &evidence.observations[row];
+        const tc_record *record = &records->rows[seen->record];
+        if (seen->sighting == TC_SAW_MEMORY && records->sources[record->source].team != ignored) {
+            const tc_outcome *outcome = &unseen[seen->record];
+            sorted[count++] =
+                (weighted){fabs(log(record->memory_bytes / outcome->memory_bytes)) / outcome->memory_spread,
+                           seen->weight};
+            total += seen->weight;
+        }
+    }
+    double scale = 1;
+    if (count > 0) {
+        qsort(sorted, count, sizeof *sorted, by_deviations);
+        scale = fmax(0.5, weighted_quantile(sorted, count, total, 0.8) / TC_NORMAL_P90);
+    }
+    calibration->memory_spread_base = scale * tc_coefficients[TC_COEFFICIENT_memory_spread_base].prior;
+    calibration->memory_spread_passing = scale * tc_coefficients[TC_COEFFICIENT_memory_spread_passing].prior;
+    free(sorted);
+    tc_evidence_free(&evidence);
+    return status;
+}
+
 tc_status tc_fit_interval(tc_calibration *calibration, const tc_records *records, const tc_outcome *unseen,
                           size_t ignored, tc_error *err) {
     errors all = {.unseen = unseen};
     tc_status status = tc_evidence_gather(&all.evidence, records, TC_GROUP_TIME, err);
     for (size_t row = 0; status == TC_OK && row < all.evidence.problem.rows; row++) {
         const tc_record *record = &records->rows[all.evidence.observations[row].record];
-        all.evidence.weights[row] *= record->source != ignored && !record->scenario.harness.kernels_only;
+        all.evidence.weights[row] *=
+            records->sources[record->source].team != ignored && !record->scenario.harness.kernels_only;
     }
     /* With the ends at a normal distribution's, a forecast's spread is the standard deviation itself. */
     calibration->interval_below = calibration->interval_above = TC_NORMAL_P90;
@@ -97,5 +131,5 @@ tc_status tc_fit_interval(tc_calibration *calibration, const tc_records *records
         status = fit_ends(calibration, &all, err);
     }
     tc_evidence_free(&all.evidence);
-    return status;
+    return status == TC_OK ? fit_memory_spread(calibration, records, unseen, ignored, err) : status;
 }

@@ -5,7 +5,6 @@
 #include "model/models.h"
 #include "model/trust.h"
 #include "estimate/scenario.h"
-#include "base/csv.h"
 #include "base/files.h"
 #include "store/record.h"
 
@@ -101,13 +100,13 @@ static tc_status find_source(size_t *index, tc_record_files *files, const char *
     }
     if (*index == MOST_SOURCES) {
         return tc_bad_input(
-            err, "the records are over the limit of 1,000 sources; a source names a laboratory, not a run");
+            err, "the records are over the limit of 1,000 sources; a source names a team, not a run");
     }
     if (!tc_reserve(&records->sources, &files->source_capacity, *index + 1, sizeof *records->sources)) {
         return tc_no_memory(err);
     }
     records->sources[records->source_count++] =
-        (tc_laboratory){.name = name, .time_weight = 1, .language = true};
+        (tc_record_source){.name = name, .time_weight = 1, .language = true};
     return TC_OK;
 }
 
@@ -179,26 +178,6 @@ static tc_status load_folder(tc_record_files *files, tc_call *call, const char *
     return status;
 }
 
-static tc_status describe_sources(tc_records *records, tc_error *err) {
-    static const char *const columns[] = {"source", "time_weight", "suites", NULL};
-    tc_csv table;
-    tc_status status = tc_csv_read_data(&table, "sources.csv", columns, err);
-    for (size_t row = 0; status == TC_OK && row < table.row_count; row++) {
-        const char *suites = tc_csv_cell(&table, row, tc_csv_column(&table, "suites"));
-        for (tc_laboratory *source = records->sources; source < records->sources + records->source_count;
-             source++) {
-            if (strcmp(source->name, tc_csv_cell(&table, row, tc_csv_column(&table, "source"))) == 0) {
-                source->single_node = strstr(suites, "single_node") != NULL;
-                source->language = strstr(suites, "language_models") != NULL;
-                status = tc_csv_number(&source->time_weight, &table, row,
-                                       tc_csv_column(&table, "time_weight"), err);
-            }
-        }
-    }
-    tc_csv_free(&table);
-    return status;
-}
-
 tc_status tc_record_files_load(tc_record_files *out, tc_call *call, tc_error *err) {
     *out = (tc_record_files){.records.prior_width = tc_call_number(call, "prior_width", 1),
                              .lines = json_array(),
@@ -215,7 +194,7 @@ tc_status tc_record_files_load(tc_record_files *out, tc_call *call, tc_error *er
                                 : "there are no records; each line needs \"job\" and \"measured\"");
     }
     out->outcomes = calloc(out->records.count, sizeof *out->outcomes);
-    return out->outcomes ? describe_sources(&out->records, err) : tc_no_memory(err);
+    return out->outcomes ? tc_describe_sources(&out->records, err) : tc_no_memory(err);
 }
 
 void tc_record_files_free(tc_record_files *files) {

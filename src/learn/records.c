@@ -1,6 +1,10 @@
 #include "learn/records.h"
 
+#include "base/csv.h"
 #include "base/units.h"
+#include "cost/interval.h"
+#include "cost/memory.h"
+#include "cost/timeline.h"
 
 #include <math.h>
 #include <string.h>
@@ -83,6 +87,80 @@ tc_status tc_record_parse(tc_record *record, const json_t *line, tc_error *err) 
     return TC_OK;
 }
 
+const char *const tc_job_kind_names[] = {
+    "fine_tuning", "image_models", "pre_training", "amd", "tpu_and_apple", "gaudi", NULL};
+
+tc_job_kind tc_kind_of_job(const tc_records *records, const tc_record *record) {
+    const tc_record_source *source = &records->sources[record->source];
+    const tc_scenario *scenario = &record->scenario;
+    if (!scenario->graph || scenario->harness.kernels_only || (source->described && !source->whole_steps)) {
+        return TC_NO_KIND;
+    }
+    switch (scenario->device->vendor) {
+    case TC_VENDOR_NVIDIA:
+        break;
+    case TC_VENDOR_AMD:
+        return TC_ON_AMD;
+    case TC_VENDOR_GOOGLE:
+    case TC_VENDOR_APPLE:
+        return TC_ON_TPU_OR_APPLE;
+    default:
+        return scenario->device->vendor == TC_VENDOR_INTEL ? TC_ON_GAUDI : TC_NO_KIND;
+    }
+    if (scenario->graph->tokens == 0 && !source->fine_tunes) {
+        return TC_IMAGE_MODELS;
+    }
+    bool large =
+        source->described ? source->pre_trains : scenario->job.devices > scenario->job.devices_per_node;
+    return large ? TC_PRE_TRAINING : TC_FINE_TUNING;
+}
+
+static const char *cell(const tc_csv *table, size_t row, const char *column) {
+    return tc_csv_cell(table, row, tc_csv_column(table, column));
+}
+
+static size_t row_of(const tc_csv *table, const char *source) {
+    size_t row = 0;
+    while (row < table->row_count && strcmp(cell(table, row, "source"), source) != 0) {
+        row++;
+    }
+    return row;
+}
+
+static tc_status describe_source(tc_records *records, size_t index, const tc_csv *table, tc_error *err) {
+    tc_record_source *source = &records->sources[index];
+    size_t row = row_of(table, source->name);
+    source->team = index;
+    if (row == table->row_count) {
+        return TC_OK;
+    }
+    for (size_t earlier = index; earlier-- > 0;) {
+        size_t other = row_of(table, records->sources[earlier].name);
+        bool same =
+            other < table->row_count && strcmp(cell(table, other, "team"), cell(table, row, "team")) == 0;
+        source->team = same ? earlier : source->team;
+    }
+    const char *suites = cell(table, row, "suites");
+    source->described = true;
+    source->single_node = strstr(suites, "single_node") != NULL;
+    source->language = strstr(suites, "language_models") != NULL;
+    source->fine_tunes = strstr(suites, "fine_tuning") != NULL;
+    source->pre_trains = strstr(suites, "pre_training") != NULL;
+    source->whole_steps = source->fine_tunes || source->pre_trains || strstr(suites, "image_models");
+    return tc_csv_number(&source->time_weight, table, row, tc_csv_column(table, "time_weight"), err);
+}
+
+tc_status tc_describe_sources(tc_records *records, tc_error *err) {
+    static const char *const columns[] = {"source", "team", "time_weight", "suites", NULL};
+    tc_csv table;
+    tc_status status = tc_csv_read_data(&table, "sources.csv", columns, err);
+    for (size_t i = 0; status == TC_OK && i < records->source_count; i++) {
+        status = describe_source(records, i, &table, err);
+    }
+    tc_csv_free(&table);
+    return status;
+}
+
 static tc_scenario scenario_under(const tc_record *record, const tc_calibration *calibration) {
     tc_scenario scenario = record->scenario;
     if (calibration) {
@@ -92,15 +170,19 @@ static tc_scenario scenario_under(const tc_record *record, const tc_calibration 
     return scenario;
 }
 
-tc_status tc_record_time(tc_outcome *outcome, const tc_record *record, const tc_calibration *calibration,
-                         tc_error *err) {
+tc_status tc_record_time(tc_outcome *outcome, const tc_record *record, const tc_step *step,
+                         const tc_calibration *calibration, tc_error *err) {
     if (!record->scenario.graph) {
         *outcome = record->fixed;
         return TC_OK;
     }
     tc_scenario scenario = scenario_under(record, calibration);
     const tc_time *time = &outcome->detail;
-    TC_TRY(tc_forecast_time(&outcome->detail, &scenario, err));
+    if (step) {
+        tc_cost_time(&outcome->detail, NULL, step, &scenario);
+    } else {
+        TC_TRY(tc_forecast_time(&outcome->detail, &scenario, err));
+    }
     outcome->time = record->timed == TC_TIMED_STEP ? time->step_s
                     : record->timed == TC_TIMED_RUN
                         ? time->total_s
@@ -110,15 +192,20 @@ tc_status tc_record_time(tc_outcome *outcome, const tc_record *record, const tc_
     return TC_OK;
 }
 
-tc_status tc_record_memory(tc_outcome *outcome, const tc_record *record, const tc_calibration *calibration,
-                           tc_error *err) {
+tc_status tc_record_memory(tc_outcome *outcome, const tc_record *record, const tc_step *step,
+                           const tc_calibration *calibration, tc_error *err) {
     outcome->memory_bytes = outcome->fullness = NAN;
     if (!record->scenario.graph) {
         return TC_OK;
     }
     tc_scenario scenario = scenario_under(record, calibration);
     tc_memory memory;
-    TC_TRY(tc_forecast_memory(&memory, &scenario, err));
+    if (step) {
+        tc_cost_memory(&memory, step, &scenario);
+    } else {
+        TC_TRY(tc_forecast_memory(&memory, &scenario, err));
+    }
+    outcome->memory_spread = log(memory.needed_bytes_high / memory.needed_bytes) / TC_NORMAL_P90;
     const double kinds[] = {memory.allocated_bytes, memory.reserved_bytes, memory.device_bytes};
     outcome->memory_bytes = kinds[record->memory_kind];
     outcome->fullness = memory.needed_bytes / memory.capacity_bytes;

@@ -63,11 +63,11 @@ static uint64_t job_key(const tc_job *job) {
     return key;
 }
 
-/* Each source and each device is a fold of its own; families and jobs are dealt into five. */
-static uint64_t fold_of(const tc_record *record, tc_holdout holdout) {
+/* Each team and each device is a fold of its own; families and jobs are dealt into five. */
+static uint64_t fold_of(const tc_records *records, const tc_record *record, tc_holdout holdout) {
     const tc_scenario *scenario = &record->scenario;
     if (holdout == TC_BY_SOURCE || !scenario->graph) {
-        return holdout == TC_BY_SOURCE ? record->source : 0;
+        return holdout == TC_BY_SOURCE ? records->sources[record->source].team : 0;
     }
     if (holdout == TC_BY_DEVICE) {
         return tc_hash(TC_HASH_START, scenario->device->name, strlen(scenario->device->name));
@@ -90,8 +90,10 @@ static tc_status forecast_fold(tc_outcome *outcomes, tc_refit *refit, uint64_t f
     }
     for (size_t i = 0; i < records->count; i++) {
         if (refit->left_out[i]) {
-            TC_TRY(tc_record_time(&outcomes[i], &records->rows[i], &calibration, err));
-            TC_TRY(tc_record_memory(&outcomes[i], &records->rows[i], &calibration, err));
+            TC_TRY(tc_record_time(&outcomes[i], &records->rows[i], tc_evidence_step(&refit->evidence[0], i),
+                                  &calibration, err));
+            TC_TRY(tc_record_memory(&outcomes[i], &records->rows[i], tc_evidence_step(&refit->evidence[1], i),
+                                    &calibration, err));
         }
     }
     return TC_OK;
@@ -100,7 +102,7 @@ static tc_status forecast_fold(tc_outcome *outcomes, tc_refit *refit, uint64_t f
 static tc_status forecast_folds(tc_outcome *outcomes, tc_refit *refit, tc_holdout holdout, tc_error *err) {
     const tc_records *records = refit->records;
     for (size_t i = 0; i < records->count; i++) {
-        refit->folds[i] = fold_of(&records->rows[i], holdout);
+        refit->folds[i] = fold_of(records, &records->rows[i], holdout);
     }
     for (size_t i = 0; i < records->count; i++) {
         size_t first = 0;
@@ -119,6 +121,7 @@ static tc_status fit_all(tc_refit *refit, tc_error *err) {
     tc_calibration_priors(&refit->calibration);
     for (int i = 0; i < 2; i++) {
         TC_TRY(tc_evidence_gather(&refit->evidence[i], refit->records, groups[i], err));
+        TC_TRY(tc_evidence_lower(&refit->evidence[i], err));
         TC_TRY(tc_solve(&refit->calibration, &refit->slopes[i], &refit->evidence[i].problem, err));
     }
     TC_TRY(forecast_folds(refit->unseen, refit, TC_BY_SOURCE, err));
@@ -149,16 +152,57 @@ tc_status tc_refit_left_out(tc_outcome *outcomes, tc_refit *refit, tc_holdout ho
     if (holdout != TC_BY_SOURCE) {
         return forecast_folds(outcomes, refit, holdout, err);
     }
-    /* Each source also gets an interval that its own errors had no part in. */
+    /* Each team also gets intervals that its own errors had no part in. */
     memcpy(outcomes, refit->unseen, records->count * sizeof *outcomes);
-    for (size_t source = 0; source < records->source_count; source++) {
+    for (size_t team = 0; team < records->source_count; team++) {
         tc_calibration calibration = refit->calibration;
-        TC_TRY(tc_fit_interval(&calibration, records, refit->unseen, source, err));
+        if (records->sources[team].team != team) {
+            continue;
+        }
+        TC_TRY(tc_fit_interval(&calibration, records, refit->unseen, team, err));
         for (size_t i = 0; i < records->count; i++) {
-            if (records->rows[i].source == source) {
+            if (records->sources[records->rows[i].source].team == team) {
                 tc_redraw_interval(&outcomes[i], &records->rows[i], &calibration);
+                outcomes[i].memory_spread *=
+                    calibration.memory_spread_base / tc_coefficients[TC_COEFFICIENT_memory_spread_base].prior;
             }
         }
     }
     return TC_OK;
+}
+
+/* A team moves a coefficient if its records hold it at least this firmly, beside its prior. */
+static const double LEAST_HOLD = 0.1;
+
+static void add_movers(json_t *coefficients, const tc_refit *refit, size_t team) {
+    const tc_records *records = refit->records;
+    double hold[TC_COEFFICIENT_COUNT] = {0};
+    for (int i = 0; i < 2; i++) {
+        const tc_evidence *evidence = &refit->evidence[i];
+        for (size_t row = 0; row < evidence->problem.rows; row++) {
+            const tc_observation *seen = &evidence->observations[row];
+            if (records->sources[records->rows[seen->record].source].team == team) {
+                tc_slopes_add_hold(hold, refit->slopes[i], row, seen->weight);
+            }
+        }
+    }
+    for (size_t i = 0; i < TC_COEFFICIENT_COUNT; i++) {
+        if (hold[i] >= LEAST_HOLD) {
+            json_array_append_new(json_object_get(coefficients, tc_coefficients[i].name),
+                                  tc_json_string(records->sources[team].name));
+        }
+    }
+}
+
+json_t *tc_refit_movers(const tc_refit *refit) {
+    json_t *coefficients = json_object();
+    for (size_t i = 0; i < TC_COEFFICIENT_COUNT; i++) {
+        if (tc_coefficients[i].group & (TC_GROUP_TIME | TC_GROUP_MEMORY)) {
+            json_object_set_new(coefficients, tc_coefficients[i].name, json_array());
+        }
+    }
+    for (size_t team = 0; team < refit->records->source_count; team++) {
+        add_movers(coefficients, refit, team);
+    }
+    return coefficients;
 }

@@ -17,6 +17,9 @@ void tc_refit_free(tc_refit *refit);
 
 const tc_calibration *tc_refit_calibration(const tc_refit *refit);
 
+/* {COEFFICIENT: [the teams that move it, each by its first source]} */
+json_t *tc_refit_movers(const tc_refit *refit);
+
 /* Sets one outcome for each record. */
 tc_status tc_refit_left_out(tc_outcome *outcomes, tc_refit *refit, tc_holdout holdout, tc_error *err);
 

@@ -2,11 +2,20 @@
 
 #include "base/exhaustion.h"
 #include "base/stats.h"
+#include "cost/interval.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-typedef enum { EVERYTHING, SINGLE_NODE, LANGUAGE, SUITE_COUNT } suite;
+/* The kinds of job follow the last. */
+typedef enum {
+    EVERYTHING,
+    SINGLE_NODE,
+    LANGUAGE,
+    WHOLE_STEPS,
+    FIRST_KIND,
+    SUITE_COUNT = FIRST_KIND + TC_NO_KIND
+} suite;
 
 /* Figures that a suite averages over its sources, then counts that it adds up. */
 enum {
@@ -17,6 +26,7 @@ enum {
     WIDTH,
     MEMORY_ERROR,
     MEMORY_BIAS,
+    MEMORY_COVERAGE,
     ROWS,
     MEMORY_ROWS,
     FAILURES,
@@ -27,9 +37,9 @@ enum {
 };
 
 static const char *const keys[FIGURE_COUNT] = {
-    "median_error",    "p90_error", "bias",        "coverage", "interval_ratio", "memory_median_error",
-    "memory_bias",     "rows",      "memory_rows", "oom_rows", "oom_caught",     "ran_rows",
-    "wrongly_rejected"};
+    "median_error", "p90_error",       "bias", "coverage",    "interval_ratio", "memory_median_error",
+    "memory_bias",  "memory_coverage", "rows", "memory_rows", "oom_rows",       "oom_caught",
+    "ran_rows",     "wrongly_rejected"};
 
 typedef struct {
     const tc_records *records;
@@ -39,6 +49,10 @@ typedef struct {
 
 static bool belongs(const tc_records *records, const tc_record *record, suite which) {
     const tc_graph *graph = record->scenario.graph;
+    if (which >= WHOLE_STEPS) {
+        tc_job_kind kind = tc_kind_of_job(records, record);
+        return which == WHOLE_STEPS ? kind != TC_NO_KIND : which == FIRST_KIND + kind;
+    }
     return which == EVERYTHING ||
            (which == SINGLE_NODE ? records->sources[record->source].single_node
                                  : graph && graph->tokens > 0 &&
@@ -56,7 +70,7 @@ static double bias_then_sizes(double *errors, size_t count) {
 }
 
 static void score_source(double figures[FIGURE_COUNT], const scorer *s, size_t source, suite which) {
-    size_t timed = 0, weighed = 0, covered = 0;
+    size_t timed = 0, weighed = 0, covered = 0, held = 0;
     bool times_count = which != LANGUAGE || s->records->sources[source].language;
     for (size_t i = 0; i < s->records->count; i++) {
         const tc_record *record = &s->records->rows[i];
@@ -70,6 +84,8 @@ static void score_source(double figures[FIGURE_COUNT], const scorer *s, size_t s
             s->times[timed++] = outcome->time / record->time - 1;
         }
         if (!isnan(outcome->memory_bytes / record->memory_bytes)) {
+            held += fabs(log(outcome->memory_bytes / record->memory_bytes)) <=
+                    TC_NORMAL_P90 * outcome->memory_spread;
             s->memories[weighed++] = outcome->memory_bytes / record->memory_bytes - 1;
         }
         figures[FAILURES] += record->out_of_memory;
@@ -83,6 +99,7 @@ static void score_source(double figures[FIGURE_COUNT], const scorer *s, size_t s
     figures[P90_ERROR] = tc_quantile(s->times, timed, 0.9);
     figures[COVERAGE] = timed > 0 ? (double)covered / (double)timed : NAN;
     figures[WIDTH] = tc_median(s->widths, timed);
+    figures[MEMORY_COVERAGE] = weighed > 0 ? (double)held / (double)weighed : NAN;
     figures[MEMORY_ROWS] = (double)weighed;
     figures[MEMORY_BIAS] = bias_then_sizes(s->memories, weighed);
     figures[MEMORY_ERROR] = tc_quantile(s->memories, weighed, 0.5);
@@ -113,7 +130,7 @@ static json_t *score_suite(const scorer *s, suite which) {
 }
 
 json_t *tc_score(const tc_records *records, const tc_outcome *outcomes) {
-    static const char *const suites[SUITE_COUNT] = {"all", "single_node", "language_models"};
+    static const char *const suites[FIRST_KIND] = {"all", "single_node", "language_models", "whole_steps"};
     double *room = tc_calloc(3 * records->count + 1, sizeof *room);
     if (!room) {
         return NULL;
@@ -128,7 +145,9 @@ json_t *tc_score(const tc_records *records, const tc_outcome *outcomes) {
         json_object_set_new(sources, records->sources[source].name, scores);
     }
     for (suite which = EVERYTHING; which < SUITE_COUNT; which++) {
-        json_object_set_new(summary, suites[which], score_suite(&s, which));
+        json_object_set_new(summary,
+                            which < FIRST_KIND ? suites[which] : tc_job_kind_names[which - FIRST_KIND],
+                            score_suite(&s, which));
     }
     free(room);
     return json_pack("{soso}", "sources", sources, "summary", summary);

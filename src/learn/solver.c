@@ -29,6 +29,16 @@ void tc_slopes_free(tc_slopes *slopes) {
     }
 }
 
+/* As if the row were as far off as teams usually are. */
+void tc_slopes_add_hold(double hold[N], const tc_slopes *slopes, size_t row, double weight) {
+    static const double USUAL_ERROR = 0.1;
+    for (size_t k = 0; k < slopes->counts[row]; k++) {
+        int column = slopes->columns[row][k];
+        hold[column] +=
+            weight * pow(slopes->values[row][k] * tc_coefficients[column].spread / USUAL_ERROR, 2);
+    }
+}
+
 static bool moves(const tc_problem *problem, int column) {
     return (tc_coefficients[column].group & problem->groups) && tc_coefficients[column].spread > 0;
 }

@@ -31,6 +31,10 @@ tc_status tc_solve(tc_calibration *calibration, tc_slopes **slopes, const tc_pro
 tc_status tc_solve_again(tc_calibration *calibration, const tc_slopes *slopes, const tc_problem *problem,
                          tc_error *err);
 
+/* Adds to each coefficient's entry how firmly the row holds it, over how firmly its prior does. */
+void tc_slopes_add_hold(double hold[TC_COEFFICIENT_COUNT], const tc_slopes *slopes, size_t row,
+                        double weight);
+
 void tc_slopes_free(tc_slopes *slopes);
 
 #endif

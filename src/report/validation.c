@@ -86,5 +86,25 @@ void tc_show_refit(tc_page *page, const json_t *result) {
         tc_text_printf(&page->text, "\nWith %s left out of the fit in turn\n", kind);
         show_scores(page, scores);
     }
+    tc_table table = {.align = "lrl"};
+    tc_text_puts(&page->text,
+                 "\nThe teams that move each coefficient; one with fewer than two counts as assumed\n");
+    tc_table_heading(&table, "coefficient|value|teams");
+    json_object_foreach(json_object_get(result, "teams"), kind, scores) {
+        enum { MOST_NAMED = 3 };
+        tc_text names = {0};
+        for (size_t i = 0; i < json_array_size(scores) && i < MOST_NAMED; i++) {
+            tc_text_printf(&names, "%s%s", i > 0 ? ", " : "", json_string_value(json_array_get(scores, i)));
+        }
+        if (json_array_size(scores) > MOST_NAMED) {
+            tc_text_printf(&names, " and %zu more", json_array_size(scores) - MOST_NAMED);
+        }
+        tc_table_text(&table, kind);
+        tc_table_label(&table, tc_format_number(json_number_value(
+                                   json_object_get(tc_json_at(result, "calibration.coefficients"), kind))));
+        tc_table_text(&table, names.data);
+        tc_text_free(&names);
+    }
+    tc_page_table(page, &table);
     show_legend(page, tc_json_at(result, "fitted.sources"));
 }

@@ -53,11 +53,11 @@ tc_status tc_trainer_named(const tc_trainer **out, const tc_trainers *trainers, 
                         name);
 }
 
-static tc_status read_setting(tc_setting *out, const tc_field *field, json_t *value, bool of_job,
+static tc_status read_setting(tc_trainer_setting *out, const tc_field *field, json_t *value, bool of_job,
                               tc_error *err) {
     json_t *normal;
     TC_TRY(tc_field_normalize(&normal, field, value, err));
-    *out = (tc_setting){.field = field, .size = sizeof out->value};
+    *out = (tc_trainer_setting){.field = field, .size = sizeof out->value};
     if (field->type == TC_FIELD_SWITCH) {
         out->value.on = json_is_true(normal);
         out->size = sizeof out->value.on;
@@ -92,7 +92,7 @@ static tc_status find_field(const tc_field **out, const tc_field *table, const c
 }
 
 /* In a condition, a key may list several values. */
-static tc_status read_settings(tc_settings *out, tc_arena *arena, const json_t *row, const char *part,
+static tc_status read_settings(tc_trainer_settings *out, tc_arena *arena, const json_t *row, const char *part,
                                bool condition, tc_error *err) {
     const tc_field *table = strcmp(part, "traits") == 0 ? tc_trait_fields : tc_job_fields, *field;
     json_t *object = json_object_get(row, part), *value;
@@ -171,7 +171,7 @@ static tc_status start_trainer(tc_trainer **out, tc_trainers *trainers, tc_train
         trainer.framework = trainer.like->framework;
     }
     if (framework) {
-        tc_setting setting;
+        tc_trainer_setting setting;
         TC_TRY(read_setting(&setting, tc_field_find(tc_job_fields, "framework"), framework, true, err));
         trainer.framework = setting.value.choice;
     }

@@ -8,7 +8,7 @@
 #define TC_TODAY 1000000
 
 /* One member of a tc_job or of tc_traits. */
-typedef struct tc_setting {
+typedef struct tc_trainer_setting {
     const tc_field *field;
     size_t size;
     union {
@@ -17,17 +17,17 @@ typedef struct tc_setting {
         int64_t count;
         double number;
     } value;
-} tc_setting;
+} tc_trainer_setting;
 
-typedef struct tc_settings {
-    tc_setting *items; /* in a condition, the values that a key may have follow each other */
+typedef struct tc_trainer_settings {
+    tc_trainer_setting *items; /* in a condition, the values that a key may have follow each other */
     size_t count;
-} tc_settings;
+} tc_trainer_settings;
 
 typedef struct tc_trainer_row {
     json_t *json;
     int before, before_framework; /* it holds for earlier versions; 0 if it sets no such limit */
-    tc_settings when, unless, traits, defaults;
+    tc_trainer_settings when, unless, traits, defaults;
     struct tc_trainer_row *next;
 } tc_trainer_row;
 

@@ -15,11 +15,11 @@ typedef struct {
 
 typedef void row_visitor(const tc_trainer_row *row, void *user);
 
-static bool has_value(const tc_job *job, const tc_setting *setting) {
+static bool has_value(const tc_job *job, const tc_trainer_setting *setting) {
     return memcmp((const char *)job + setting->field->offset, &setting->value, setting->size) == 0;
 }
 
-static bool meets_all(const tc_job *job, const tc_settings *when) {
+static bool meets_all(const tc_job *job, const tc_trainer_settings *when) {
     bool met = false;
     for (size_t i = 0; i < when->count; i++) {
         met |= has_value(job, &when->items[i]);
@@ -80,7 +80,8 @@ static versions versions_of(const tc_trainer *trainer, const tc_job *job) {
 }
 
 static void set_traits(const tc_trainer_row *row, void *traits) {
-    for (const tc_setting *s = row->traits.items; s && s < row->traits.items + row->traits.count; s++) {
+    for (const tc_trainer_setting *s = row->traits.items; s && s < row->traits.items + row->traits.count;
+         s++) {
         memcpy((char *)traits + s->field->offset, &s->value, s->size);
     }
 }
@@ -100,8 +101,9 @@ typedef struct {
 
 static void set_defaults(const tc_trainer_row *row, void *user) {
     const defaulting *d = user;
-    for (const tc_setting *s = row->defaults.items; s && s < row->defaults.items + row->defaults.count; s++) {
-        tc_setting unset = {s->field, s->size};
+    for (const tc_trainer_setting *s = row->defaults.items;
+         s && s < row->defaults.items + row->defaults.count; s++) {
+        tc_trainer_setting unset = {s->field, s->size};
         if (!tc_job_states(d->given, s->field->offset) && has_value(d->given, &unset)) {
             memcpy((char *)d->job + s->field->offset, &s->value, s->size);
         }

@@ -2,7 +2,7 @@
 #include "learn/refit.h"
 
 #include "learn/record_files.h"
-#include "base/files.h"
+#include "base/outputs.h"
 #include "learn/scores.h"
 #include "report/validation.h"
 #include "store/record.h"
@@ -15,16 +15,25 @@ static const tc_field options[] = {{{"output", "FILE",
                                     TC_FIELD_TEXT},
                                    {{0}}};
 
-/* With the day of the fit, which `version` shows. */
-static tc_status save(json_t *calibration, const char *path, tc_error *err) {
+/* With the day of the fit, which `version` shows, and the coefficients that no second team bears out. */
+static tc_status save(const json_t *result, const tc_call *call, tc_error *err) {
+    json_t *calibration = json_object_get(result, "calibration"), *assumed = json_array(), *teams;
+    const char *name;
+    json_object_foreach(json_object_get(result, "teams"), name, teams) {
+        if (json_array_size(teams) < 2) {
+            json_array_append_new(assumed, json_string(name));
+        }
+    }
     json_t *file = json_pack("{so}", "date", json_sprintf("%.10s", tc_format_time((double)time(NULL)).text));
     json_object_update(file, calibration);
+    json_object_set_new(file, "assumed", assumed);
     tc_text text = {0};
     tc_json_write(&text, file, 2);
     json_decref(file);
     tc_text_puts(&text, "\n");
-    tc_status status =
-        text.failed || !calibration ? tc_no_memory(err) : tc_file_write(path, text.data, text.length, err);
+    tc_status status = text.failed || !calibration
+                           ? tc_no_memory(err)
+                           : tc_output_write(call, "output", text.data, text.length, err);
     tc_text_free(&text);
     return status;
 }
@@ -36,9 +45,10 @@ static tc_status report(json_t *result, tc_call *call, tc_record_files *files, t
     json_object_set_new(result, "calibration",
                         tc_calibration_to_json(fitted, TC_GROUP_TIME | TC_GROUP_MEMORY | TC_GROUP_INTERVAL));
     for (size_t i = 0; i < records->count; i++) {
-        TC_TRY(tc_record_time(&files->outcomes[i], &records->rows[i], fitted, err));
-        TC_TRY(tc_record_memory(&files->outcomes[i], &records->rows[i], fitted, err));
+        TC_TRY(tc_record_time(&files->outcomes[i], &records->rows[i], NULL, fitted, err));
+        TC_TRY(tc_record_memory(&files->outcomes[i], &records->rows[i], NULL, fitted, err));
     }
+    json_object_set_new(result, "teams", tc_refit_movers(refit));
     json_object_set_new(result, "fitted", tc_score(records, files->outcomes));
     json_object_set_new(result, "left_out", json_object());
     for (tc_holdout holdout = TC_BY_SOURCE; holdout < TC_HOLDOUT_COUNT; holdout++) {
@@ -47,11 +57,11 @@ static tc_status report(json_t *result, tc_call *call, tc_record_files *files, t
         json_object_set_new(json_object_get(result, "left_out"), tc_holdout_names[holdout],
                             tc_score(records, files->outcomes));
     }
-    const char *path = tc_call_text(call, "output");
-    return path ? save(json_object_get(result, "calibration"), path, err) : TC_OK;
+    return tc_call_text(call, "output") ? save(result, call, err) : TC_OK;
 }
 
 static tc_status run(tc_call *call, tc_error *err) {
+    TC_TRY(tc_output_check(call, "output", err));
     tc_record_files files;
     tc_refit *refit = NULL;
     json_t *result = json_object();

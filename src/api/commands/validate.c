@@ -28,8 +28,8 @@ static tc_status forecast_all(tc_record_files *files, tc_call *call, tc_error *e
         if (i % 1000 == 0) {
             tc_session_progress(call->session, "forecasting record %zu of %zu", i + 1, records->count);
         }
-        TC_TRY(tc_record_time(&files->outcomes[i], &records->rows[i], NULL, err));
-        TC_TRY(tc_record_memory(&files->outcomes[i], &records->rows[i], NULL, err));
+        TC_TRY(tc_record_time(&files->outcomes[i], &records->rows[i], NULL, NULL, err));
+        TC_TRY(tc_record_memory(&files->outcomes[i], &records->rows[i], NULL, NULL, err));
     }
     return TC_OK;
 }
