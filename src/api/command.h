@@ -11,7 +11,7 @@
 typedef struct tc_command {
     tc_command_info info; /* a name of two words, such as "db export", is a subcommand */
     int least_arguments, most_arguments;
-    const tc_field *options[4]; /* tables, so that commands can share some; an option hides a job key */
+    const tc_field *options[6]; /* tables, so that commands can share some; an option hides a job key */
     bool takes_job;             /* MODEL, the job keys, `job` and `from` */
     bool takes_jobs;            /* `jobs` too */
     bool runs_program;          /* what follows `--` is another program, not arguments */
