@@ -24,7 +24,9 @@ static void judge_pace(json_t *object, json_t *findings, const tc_observed *obse
     tc_steady steady = tc_pace_steady(in_epochs ? &observed->epochs : &observed->steps);
     bool timed = tc_observed_is_timed(observed), settled = steady.laps > 1 && steady.settled;
     json_object_set_new(object, "settled", timed ? json_boolean(settled) : json_null());
-    if (timed && steady.laps < 2) {
+    if (timed && steady.laps < 2 && in_epochs && observed->epochs_done > observed->epochs_seen + 1) {
+        tc_note(findings, "The log shows too few of its epochs to tell whether their rate had settled.");
+    } else if (timed && steady.laps < 2) {
         tc_note(findings, "The pilot is too short to show whether its rate had settled; %s would tell.",
                 tc_pace_is_timed(&observed->steps) ? "a few minutes" : "three epochs");
     } else if (timed && !settled) {

@@ -306,7 +306,8 @@ json_t *tc_observed_missing(const tc_observed *observed) {
                                "--format=csv --loop=5");
         }
     }
-    if (isnan(observed->step_s) && !tc_observed_is_timed(observed)) {
+    if (isnan(observed->step_s) && !tc_observed_is_timed(observed) &&
+        !json_object_get(observed->details, "readings")) {
         tc_json_set_string(missing, "step_s", "traincast pilot -- COMMAND");
     }
     return missing;

@@ -26,6 +26,8 @@ typedef struct {
     double done;
     double validated_s; /* in all, outside the timed epochs */
     bool holds_setup;   /* nothing tells set-up from the epochs */
+    bool on_one_clock;  /* nothing between the first and the last is left out */
+    bool setup_assumed;
 } rate;
 
 static double whole_minutes(double seconds) {
@@ -44,8 +46,10 @@ static void go_by_pace(rate *out, tc_slurm_request *request, const tc_pace *pace
                                       : NO_LAP_MARGIN;
     out->margin = doubt + pace->rounding_s / steady.each_s;
     if (steady.laps == 0) {
-        tc_note(request->reasoning, "Only the first %s%s timed: %s each, warm-up included.", out->unit,
-                out->timed.count > 1 ? "s were" : " was", tc_format_duration(steady.each_s).text);
+        bool only_last = out->in_epochs && out->done > out->timed.count;
+        tc_note(request->reasoning, "Only the %s %s%s timed: %s each%s.", only_last ? "last" : "first",
+                out->unit, out->timed.count > 1 ? "s were" : " was", tc_format_duration(steady.each_s).text,
+                only_last ? "" : ", warm-up included");
         return;
     }
     tc_note(request->reasoning, "Steady rate: %s %s %s, the mean of %s after the first%s%s.",
@@ -91,8 +95,10 @@ static bool has_rate(const tc_pace *pace) {
 }
 
 static rate find_rate(tc_slurm_request *request, const tc_observed *observed, const tc_full_run *run) {
-    rate epochs = {true, "epoch", NAN, .done = fmax(0, observed->epochs_done)};
-    rate steps = {false, "step", NAN, .done = fmax(0, observed->steps_seen)};
+    rate epochs = {true, "epoch", NAN, .done = fmax(0, observed->epochs_done),
+                   .on_one_clock = observed->on_one_clock};
+    rate steps = {false, "step", NAN, .done = fmax(0, observed->steps_seen),
+                  .on_one_clock = observed->on_one_clock || observed->total_s > 0};
     bool only_steps_serve = run->steps > 0 && isnan(observed->steps_per_epoch) && observed->step_s > 0;
     tc_lap part = observed->unfinished;
     if (has_rate(&observed->epochs) && !only_steps_serve) {
@@ -179,13 +185,13 @@ static double find_length(tc_slurm_request *request, const tc_observed *observed
 
 /* A log that times each epoch or step by itself may leave out what comes between them. */
 static bool accounts_for(double unaccounted_s, const tc_observed *observed, const rate *pace, double ran) {
-    double allowed_s = observed->on_one_clock ? fmax(LONG_SETUP_S, observed->elapsed_s / 2)
-                                              : SETUP_SHARE * observed->elapsed_s;
+    double allowed_s =
+        pace->on_one_clock ? fmax(LONG_SETUP_S, observed->elapsed_s / 2) : SETUP_SHARE * observed->elapsed_s;
     /* A job that was stopped may have been within an epoch, or between two lines of its log. */
     if (tc_observed_was_killed(observed) && (!pace->in_epochs || observed->unfinished.count == 0)) {
         allowed_s += pace->each_s * (pace->in_epochs ? 1 : ran / fmax(1, (double)observed->steps.count));
     }
-    return unaccounted_s <= allowed_s;
+    return !(unaccounted_s > allowed_s);
 }
 
 /* The job's time that the log does not account for is set-up, as far as that is believable. The rest is taken
@@ -216,12 +222,17 @@ static double find_setup(tc_slurm_request *request, const tc_observed *observed,
     unseen = setup_s >= 0.9 * unseen * pace->each_s ? unseen : 0;
     setup_s = fmax(0, setup_s - unseen * pace->each_s);
     double ran = pace->timed.count + unseen;
-    if (ran < 1 || (watched && observed->on_one_clock) || (cut_short && !observed->hides_validation) ||
-        accounts_for(setup_s, observed, pace, ran)) {
+    /* Our own clock has seen the set-up, so only what came after the last epoch or step is in doubt. */
+    double doubted_s = !watched                          ? setup_s
+                       : pace->on_one_clock || cut_short ? 0
+                                                         : observed->elapsed_s - observed->last_at_s;
+    if (ran < 1 || accounts_for(doubted_s, observed, pace, ran)) {
         return setup_s;
     }
-    double believed_s = fmin(UNSEEN_SETUP_S, SETUP_SHARE * observed->elapsed_s),
-           more_s = (setup_s - believed_s) / ran;
+    double believed_s =
+        watched ? fmax(0, setup_s - doubted_s) : fmin(UNSEEN_SETUP_S, SETUP_SHARE * observed->elapsed_s);
+    double more_s = (setup_s - believed_s) / ran;
+    pace->setup_assumed = !watched;
     pace->each_s += more_s;
     pace->planned_s += more_s;
     tc_note(
@@ -261,7 +272,7 @@ static void split(tc_slurm_request *request, const rate *pace, double left, doub
 }
 
 static void explain(tc_slurm_request *request, const rate *pace, double left, double fixed_s) {
-    if (!isnan(request->setup_s)) {
+    if (!isnan(request->setup_s) && !pace->setup_assumed) {
         tc_note(request->reasoning, "Set-up took %s.", tc_format_duration(request->setup_s).text);
     }
     if (request->warm_up_s > 0.05 * pace->each_s) {

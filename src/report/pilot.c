@@ -23,9 +23,10 @@ static void add_part(tc_text *row, const char *before, tc_label value, const cha
 
 static void describe_job(tc_text *row, const json_t *observed) {
     const char *state = tc_json_get_string(observed, "state");
-    tc_text_puts(row, state ? state : "");
+    bool ended_by_us = json_is_null(json_object_get(observed, "exit_status"));
+    tc_text_puts(row, ended_by_us ? "stopped" : state ? state : "");
     add_part(row, "ran for ", tc_format_duration(figure(observed, "elapsed_s")), "");
-    add_part(row, "limit ", tc_format_duration(figure(observed, "time_limit_s")), "");
+    add_part(row, "limit ", tc_format_duration(ended_by_us ? NAN : figure(observed, "time_limit_s")), "");
     add_part(row, "", tc_format_integer(figure(observed, "cpus")),
              figure(observed, "cpus") == 1 ? " core" : " cores");
     add_part(row, " on ", tc_format_integer(figure(observed, "nodes") > 1 ? figure(observed, "nodes") : NAN),
@@ -34,7 +35,9 @@ static void describe_job(tc_text *row, const json_t *observed) {
 
 static void describe_epochs(tc_text *row, const json_t *observed) {
     const json_t *times = json_object_get(observed, "epoch_s");
-    add_part(row, "", tc_format_integer(figure(observed, "epochs_seen")), " finished");
+    double seen = figure(observed, "epochs_seen"), done = fmax(seen, figure(observed, "epochs_done"));
+    add_part(row, "", tc_format_integer(done), " finished");
+    add_part(row, "", tc_format_integer(seen < done ? seen : NAN), " in the log");
     add_part(row, "", tc_format_integer(figure(observed, "epochs_planned")), " planned");
     add_part(row, "", tc_format_integer(figure(observed, "steps_per_epoch")), " steps each");
     for (size_t i = 0; i < json_array_size(times) && i < SHOWN_EPOCHS; i++) {
@@ -86,11 +89,22 @@ static void describe_gpus(tc_text *row, const json_t *observed) {
     add_part(row, "", tc_format_percent(figure(observed, "gpu_utilization_percent") / 100), " busy");
 }
 
+static void describe_pauses(tc_text *row, const json_t *observed) {
+    add_part(row, "", tc_format_duration(figure(observed, "validation_s")), " after each epoch");
+    add_part(row, "", tc_format_duration(figure(observed, "evaluation_s")), "");
+    add_part(row, " every ", tc_format_integer(figure(observed, "evaluation_every")), " steps");
+}
+
+static void describe_log(tc_text *row, const json_t *observed) {
+    tc_text_puts(row, tc_json_get_string(observed, "log") ? tc_json_get_string(observed, "log") : "");
+}
+
 static const struct {
     const char *lead;
     void (*describe)(tc_text *row, const json_t *observed);
-} rows[] = {{"Job      ", describe_job},  {"Epochs   ", describe_epochs}, {"Steps    ", describe_steps},
-            {"Best     ", describe_best}, {"Memory   ", describe_memory}, {"GPUs     ", describe_gpus}};
+} rows[] = {{"Job      ", describe_job},    {"Epochs   ", describe_epochs}, {"Steps    ", describe_steps},
+            {"Pauses   ", describe_pauses}, {"Best     ", describe_best},   {"Memory   ", describe_memory},
+            {"GPUs     ", describe_gpus},   {"Log      ", describe_log}};
 
 static void write_request(tc_text *out, const json_t *result) {
     const json_t *lines = tc_json_at(result, "request.sbatch");
@@ -113,9 +127,6 @@ static json_t *list_sources(const json_t *result) {
         tc_note(sentences, "%s: %s", tc_json_get_string(source, "file"),
                 names.length > 0 ? names.data : "nothing");
         tc_text_free(&names);
-    }
-    if (tc_json_get_string(result, "observed.log")) {
-        tc_note(sentences, "The output is kept in %s", tc_json_get_string(result, "observed.log"));
     }
     return sentences;
 }
@@ -225,11 +236,13 @@ void tc_pilot_text(tc_page *page, const json_t *result) {
     if (tc_json_get_number(result, "request.jobs") > 1) {
         tc_text_puts(&page->text, "\n--script FILE saves a script that submits the chain.\n");
     }
-    tc_text_puts(&page->text, json_array_size(json_object_get(result, "sources")) > 0 ? "\n" : "");
+    const char *gap = "\n";
     for (size_t i = 0; i < TC_COUNT_OF(rows); i++) {
         tc_text row = {0};
         rows[i].describe(&row, observed);
         if (row.length > 0) {
+            tc_text_puts(&page->text, gap);
+            gap = "";
             tc_page_line(page, rows[i].lead, "%s", row.data);
         }
         tc_text_free(&row);

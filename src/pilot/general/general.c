@@ -72,7 +72,7 @@ static void adopt(state *general, tc_reading *reading, const tc_program *program
     }
     if (add_rows(general->groups, reading, program->patterns, rows)) {
         json_array_clear(survey->readings);
-        json_array_clear(survey->assumed);
+
         json_array_clear(survey->patterns);
         json_array_extend(survey->patterns, rows);
         general->groups->trust_watch =
@@ -83,8 +83,10 @@ static void adopt(state *general, tc_reading *reading, const tc_program *program
     }
     add_rows(general->groups, reading, json_array_size(survey->patterns) > 0 ? program->common : "", NULL);
     add_metrics(general, reading);
-    snprintf(general->name, sizeof general->name, "%s",
-             program->name ? program->name : "a layout found in it");
+    if (program->name) {
+        json_array_clear(survey->assumed);
+    }
+    snprintf(general->name, sizeof general->name, "%s", program->name ? program->name : "an unknown layout");
     replay(general, reading);
     json_decref(rows);
 }
@@ -133,7 +135,7 @@ static void finish(tc_reading *reading) {
         study(general, reading, true);
     }
     if (general->groups && !line->known && json_array_size(survey->readings) > 0) {
-        reading->name = "two layouts that disagree";
+        reading->name = "an unknown layout, with two readings";
         tc_observed_set_detail(observed, "readings", json_incref(survey->readings));
     } else if (general->groups && !line->known && general->groups->matched) {
         reading->name = general->name;

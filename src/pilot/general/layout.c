@@ -36,7 +36,7 @@ static bool behaves_as_counter(const tc_column *column) {
     }
     if (column->meaning.counts == TC_COUNTS_UNNAMED) {
         return column->rises >= (column->total ? 2 : 3) && column->regularity >= 0.6 &&
-               2 * column->falls <= column->rises;
+               (column->total || 2 * column->falls <= column->rises);
     }
     return column->regularity >= 0.4 || 10 * column->falls <= column->rises;
 }

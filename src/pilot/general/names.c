@@ -190,6 +190,7 @@ static tc_counts_what counter_in(const char *word) {
 static tc_counts_what counts_by_name(const words *name) {
     size_t last = name->count - 1;
     last -= last > 0 && is_in(" idx index num no nr number count id ", name->word[last]);
+    last -= last > 0 && is_in(" train training ", name->word[last]) && counter_in(name->word[last - 1]);
     /* "step/max_steps: 10/900" names both figures. */
     if (last > 2 && is_in(" max total ", name->word[last - 1]) && strcmp(name->word[last - 2], "per") == 0) {
         last -= 3;

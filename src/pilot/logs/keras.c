@@ -195,6 +195,8 @@ static void finish(tc_reading *reading) {
     state *keras = reading->state;
     commit(reading);
     reading->observed->epochs_seen = fmax(0, reading->observed->epochs_seen);
+    reading->observed->on_one_clock =
+        reading->observed->epochs_seen > 1 && !isnan(reading->observed->last_at_s);
     tc_text_free(&keras->metrics);
 }
 

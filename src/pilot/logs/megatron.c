@@ -8,6 +8,7 @@
 
 typedef struct {
     double first_step;
+    bool paused; /* to validate or save, which its times leave out */
 } state;
 
 /* The figure after a label, if the line goes on past it. */
@@ -44,6 +45,7 @@ static void take_iteration(tc_reading *reading, tc_pattern *match) {
     tc_pace_add(&observed->steps, count, count * step_s);
     reading->name = "Megatron";
     reading->line->known = true;
+    observed->on_one_clock = !megatron->paused;
     observed->log_lines++;
     observed->last_at_s = reading->line->at_s;
     observed->steps_seen = step;
@@ -53,7 +55,14 @@ static void take_iteration(tc_reading *reading, tc_pattern *match) {
     tc_scores_add(&observed->scores, "lm loss", (tc_score){figure_after(text, "lm loss:"), NAN, step});
 }
 
+static void take_pause(tc_reading *reading, tc_pattern *match) {
+    (void)match;
+    ((state *)reading->state)->paused = true;
+    reading->observed->on_one_clock = false;
+}
+
 static void take_validation(tc_reading *reading, tc_pattern *match) {
+    take_pause(reading, match);
     tc_scores_add(&reading->observed->scores, "validation lm loss",
                   (tc_score){tc_group_number(match, 2), NAN, tc_group_number(match, 1)});
 }
@@ -74,6 +83,7 @@ static const tc_log_rule rules[] = {
     {"apse", "iteration +(\\d+)/ *(\\d+) *\\|.{0,400}?elapsed time per iteration \\((ms|s)\\): *(\\d[\\d.]*)",
      take_iteration},
     {"s va", "loss at iteration (\\d+).{0,400}?loss value: (\\S+) ", take_validation},
+    {"g ch", "saving checkpoint at iteration", take_pause},
     {"(MB)", "\\| max (allocated|reserved|cached): (\\d+\\.\\d*)", take_memory},
     {""}};
 

@@ -227,7 +227,9 @@ static void advance(tc_progress *p, const tc_mark *mark, double count, double cl
 static void take_step(tc_progress *p, const tc_mark *mark) {
     double step = first_of(FIGURE(BATCH), first_of(FIGURE(STEP), fmax(0, p->step) + 1));
     double epoch = first_of(FIGURE(EPOCH), p->heading), wall_s = clock_of(mark);
-    p->from_zero = p->from_zero || step == 0;
+    /* A bar goes from 0 to its total, and an index stops one short. */
+    p->reached_total = p->reached_total || step == FIGURE(BATCHES);
+    p->from_zero = (p->from_zero || step == 0) && !p->reached_total;
     p->within_epochs = p->within_epochs || HAS(BATCH);
     double in_epoch_s = first_of(FIGURE(EPOCH_ELAPSED), FIGURE(RUNNING_STEP_S) * (step + p->from_zero));
     in_epoch_s = isnan(wall_s) ? in_epoch_s : NAN;

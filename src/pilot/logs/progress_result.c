@@ -88,8 +88,9 @@ static void count_epochs_of_steps(tc_observed *out, const tc_progress *p) {
     double between = (p->turn_steps[1] - p->first_turn_step) / (p->turns - 1);
     bool trusted = p->turns > 1 && (p->first_epoch > 1 || (between >= least && between <= most));
     out->steps_per_epoch = round(trusted ? between : p->from_zero ? most : least);
-    out->epochs_seen = p->turns;
-    out->epochs_done = done;
+    bool last_ended = p->step + 1 + p->stride / 2 >= (done + 1) * out->steps_per_epoch;
+    out->epochs_seen = p->turns + last_ended;
+    out->epochs_done = done + last_ended;
 }
 
 static void count_steps(tc_observed *out, const tc_progress *p, json_t *notes) {
