@@ -73,6 +73,23 @@ def other_output(i: int) -> str:
     return keras_lines(0) if i == 0 else chatter
 
 
+def unknown_text(i: int) -> str:
+    figures = f"loss {2 + 9 / (i + 1):.4f} | lr 3.00e-04 | grad_norm 1.25 | tok/s 81,920"
+    return f"2024-06-{1 + i // 86400:02} {i // 3600 % 24:02}:{i // 60 % 60:02}:{i % 60:02},177 INFO step {i} | {figures}\n"
+
+
+def unknown_json(i: int) -> str:
+    return json.dumps({"step": i, "loss": 2 + 9 / (i + 1), "lr": 3e-4, "step_time_ms": 251.5 + i % 7}) + "\n"
+
+
+def unknown_csv(i: int) -> str:
+    return "step,elapsed,loss,lr\n" * (i == 0) + f"{i},{i / 4 + 0.125},{2 + 9 / (i + 1)},0.0003\n"
+
+
+def no_progress(i: int) -> str:
+    return other_output(i + 1)
+
+
 def write(path: Path, line: Callable[[int], str], size: int) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for start in range(0, sys.maxsize, 1000):
@@ -83,8 +100,21 @@ def write(path: Path, line: Callable[[int], str], size: int) -> None:
 
 def read(path: Path) -> tuple[float, float]:
     """The processor's seconds, and the peak megabytes as traincast's own watcher sees them."""
-    command = [TRAINCAST, "pilot", "--json", "--", TRAINCAST, "pilot", str(path)]
-    observed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["observed"]
+    command = [
+        TRAINCAST,
+        "pilot",
+        "--json",
+        "--",
+        "sh",
+        "-c",
+        '"$0" pilot "$1" >/dev/null 2>&1; :',
+        TRAINCAST,
+        str(path),
+    ]
+    scratch = {**os.environ, "TRAINCAST_HOME": str(path.parent)}
+    observed = json.loads(subprocess.run(command, capture_output=True, check=True, env=scratch).stdout)[
+        "observed"
+    ]
     return observed["cpu_s"], observed["peak_host_bytes"] / 1e6
 
 
@@ -100,15 +130,17 @@ def main() -> None:
         tensorboard,
         other_output,
     ]
+    unknown = [unknown_text, unknown_json, unknown_csv, no_progress]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "log"
-        for kind in kinds:
+        for kind in kinds + unknown:
             write(path, kind, SMALL_BYTES)
             small_megabytes = read(path)[1]
             write(path, kind, LARGE_BYTES)
             seconds, megabytes = min(read(path) for _ in range(2))
             print(
-                f"pilot, {kind.__name__}: {path.stat().st_size / 1e6 / seconds:.0f} MB/s (target 100); "
+                f"pilot, {kind.__name__}: {path.stat().st_size / 1e6 / seconds:.0f} MB/s "
+                f"(target {50 if kind in unknown else 100}); "
                 f"{small_megabytes:.1f} MB of memory for 10 MB, {megabytes:.1f} MB for 100 MB",
                 flush=True,
             )

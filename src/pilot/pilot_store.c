@@ -93,7 +93,7 @@ static tc_status solve(known_pilot *out, tc_scenario scenario, double step_s, tc
     TC_TRY(tc_forecast_time(&time, &scenario, err));
     out->ratio = step_s / time.step_s;
     out->step_s = step_s;
-    out->least_step_s = 0;
+    out->least_step_s = time.least_step_s;
     double base = scenario.correction.log_factor, low = -MOST_LOG_FACTOR, high = MOST_LOG_FACTOR;
     for (int i = 0; i < BISECTIONS; i++) {
         out->log_factor = (low + high) / 2;

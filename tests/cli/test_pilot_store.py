@@ -1,5 +1,7 @@
 """A saved pilot corrects forecasts of the same model."""
 
+import json
+
 import pytest
 from cli.pilot_logs import keras, pilot, save
 from support import answer, refusal, run
@@ -118,3 +120,31 @@ def test_nothing_is_guessed_or_saved_without_the_job(tmp_path, traincast_home):
         "pilot", *save(tmp_path, LOG), "--model", "resnet50", "--device", "T4"
     )
     assert not traincast_home.exists()
+
+
+def test_a_step_beyond_the_devices_peak_is_refused(tmp_path, traincast_home):
+    # 64 images of 24.5 GFLOP at the data sheet's 312 TFLOP/s take 5 ms.
+    arguments = ["--model", "resnet50", "--device", "A100", *JOB]
+    assert "beyond the peak of A100" in refusal("pilot", *save(tmp_path, keras([4] * 3)), *arguments)
+    assert not traincast_home.exists()
+    assert keep(tmp_path, 6)["step_s"] == 0.006
+
+
+def test_an_imported_pilot_beyond_the_peak_is_not_used(tmp_path):
+    before = step_s("resnet50", "A100")
+    keep(tmp_path, 400)
+    record = json.loads(run("db", "export").stdout)
+    record["measured"]["step_s"] = 0.001
+    elsewhere = {"TRAINCAST_HOME": tmp_path / "other"}
+    run("db", "import", "-", stdin=json.dumps(record), env=elsewhere)
+    own = answer("estimate", "resnet50", "--device", "A100", *JOB, env=elsewhere)
+    assert own["step_s"] == before
+    assert any("is not used" in note for note in own["assumptions"])
+
+
+def test_a_pilots_folders_stay_out_of_an_export(tmp_path):
+    (tmp_path / "secret").mkdir()
+    config = {"model_type": "gpt2", "n_layer": 1}
+    (tmp_path / "secret" / "tiny.json").write_text(json.dumps(config))
+    pilot(tmp_path, LOG, "--model", "secret/tiny.json", "--device", "T4", *JOB, cwd=tmp_path)
+    assert json.loads(run("db", "export").stdout)["job"]["model"] == "tiny.json"

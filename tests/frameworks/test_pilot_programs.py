@@ -42,9 +42,15 @@ def test_lightning_is_never_asked_too_little_for(tmp_path):
     began = time.monotonic()
     with (tmp_path / "log").open("w") as file, contextlib.redirect_stdout(file):
         trainer = lightning.Trainer(
-            max_epochs=3, callbacks=[RichProgressBar()], logger=CSVLogger(tmp_path, "", ""), num_sanity_val_steps=0,
-            enable_checkpointing=False, enable_model_summary=False, log_every_n_steps=5, accelerator="cpu",
-        )  # fmt: skip
+            max_epochs=3,
+            callbacks=[RichProgressBar()],
+            logger=CSVLogger(tmp_path, "", ""),
+            num_sanity_val_steps=0,
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            log_every_n_steps=5,
+            accelerator="cpu",
+        )
         trainer.fit(Sleeper(), samples(10), samples(4))
     (tmp_path / "sacct").write_text(f"JobID|State|ElapsedRaw\n7|COMPLETED|{time.monotonic() - began:.0f}\n")
     assert answer("pilot", tmp_path / "log", "--epochs", 1000)["request"] is None
@@ -69,10 +75,13 @@ class Model(BaseModel):
 def test_mmengine(tmp_path):
     model = Model()
     Runner(
-        model, str(tmp_path), torch.utils.data.DataLoader([(torch.ones(1),)] * 20),
-        train_cfg={"by_epoch": True, "max_epochs": 3}, optim_wrapper={"optimizer": {"type": "SGD", "lr": 0.1}},
+        model,
+        str(tmp_path),
+        torch.utils.data.DataLoader([(torch.ones(1),)] * 20),
+        train_cfg={"by_epoch": True, "max_epochs": 3},
+        optim_wrapper={"optimizer": {"type": "SGD", "lr": 0.1}},
         default_hooks={"checkpoint": None, "logger": {"type": "LoggerHook", "interval": 10}},
-    ).train()  # fmt: skip
+    ).train()
     result = answer("pilot", next(tmp_path.glob("*/*.log")), "--epochs", 100)
     assert result["sources"][0]["formats"] == ["mmengine"]
     assert (result["observed"]["epochs_done"], result["observed"]["steps_per_epoch"]) == (3, 20)

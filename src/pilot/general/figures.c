@@ -56,14 +56,14 @@ static const char *skip_unit(const char *end, bool after_duration) {
     return after_duration || !isnan(tc_time_unit_s(under, (size_t)(at - under))) ? at : end;
 }
 
-/* "loss 2.1 it/s 3.2": the unit names the next figure, since this one has a name and that one has none. */
-static bool unit_names_next(const tc_figure *figure, const char *unit_end) {
-    const char *before = figure->start;
-    while (before > figure->label && strchr(" :=\t", before[-1])) {
-        before--;
+/* In "loss 2.1 it/s 3.2" the unit names the next figure, since this one is called something else. */
+static bool unit_names_next(const tc_figure *figure, const char *value_end, const char *unit_end) {
+    if (*value_end != ' ' || unit_end == value_end || !tc_is_digit(unit_end[strspn(unit_end, " \t:=")])) {
+        return false;
     }
-    return *figure->end == ' ' && before > figure->label && tc_is_letter(before[-1]) &&
-           tc_is_digit(*tc_skip_spaces(unit_end));
+    tc_figure bare = {figure->label, figure->start, figure->start, value_end, value_end};
+    tc_meaning meaning = tc_meaning_of(&bare, "");
+    return meaning.named && !meaning.times && !meaning.is_speed;
 }
 
 static bool scan_value(tc_figure *figure, const char *at) {
@@ -74,12 +74,10 @@ static bool scan_value(tc_figure *figure, const char *at) {
         figure->form = end[-1] >= 'A' ? TC_FORM_DURATION : TC_FORM_CLOCK;
         figure->value = time.seconds, figure->resolution = time.resolution_s, figure->end = end;
         figure->unit_end = skip_unit(end, true);
-        bool misled =
+        const char *number_end = at + strspn(at, "0123456789.,");
+        bool cut_unit =
             figure->unit_end == end && ((*end == '/' && tc_is_letter(end[1])) || *tc_skip_spaces(end) == '=');
-        const char *space = memchr(at, ' ', (size_t)(end - at));
-        figure->end = space ? space : end;
-        if (!(space && (misled || (figure->unit_end > end && unit_names_next(figure, figure->unit_end))))) {
-            figure->end = end;
+        if (!(*number_end == ' ' && cut_unit) && !unit_names_next(figure, number_end, figure->unit_end)) {
             return true;
         }
     }
@@ -88,7 +86,7 @@ static bool scan_value(tc_figure *figure, const char *at) {
     figure->value = tc_scan_grouped(&end, &figure->resolution);
     figure->end = end;
     figure->unit_end = skip_unit(end, false);
-    figure->unit_end = unit_names_next(figure, figure->unit_end) ? end : figure->unit_end;
+    figure->unit_end = unit_names_next(figure, end, figure->unit_end) ? end : figure->unit_end;
     figure->scaled = (*end | 0x20) == 'k' || *end == 'M';
     return end > at;
 }

@@ -72,12 +72,23 @@ static bool has_loss(const tc_line_series *series) {
     return false;
 }
 
+/* A loss by another name: it has many decimals, and wanders or falls. */
+static bool has_measure(const tc_line_series *series) {
+    TC_EACH_COLUMN(column, series) {
+        if (column->form == TC_FORM_NUMBER && !column->meaning.times && !column->is_wall_clock &&
+            column->resolution < 0.005 && 4 * column->falls > series->rows) {
+            return true;
+        }
+    }
+    return has_loss(series);
+}
+
 /* A nameless number that rises may count files or requests, so it needs a loss or an epoch beside it. */
 static int rank_as_step(const tc_line_series *series, const tc_column *column, const tc_column *epoch) {
     tc_counts_what counts = column->meaning.counts;
     bool alone = series->rows == 1 && counts > TC_COUNTS_UNNAMED && column->whole && has_loss(series);
     if (counts <= TC_COUNTS_EPOCHS || !is_common(series, column) || !(behaves_as_counter(column) || alone) ||
-        (counts == TC_COUNTS_UNNAMED && !epoch && !has_loss(series) && !series->watch)) {
+        (counts == TC_COUNTS_UNNAMED && !epoch && !has_measure(series) && !series->watch)) {
         return 0;
     }
     if ((counts == TC_COUNTS_UNNAMED && epoch && epoch->rises >= column->rises) ||

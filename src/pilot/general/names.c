@@ -19,12 +19,13 @@ enum { MOST_WORDS = 8, WORD_BYTES = 24 };
 #define LEFT " eta etc etr remaining remain left estimated est finish until limit timeout "
 #define PART                                                                                                 \
     " data load loading loader dataloader reader read fetch forward fwd backward bwd optimizer optim opt "   \
-    "comm communication io wait sync compile compute cpu gpu cuda model start setup init sample token "      \
+    "comm communication io wait sync compile compute cpu gpu cuda  model setup init sample token "           \
     "image img "
-#define LAP " interval lap window last "
+#define LAP " interval lap window last delta "
 #define AVERAGE " avg average mean smoothed ema "
 #define TOKENS " tok toks token tokens words wps tps "
-#define SAMPLES " sample samples img imgs image images im example examples ex seq seqs sequences frames ips "
+#define SAMPLES                                                                                              \
+    " sample samples img imgs image images im example examples ex seq seqs sequences frames ips seen "
 #define NO_COUNTER                                                                                           \
     " rank node pid port line file files shard shards chunk worker gpu cuda device bytes byte mb gb kb "     \
     "mem memory layer layers seed py size bsz scale job id version v page request lr warmup params "
@@ -242,7 +243,7 @@ static bool read_rate(tc_meaning *out, const words *name) {
             return true;
         }
     }
-    if (has_any(name, " ups tps wps ips ")) {
+    if (has_any(name, " ups its itps tps wps ips ")) {
         out->unit_s = 1;
         out->times = out->work ? TC_TIMES_WORK_RATE : TC_TIMES_STEP_RATE;
     }
@@ -250,7 +251,7 @@ static bool read_rate(tc_meaning *out, const words *name) {
 }
 
 static void read_duration(tc_meaning *out, const words *name, bool is_time) {
-    bool chore = false;
+    bool chore = false, of_several = false;
     for (size_t i = 0; i < name->count; i++) {
         const char *word = name->word[i];
         /* "min" after a time is its unit, and before one the least. */
@@ -258,18 +259,21 @@ static void read_duration(tc_meaning *out, const words *name, bool is_time) {
         out->unit_s = isnan(out->unit_s) && may_be_unit ? unit_in(word) : out->unit_s;
         out->per = counter_in(word) ? counter_in(word) : out->per;
         chore = chore || tc_is_chore_word(word);
+        of_several = of_several || (counter_in(word) > TC_COUNTS_EPOCHS && tc_ends_with(word, "s"));
     }
-    bool timely = has_any(name, TIME LEFT " elapsed wall walltime wallclock runtime uptime ") ||
+    bool timely = has_any(name, TIME LEFT " elapsed wall walltime wallclock runtime uptime since ") ||
                   (!isnan(out->unit_s) && out->per);
-    out->times = !is_time && !timely                                 ? TC_TIMES_NOTHING
-                 : has_any(name, LEFT)                               ? TC_TIMES_LEFT
-                 : chore                                             ? TC_TIMES_PAUSE
-                 : has_any(name, PART) || out->work                  ? TC_TIMES_PART
-                 : has_any(name, LAP)                                ? TC_TIMES_LAP
-                 : out->per == TC_COUNTS_EPOCHS                      ? TC_TIMES_EPOCH
-                 : out->per || has_any(name, " dt latency " AVERAGE) ? TC_TIMES_STEP
-                 : has_any(name, ALL)                                ? TC_TIMES_ALL
-                                                                     : TC_TIMES_SOMETHING;
+    /* "The last step" is one step, and "the last 10 steps" all since the line before. */
+    bool of_one = out->per && !of_several;
+    out->times = !is_time && !timely                ? TC_TIMES_NOTHING
+                 : has_any(name, LEFT)              ? TC_TIMES_LEFT
+                 : chore                            ? TC_TIMES_PAUSE
+                 : has_any(name, PART) || out->work ? TC_TIMES_PART
+                 : (has_any(name, LAP) && !of_one) || (of_several && !has_any(name, " total ")) ? TC_TIMES_LAP
+                 : out->per == TC_COUNTS_EPOCHS                   ? TC_TIMES_EPOCH
+                 : out->per || has_any(name, " latency " AVERAGE) ? TC_TIMES_STEP
+                 : has_any(name, ALL)                             ? TC_TIMES_ALL
+                                                                  : TC_TIMES_SOMETHING;
 }
 
 tc_meaning tc_meaning_of(const tc_figure *figure, const char *after) {
@@ -297,6 +301,7 @@ tc_meaning tc_meaning_of(const tc_figure *figure, const char *after) {
     }
     out.named = name.count > 0;
     out.work = work_in(unit.count > 0 ? &unit : &name);
+    out.is_speed = has_any(&name, " speed rate throughput pace in at ") && !has_any(&name, " learning ");
     out.averaged = has_any(&name, AVERAGE);
     out.is_loss =
         has_any(&name, " loss losses nll ppl perplexity acc accuracy reward mse bpb xent ce err error ");

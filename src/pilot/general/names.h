@@ -37,7 +37,7 @@ typedef struct tc_meaning {
     tc_times_what times;
     tc_work work;
     double unit_s; /* NaN if neither the name nor the figure gives one */
-    bool named, averaged, is_loss, is_total_steps;
+    bool named, averaged, is_loss, is_speed, is_total_steps;
     const char *name, *name_end; /* within the label */
 } tc_meaning;
 

@@ -55,6 +55,8 @@ static tc_column *find_column(tc_line_series *series, const tc_figures *line, si
                   (column->meaning.times == TC_TIMES_SOMETHING ||
                    (column->meaning.times == TC_TIMES_ALL &&
                     memmem(figure->label, (size_t)(figure->label_end - figure->label), "stamp", 5)));
+    column->may_be_of_day = of_day;
+    column->in_ms = figure->form == TC_FORM_DURATION && memcmp(figure->end - 2, "ms", 2) == 0;
     column->is_wall_clock =
         figure->form == TC_FORM_STAMP || (of_day && (column->leads || figure->value > 6 * 3600));
     return column;
@@ -114,6 +116,22 @@ static void notice_unix_time(tc_column *column) {
     }
 }
 
+/* "[  15.023]" at a line's start is seconds, as the kernel prints them. A share of an epoch would rise
+ * evenly. */
+static void notice_bare_seconds(tc_line_series *series, tc_column *column) {
+    double least = INFINITY, most = 0;
+    for (size_t row = 1; column->leads && row < series->rows; row++) {
+        double gain = column->values[row] - column->values[row - 1];
+        least = gain > 0 ? fmin(least, gain) : least;
+        most = fmax(most, gain);
+    }
+    if (column->leads && !column->meaning.named && !column->meaning.times && !column->whole &&
+        !column->is_wall_clock && column->falls == 0 && column->rises > 3 &&
+        most - least > 3 * column->resolution) {
+        column->meaning.times = TC_TIMES_ALL;
+    }
+}
+
 void tc_series_load(tc_line_series *out, const tc_window *window, const tc_line_kind *kind) {
     tc_wall_clock clocks[TC_MOST_FIGURES] = {0};
     tc_figures line;
@@ -139,6 +157,7 @@ void tc_series_load(tc_line_series *out, const tc_window *window, const tc_line_
     for (tc_column *column = out->columns; column < out->columns + out->count; column++) {
         describe(out, column);
         notice_unix_time(column);
+        notice_bare_seconds(out, column);
     }
     out->watch = isnan(out->watch->values[0]) ? NULL : out->watch;
 }

@@ -14,6 +14,7 @@ typedef struct tc_column {
     bool after_chore, after_preparing; /* such a word comes before it on the line */
     bool is_total, is_beside, leads;   /* the last: no word comes before it */
     bool whole, is_wall_clock;         /* the last: its values are seconds on one */
+    bool in_ms, may_be_of_day;
     double resolution;
     size_t present, rises, falls; /* rows that have it; and in which it is over or under the one before */
     double stride, regularity;    /* the median rise; the share of rises that equal it */

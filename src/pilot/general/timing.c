@@ -29,7 +29,7 @@ static bool is_usable(const tc_line_series *series, const tc_column *column, con
 /* Whether a time is all so far. Three epochs of 60, 61 and 62 s rise too, but not by their own size. */
 static bool runs_on(const tc_column *column, const tc_gain *gain, const tc_counters *counters) {
     tc_times_what times = column->meaning.times;
-    bool may = times == TC_TIMES_ALL || times == TC_TIMES_SOMETHING ||
+    bool may = times == TC_TIMES_ALL || times == TC_TIMES_SOMETHING || times == TC_TIMES_LAP ||
                (times == TC_TIMES_EPOCH && !counters->of_epochs);
     if (!may || gain->rises == 0 || 10 * gain->falls > gain->rises) {
         return false;
@@ -37,6 +37,13 @@ static bool runs_on(const tc_column *column, const tc_gain *gain, const tc_count
     double done = fmax(counters->main->stride, counters->main->most + counters->of_epochs);
     bool in_proportion = gain->sum / gain->units * done > 0.3 * column->most;
     bool steady = gain->stretches >= 8 && gain->rises == gain->stretches;
+    bool time_of_day =
+        column->form == TC_FORM_CLOCK && gain->stretches > 1 && gain->rises == gain->stretches &&
+        (steady ||
+         (gain->sum > 10 * (double)gain->rises && fabs(gain->median * gain->units / gain->sum - 1) < 0.1));
+    if (time_of_day) {
+        return true;
+    }
     return times == TC_TIMES_ALL
                ? in_proportion || steady || gain->rises >= 5
                : (in_proportion && (gain->stretches > 1 || column->last > 1.5 * column->first) &&
@@ -55,10 +62,12 @@ static reading as_clock(tc_line_series *series, const tc_column *column, const t
     bool restarts = counters->within_epochs && !column->is_wall_clock &&
                     (column->meaning.times == TC_TIMES_EPOCH ||
                      (column->falls > 0 && column->falls >= counters->main->falls));
+    bool of_day =
+        column->may_be_of_day && column->meaning.times == TC_TIMES_SOMETHING && column->first > gain.sum * 2;
     return (reading){column, NULL,
-                     column->is_wall_clock ? "time"
-                     : restarts            ? "epoch_elapsed_"
-                                           : "elapsed_",
+                     column->is_wall_clock || of_day ? "time"
+                     : restarts                      ? "epoch_elapsed_"
+                                                     : "elapsed_",
                      (coarse ? gain.sum / gain.units : gain.median) * unit_s(column),
                      gain.sum >= LEAST_TICKS * column->resolution};
 }
@@ -156,9 +165,10 @@ static void settle_bare(tc_layout *layout, tc_line_series *series, const tc_colu
     reading one = {column, NULL, counters->of_epochs ? "epoch_" : "step_", seconds};
     reading all = {column, NULL, "lap_", seconds / stride};
     double by_eta_s = eta_step_s(series, counters);
-    bool in_ms =
-        column->meaning.unit_s == 1e-3 || (column->form == TC_FORM_DURATION && column->resolution < 1e-3 &&
-                                           strstr(column->meaning.name_end, "ms") && seconds < 10);
+    /* nanoGPT's habit: "time 200ms" or "dt: 200ms". */
+    const char *name = column->meaning.name;
+    bool in_ms = (column->in_ms || column->meaning.unit_s == 1e-3) && !tc_starts_with(name, "took") &&
+                 !tc_starts_with(name, "dur");
     bool says_all = column->meaning.times == TC_TIMES_ALL;
     /* A first line after only one step shows which it is, unless warming up made it slow. */
     double first_s = counters->main->first <= 1 && stride >= 5 ? column->first * unit_s(column) : NAN;
