@@ -125,11 +125,15 @@ static tc_status gather(common_keys *out, const tc_call *call, bool reads_progra
     if (tc_call_switch(call, "trust_code")) {
         TC_TRY(tc_session_set_trust(call->session, TC_TRUST_ALL_CODE, err));
     }
-    const char *argument = tc_call_argument(call, 0);
-    bool is_config = argument && tc_settings_is_config(argument);
+    const char *argument = tc_call_argument(call, 0), *flag = tc_json_get_string(call->request->job, "model");
+    bool is_config = argument && tc_settings_is_config(argument),
+         flag_is_config = !argument && flag && tc_settings_is_config(flag);
     TC_TRY(given_job(&out->given, call, is_config ? NULL : argument, err));
-    if (is_config) {
-        TC_TRY(tc_settings_add_file(&out->settings, argument, err));
+    if (flag_is_config) { /* as for a command whose arguments are logs */
+        json_object_del(out->given, "model");
+    }
+    if (is_config || flag_is_config) {
+        TC_TRY(tc_settings_add_file(&out->settings, is_config ? argument : flag, err));
     }
     if (reads_program) {
         TC_TRY(tc_settings_add_command(&out->settings, call->request->program, err));

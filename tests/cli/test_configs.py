@@ -145,6 +145,10 @@ def test_a_config_names_its_job(case):
     check(estimate(save(text)), keys)
 
 
+def test_a_config_stands_wherever_a_model_does():
+    assert estimate("--model", save(AXOLOTL))["job"] == estimate("--from", "config.yml")["job"]
+
+
 def test_the_trainers_default_is_three_epochs():
     check(estimate(save(TRL), "--samples", 800), {"epochs": 3})
 
