@@ -38,14 +38,14 @@ typedef struct {
 
 typedef struct {
     tc_recorded_run *run;
-    tc_replay *result;
+    tc_recorded_memory *result;
     bool frugal; /* it gives back its cache before it would pass its high mark */
     block *blocks;
     size_t block_count, block_capacity;
     numbers spare, pools[2];
     numbers *live; /* for each allocate event, oldest first */
     double held[TC_FOR_COUNT], allocated, reserved, most_reserved;
-    double most_gradients, most_with_gradients;
+    double peaks[TC_MOMENT_COUNT];
     uint64_t census; /* a hash of how many blocks of each kind are live */
     double work;
     bool noted_peak, failed;
@@ -181,7 +181,7 @@ static void give_back(allocator *a, int number) {
 
 /* The first replay finds the high points, and the second sees who holds the memory at the peak. */
 static void charge(allocator *a, tc_recorded_role role, int64_t size) {
-    tc_replay *result = a->result;
+    tc_recorded_memory *result = a->result;
     a->held[role] += (double)size;
     a->allocated += (double)size;
     if (a->frugal) {
@@ -192,16 +192,8 @@ static void charge(allocator *a, tc_recorded_role role, int64_t size) {
         a->noted_peak |= a->allocated == result->allocated_bytes;
         return;
     }
-    if (a->allocated > result->allocated_bytes) {
-        result->allocated_bytes = a->allocated;
-        memcpy(result->fullest, a->held, sizeof a->held);
-    }
-    double gradients = a->held[TC_FOR_GRADIENTS];
-    if (gradients > a->most_gradients ||
-        (gradients == a->most_gradients && a->allocated > a->most_with_gradients)) {
-        a->most_gradients = gradients, a->most_with_gradients = a->allocated;
-        memcpy(result->with_gradients, a->held, sizeof a->held);
-    }
+    result->allocated_bytes = fmax(result->allocated_bytes, a->allocated);
+    result->most[role] = fmax(result->most[role], a->held[role]);
 }
 
 static uint64_t tally(int event) {
@@ -230,6 +222,20 @@ static void release(allocator *a, int event, int place) {
     charge(a, a->run->events[event].role, -round_up(a->run->events[event].bytes, LEAST_BLOCK));
 }
 
+/* Its outputs are allocated by now. */
+static void run_operator(allocator *a, const tc_recorded_event *event) {
+    int64_t scratch = round_up((int64_t)fmin(event->op->scratch_bytes, (double)TC_MAX_COUNT), LEAST_BLOCK);
+    if (scratch > 0) {
+        give_back(a, take(a, scratch));
+    }
+    charge(a, TC_FOR_ACTIVATIONS, scratch);
+    if (!a->frugal && a->allocated > a->peaks[event->phase]) {
+        a->peaks[event->phase] = a->allocated;
+        memcpy(a->result->moments[event->phase], a->held, sizeof a->held);
+    }
+    charge(a, TC_FOR_ACTIVATIONS, -scratch);
+}
+
 static void happen(allocator *a, int number) {
     const tc_recorded_event *event = &a->run->events[number];
     a->work += EVENT_WORK;
@@ -237,11 +243,8 @@ static void happen(allocator *a, int number) {
         allocate(a, number);
     } else if (event->kind == TC_EVENT_FREE) {
         release(a, event->allocation, event->place);
-    } else if (event->op->scratch_bytes > 0) {
-        int64_t size = round_up((int64_t)fmin(event->op->scratch_bytes, (double)TC_MAX_COUNT), LEAST_BLOCK);
-        give_back(a, take(a, size));
-        charge(a, TC_FOR_WORKSPACE, size);
-        charge(a, TC_FOR_WORKSPACE, -size);
+    } else {
+        run_operator(a, event);
     }
 }
 
@@ -306,9 +309,9 @@ static tc_status replay(allocator *a, tc_recorded_list held, tc_recorded_list ev
                : TC_OK;
 }
 
-tc_status tc_replay_step(tc_replay *out, tc_recorded_run *run, tc_recorded_list held, tc_recorded_list events,
-                         tc_error *err) {
-    *out = (tc_replay){0};
+tc_status tc_replay_step(tc_recorded_memory *out, tc_recorded_run *run, tc_recorded_list held,
+                         tc_recorded_list events, tc_error *err) {
+    *out = (tc_recorded_memory){0};
     allocator lavish = {run, out}, frugal = {run, out, true};
     TC_TRY(replay(&lavish, held, events, err));
     TC_TRY(replay(&frugal, held, events, err));

@@ -194,6 +194,25 @@ static bool size_scatter(const call *c) {
     return c->inputs.count > 0;
 }
 
+/* The gradients count as written, but only a loss scaler's are. */
+static bool size_fused_update(const call *c) {
+    c->op->bytes -= bytes_of(c->outputs) / fmax(1, floor(c->outputs.count / c->op->tensors));
+    return true;
+}
+
+/* An output reads its window; an input's gradient reads every window that covers it. */
+static bool size_pool(const call *c) {
+    const tc_recorded_tensor *first = nth(c->inputs, 0), *output = nth(c->outputs, 0);
+    double stride =
+        fmax(first->elements, output->elements) / fmax(1, fmin(first->elements, output->elements));
+    double window =
+        fmax(stride, setting(c, "kernel_size.0") * setting(c, "kernel_size.1") * setting(c, "kernel_size.2"));
+    c->op->taps = c->op->gradient ? window / stride : window;
+    c->op->bytes =
+        fmax(0, c->op->bytes - c->op->gradient * nth(c->inputs, 1)->bytes); /* read for its shape alone */
+    return true;
+}
+
 static bool size_written(const call *c) {
     c->op->bytes = bytes_of(c->outputs);
     return true;
@@ -245,8 +264,10 @@ static const rule rules[] = {
      size_norm_gradient},
     {" native_layer_norm _fused_rms_norm native_group_norm ", TC_RUNS_ROW_NORM},
     {" _softmax_backward_data ", TC_RUNS_SOFTMAX, size_softmax_gradient},
-    {" _softmax _safe_softmax _log_softmax _log_softmax_backward_data ", TC_RUNS_SOFTMAX},
-    {" max_pool* avg_pool* adaptive_max_pool* _adaptive_avg_pool* ", TC_RUNS_POOL},
+    {" _softmax _safe_softmax ", TC_RUNS_SOFTMAX},
+    {" _log_softmax _log_softmax_backward_data ", TC_RUNS_LOG_SOFTMAX},
+    {" _fused_adam* _fused_sgd* ", TC_RUNS_POINTWISE, size_fused_update},
+    {" max_pool* avg_pool* adaptive_max_pool* _adaptive_avg_pool* ", TC_RUNS_POOL, size_pool},
     {" embedding index index_select gather take nll_loss_forward nll_loss2d_forward _embedding_bag* ",
      TC_RUNS_GATHER, size_gather},
     {" index_put* _index_put_impl_ index_add* index_copy* scatter* ", TC_RUNS_GATHER, size_scatter},
@@ -308,7 +329,7 @@ bool tc_size_operator(tc_recorded_operator *op, tc_operands inputs, tc_operands 
     op->written = nth(outputs, 0)->elements;
     op->elements = fmax(nth(inputs, 0)->elements, op->written);
     op->width = size_of(nth(inputs, 0), -1);
-    op->tensors = inputs.count;
+    op->tensors = setting(&(call){.settings = settings}, "tensors");
     /* PyTorch vectorises only where nothing is broadcast. */
     for (int i = 0; !row && outputs.count == 1 && i < inputs.count; i++) {
         bool broadcast = inputs.items[i]->elements > 1 && inputs.items[i]->elements < op->written;

@@ -14,8 +14,8 @@ bool tc_size_operator(tc_recorded_operator *op, tc_operands inputs, tc_operands 
                       const json_t *settings);
 
 /* Sets the events' live_at_peak too. */
-tc_status tc_replay_step(tc_replay *out, tc_recorded_run *run, tc_recorded_list held, tc_recorded_list events,
-                         tc_error *err);
+tc_status tc_replay_step(tc_recorded_memory *out, tc_recorded_run *run, tc_recorded_list held,
+                         tc_recorded_list events, tc_error *err);
 
 /* What the user should know of a run: guesses, operators without a rule, memory that grows. */
 void tc_note_recorded_run(json_t *notes, const tc_recorded_run *run);

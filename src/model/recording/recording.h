@@ -40,6 +40,7 @@ typedef enum {
     TC_RUNS_GATHER, /* it touches only the rows that it picks */
     TC_RUNS_ROW_NORM,
     TC_RUNS_SOFTMAX,
+    TC_RUNS_LOG_SOFTMAX, /* a compiler joins those up to here */
     TC_RUNS_DEQUANTIZE,
     TC_RUNS_BATCH_NORM,
     TC_RUNS_POOL,
@@ -64,7 +65,7 @@ typedef struct tc_recorded_operator {
     double elements;       /* of its largest tensor */
     double written;        /* elements */
     double width;          /* the last size of its first input */
-    double tensors;        /* that it takes */
+    double tensors;        /* of an operator over lists: the length of one */
     double scratch_bytes;  /* that its CUDA kernel allocates and frees */
     double unpacked_bytes; /* moved to dequantize its weight first */
     double flops;          /* of matmuls and convolutions, at 2 a multiply-add */
@@ -88,6 +89,7 @@ typedef struct tc_recorded_operator {
             double ranks, stride;
         } group;
         double channels;   /* of a batch norm in NCHW; else 0 */
+        double taps;       /* of a pool: the elements read for each that is written */
         bool non_blocking; /* a copy to or from the host */
     };
 } tc_recorded_operator;
@@ -121,6 +123,7 @@ typedef struct tc_recorded_event {
 typedef struct tc_recorded_item {
     int event, span;
     int64_t count;
+    bool has_kernels, has_waits; /* among those items */
 } tc_recorded_item;
 
 typedef struct tc_recorded_list {
@@ -128,14 +131,21 @@ typedef struct tc_recorded_list {
     int count;
 } tc_recorded_list;
 
+typedef struct tc_recorded_step {
+    double weight; /* in the mean */
+    tc_recorded_list events;
+} tc_recorded_step;
+
+enum { TC_MOMENT_COUNT = TC_IN_OPTIMIZER + 1 };
+
 /* The fullest step's allocations, replayed through a model of PyTorch's caching allocator. */
-typedef struct tc_replay {
-    double fullest[TC_FOR_COUNT];        /* bytes by role at the peak */
-    double with_gradients[TC_FOR_COUNT]; /* at the highest point at which every gradient is held */
-    double allocated_bytes;              /* that peak */
-    double reserved_bytes;               /* where memory is plenty */
-    double least_reserved_bytes;         /* where the allocator must keep giving its cache back */
-} tc_replay;
+typedef struct tc_recorded_memory {
+    double moments[TC_MOMENT_COUNT][TC_FOR_COUNT]; /* bytes by role at each phase's peak */
+    double most[TC_FOR_COUNT];                     /* of each role at any time */
+    double allocated_bytes;                        /* the highest peak */
+    double reserved_bytes;                         /* where memory is plenty */
+    double least_reserved_bytes;                   /* where the allocator must keep giving its cache back */
+} tc_recorded_memory;
 
 typedef struct tc_recorded_guess {
     int site;
@@ -144,24 +154,27 @@ typedef struct tc_recorded_guess {
 
 typedef struct tc_recorded_run {
     double batch_size, grad_accum, devices, devices_per_node, seq_len, mean_seq_len;
-    double params, trainable_params, gradient_bytes;
+    double params, trainable_params, trainable_tensors, gradient_bytes;
     double kept_bytes; /* that every step adds to what is held */
     double sampled_steps;
     double steps, samples, epochs; /* the whole run; 0 where unknown */
-    double loader_batch_s, loader_workers, loader_batches, loader_searched;
+    double loader_batch_s, loader_workers, loader_searched;
     const char *length_source, *optimizer, *pytorch;
     bool tf32_matmul, tf32_conv, cuda_graphs, expandable_segments;
+    bool has_trainer; /* a library's loop runs it */
+    bool has_cudnn_attention;
 
     tc_site *sites;
     tc_recorded_event *events;
     tc_recorded_guess *guesses;
-    int site_count, event_count, guess_count;
+    tc_recorded_step *sampled;
+    int site_count, event_count, guess_count, sampled_count;
 
     /* What follows from those. */
-    tc_replay memory;
-    double forward_flops, model_flops; /* of a mean step; the second without recomputation */
-    tc_element element;                /* in which most of those are done */
-    bool compiled, recomputes, attends, convolves, varies;
+    tc_recorded_memory memory;
+    double flops, forward_flops, model_flops; /* of a mean step; the last without recomputation */
+    tc_element element;                       /* in which most of those are done */
+    bool compiled, recomputes, convolves, reads_device;
     bool reduces; /* it exchanges gradients itself */
     bool sharded; /* as FSDP does */
     bool divided; /* some collectives are among a part of the ranks, so their number is fixed */
@@ -173,6 +186,17 @@ typedef struct tc_recording {
     tc_recorded_run *runs; /* by rising batch size */
     int run_count;
 } tc_recording;
+
+/* As opposed to tensor ranks, which are neighbours and a part of all. */
+static inline bool tc_is_among_replicas(const tc_recorded_run *run, const tc_recorded_operator *op) {
+    return op->group.ranks == run->devices || op->group.stride > 1 || op->runs != TC_RUNS_ALL_REDUCE;
+}
+
+/* Whether the host waits there until the GPU is idle. */
+static inline bool tc_event_waits(const tc_recorded_event *event) {
+    return event->op->runs == TC_RUNS_WAIT ||
+           (event->op->runs == TC_RUNS_HOST_COPY && !event->op->non_blocking);
+}
 
 /* The file again, as a new value. */
 json_t *tc_recording_document(const tc_recording *recording);

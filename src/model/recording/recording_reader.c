@@ -181,7 +181,10 @@ static void read_items(reading *r, tc_recorded_list *out, const json_t *list, do
         tc_recorded_item *item = &out->items[out->count++];
         if (!json_is_array(value)) {
             item->event = index_of(r, value, (size_t)r->run->event_count, "steps");
-            r->run->events[item->event].times += times;
+            tc_recorded_event *event = &r->run->events[item->event];
+            event->times += times;
+            item->has_kernels = is_sound(r) && event->kind == TC_EVENT_RUN;
+            item->has_waits = item->has_kernels && tc_event_waits(event);
             continue;
         }
         item->count = json_integer_value(json_array_get(value, 0));
@@ -191,6 +194,10 @@ static void read_items(reading *r, tc_recorded_list *out, const json_t *list, do
                     "steps")) {
             read_items(r, out, value, times * (double)item->count, depth + 1);
             item->span = (int)(out->items + out->count - item - 1);
+            for (int j = 1; j <= item->span; j++) {
+                item->has_kernels |= item[j].has_kernels;
+                item->has_waits |= item[j].has_waits;
+            }
         }
     }
 }
@@ -206,6 +213,7 @@ static tc_recorded_list read_list(reading *r, const json_t *list, double times) 
 static void read_steps(reading *r, const json_t *steps) {
     tc_recorded_list held = {0}, events = {0};
     double weights = 0;
+    r->run->sampled = make(r, json_array_size(steps), sizeof *r->run->sampled);
     for (size_t i = 0;
          require(r, json_array_size(steps) <= MOST_STEPS, "steps") && i < json_array_size(steps); i++) {
         const json_t *step = json_array_get(steps, i);
@@ -213,8 +221,8 @@ static void read_steps(reading *r, const json_t *steps) {
         weights += weight;
         held = read_list(r, json_object_get(step, "held"), 0);
         events = read_list(r, json_object_get(step, "events"), weight);
+        r->run->sampled[r->run->sampled_count++] = (tc_recorded_step){weight, events};
     }
-    r->run->varies = json_array_size(steps) > 1;
     if (require(r, fabs(weights - 1) < 0.01, "steps")) {
         r->builder->status = tc_replay_step(&r->run->memory, r->run, held, events, r->builder->err);
     }
@@ -237,9 +245,10 @@ static void summarise(reading *r) {
         flops[op->element] += event->times * op->flops;
         run->forward_flops += (event->phase == TC_IN_FORWARD) * event->times * op->flops;
         run->model_flops += (event->phase != TC_IN_RECOMPUTE) * event->times * op->flops;
+        run->flops += event->times * op->flops;
         run->compiled |= event->compiled;
         run->recomputes |= event->phase == TC_IN_RECOMPUTE && op->flops > 0 && !op->gradient;
-        run->attends |= op->runs == TC_RUNS_ATTENTION;
+        run->reads_device |= op->runs == TC_RUNS_WAIT;
         run->convolves |= op->runs == TC_RUNS_CONVOLUTION;
         if (op->runs >= TC_RUNS_ALL_REDUCE && op->runs <= TC_RUNS_ALL_TO_ALL) {
             run->reduces |= op->runs != TC_RUNS_ALL_GATHER && carries_gradients(run, event);
@@ -266,6 +275,7 @@ static void read_run(reading *r, const json_t *object) {
                           .mean_seq_len = amount(r, object, "mean_seq_len", 0, 1e9),
                           .params = amount(r, object, "params", 0, any),
                           .trainable_params = amount(r, object, "trainable_params", 0, any),
+                          .trainable_tensors = amount(r, object, "trainable_tensors", 0, any),
                           .gradient_bytes = amount(r, object, "gradient_bytes", 0, any),
                           .kept_bytes = amount(r, object, "kept_bytes", 0, any),
                           .sampled_steps = amount(r, object, "sampled_steps", 0, any),
@@ -280,6 +290,8 @@ static void read_run(reading *r, const json_t *object) {
                           .pytorch = text_of(r, json_object_get(object, "pytorch")),
                           .tf32_matmul = tc_json_get_switch(object, "tf32_matmul"),
                           .tf32_conv = tc_json_get_switch(object, "tf32_conv"),
+                          .has_trainer = tc_json_get_switch(object, "has_trainer"),
+                          .has_cudnn_attention = tc_json_get_switch(object, "has_cudnn_attention"),
                           .cuda_graphs = tc_json_get_switch(object, "cuda_graphs"),
                           .expandable_segments = tc_json_get_switch(object, "expandable_segments")};
     read_tables(r, object);
