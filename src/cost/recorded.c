@@ -26,7 +26,7 @@ static void adapt(double out[TC_FOR_COUNT], const double moment[TC_FOR_COUNT], c
                   const tc_job *job, double scale) {
     memcpy(out, moment, sizeof(double[TC_FOR_COUNT]));
     if (job->grad_accum > 1 && run->grad_accum == 1) {
-        out[TC_FOR_GRADIENTS] = run->memory.with_gradients[TC_FOR_GRADIENTS];
+        out[TC_FOR_GRADIENTS] = run->memory.most[TC_FOR_GRADIENTS];
     }
     for (int role = TC_FOR_WEIGHTS; run->sharded && role <= TC_FOR_UPDATE; role++) {
         out[role] *= run->devices / (double)job->devices;
@@ -63,8 +63,7 @@ tc_memory tc_recorded_memory_at(const tc_scenario *scenario, double batch_size) 
     double allocated = sum_of(peak), libraries = cublas_bytes(scenario->device);
     /* What the allocator wastes is among the tensors that come and go. */
     double steady = peak[TC_FOR_WEIGHTS] + peak[TC_FOR_OPTIMIZER];
-    double recorded_steady = replayed->moments[TC_IN_FORWARD][TC_FOR_WEIGHTS] +
-                             replayed->moments[TC_IN_OPTIMIZER][TC_FOR_OPTIMIZER];
+    double recorded_steady = replayed->most[TC_FOR_WEIGHTS] + replayed->most[TC_FOR_OPTIMIZER];
     double growth = fmax(1, (allocated - steady) / fmax(1, replayed->allocated_bytes - recorded_steady));
     double outside = tc_outside_bytes(&runtime, scenario), capacity = tc_usable_bytes(scenario->device);
     double least =

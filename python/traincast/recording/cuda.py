@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import os
+import sys
 import threading
 import types
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from . import kernels, tensors
 from .dispatch import StandIn, mapped
 from .patching import returning, wraps
 from .storage import CUDA
-from .tape import current_site, tape
+from .tape import PLUMBING, current_site, owners, tape
 
 Function = Callable[..., Any]
 CAPABILITY, MEMORY_BYTES = (8, 0), 80 << 30  # an A100's, which has bf16 and FlashAttention
@@ -32,7 +33,8 @@ class Event:
     elapsed_time = returning(1.0)
 
     def synchronize(self) -> None:
-        tape.wait()
+        if owners[sys._getframe(1).f_code.co_filename] != PLUMBING:  # FSDP waits for an older layer only
+            tape.wait()
 
 
 class Stream(Event):

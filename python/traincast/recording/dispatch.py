@@ -24,7 +24,16 @@ _READS = {"_local_scalar_dense", "equal", "allclose", "is_nonzero"}
 # Autograd does these in place, except while a dispatch mode watches.
 _IN_PLACE_UNWATCHED = {"add", "index_put", "scatter_add", "scatter", "index_add", "masked_scatter"}
 # The arguments that change what a kernel does.
-_SETTINGS = {"stride", "transposed", "groups", "output_mask", "is_causal", "dropout_p", "shapeB"}
+_SETTINGS = {
+    "kernel_size",
+    "stride",
+    "transposed",
+    "groups",
+    "output_mask",
+    "is_causal",
+    "dropout_p",
+    "shapeB",
+}
 _MOST_ON_HOST = 1 << 26  # elements that are made up for a read, or for an operator with no shape function
 
 
@@ -299,6 +308,10 @@ class Call:
         settings = [
             (key, tuple(v) if isinstance(v, list) else v) for key, v in self.named.items() if key in _SETTINGS
         ]
+        if name.startswith(("_foreach", "_fused_a", "_fused_sgd", "_amp_foreach")):
+            settings.append(("tensors", len(self.args[0])))
+        if name in ("mm", "bmm") and inputs[0].layout is torch.strided and inputs[0].stride(-1) > 1:
+            settings.append(("transposed", True))
         if name in ("_to_copy", "copy_") and storage.on_gpu(inputs[-1]) != storage.on_gpu(outputs[0]):
             name, inputs = "upload" if storage.on_gpu(outputs[0]) else "download", inputs[-1:]
             settings.append(("non_blocking", bool(self.named.get("non_blocking"))))

@@ -13,7 +13,7 @@ from . import length
 from .patching import Refusal
 from .repeats import fold
 from .steps import Step, Watcher, elements, training_loader
-from .tape import Block, Free, Line, Operator, Run, Site, tape
+from .tape import Block, Event, Free, Line, Operator, Run, Site, tape
 
 _OPTIMIZERS = {
     "sgd",
@@ -52,6 +52,17 @@ def _site(site: Site) -> list[str]:
     return [_place(user), _place(library, True), linecache.getline(*shown).strip()[:120] if shown else ""]
 
 
+def _with_closing(step: Step) -> list[Event]:
+    """Unscaling and clipping, between the last backward pass and the optimizer, belong to the update."""
+    events, closing = tape.events[step.before.position : step.marks[-1].position], False
+    for place, event in reversed(list(enumerate(events))):
+        if isinstance(event, Run) and closing and event.context.phase == "forward":
+            events[place] = Run(event.operator, event.context._replace(phase="optimizer"))
+        elif isinstance(event, Run):
+            closing = event.context.phase == "optimizer"
+    return events
+
+
 class Writer:
     def __init__(self) -> None:
         self.sites, self.tensors, self.operators, self.events = Table(), Table(), Table(), Table()
@@ -72,7 +83,7 @@ class Writer:
         for block in held:
             live[self._allocation(block)].append(block)
         numbers = []
-        for event in tape.events[step.before.position : step.marks[-1].position]:
+        for event in _with_closing(step):
             if isinstance(event, Run):
                 site, phase, compiled = event.context
                 numbers.append(
@@ -209,6 +220,9 @@ def write(watcher: Watcher) -> dict[str, Any]:
         "optimizer": _optimizer(watcher),
         "params": sum(map(elements, weights)),
         "trainable_params": sum(map(elements, trained)),
+        "trainable_tensors": len(trained),
+        "has_trainer": watcher.stated is not None,
+        "has_cudnn_attention": torch.__version__ >= "2.9" and torch.backends.cuda.cudnn_sdp_enabled(),
         "gradient_bytes": sum(weight.numel() * weight.element_size() for weight in trained),
         "tf32_matmul": torch.backends.cuda.matmul.fp32_precision == "tf32"
         if hasattr(torch.backends.cudnn, "conv")

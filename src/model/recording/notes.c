@@ -70,7 +70,7 @@ void tc_note_recorded_run(json_t *notes, const tc_recorded_run *run) {
         tc_note(notes,
                 "torch.compile is timed as fused, but memory is that of eager code, which is usually more.");
     }
-    if (run->varies) {
+    if (run->sampled_count > 1) {
         tc_note(notes,
                 "Steps differ in size. Time is the mean of %.0f, and memory that of the largest among %.0f "
                 "batches; "

@@ -47,6 +47,7 @@ static bool size_product(const call *c, int first) {
     const tc_recorded_tensor *left = nth(c->inputs, first), *right = nth(c->inputs, first + 1);
     double depth = size_of(left, -1), rows = size_of(left, -2);
     c->op->element = left->element;
+    c->op->matmul.transposed = tc_json_get_switch(c->settings, "transposed");
     c->op->matmul.accumulates = first > 0 && nth(c->inputs, 0)->rank > 1;
     set_matmul(c->op, left->elements / rows / depth, rows, right->rank > 1 ? size_of(right, -1) : 1, depth);
     return c->inputs.count > first + 1;

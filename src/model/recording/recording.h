@@ -75,7 +75,7 @@ typedef struct tc_recorded_operator {
     union {
         struct {
             double count, rows, columns, depth, steps;
-            bool accumulates, grouped;
+            bool accumulates, grouped, transposed;
         } matmul;
         struct {
             double groups, inputs, outputs, taps, stride, input_pixels, pixels;
