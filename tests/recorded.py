@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-SCRIPTS = Path(__file__).parent / "scripts"
+SCRIPTS = Path(__file__).parent / "frameworks" / "scripts"
 LLAMA = {
     "model_type": "llama",
     "architectures": ["LlamaForCausalLM"],
@@ -116,6 +116,8 @@ def run_for_real(script, arguments, updates):
         torch.distributed.init_process_group(
             "fake", rank=0, world_size=int(os.environ["WORLD_SIZE"]), store=FakeStore()
         )
+    if "pretrained" in arguments:
+        (save_diffusion_model if "diffusion" in script else save_language_model)("pretrained")
     register_optimizer_step_post_hook(after_update)
     sys.argv = [script, *arguments]
     with Watch():
