@@ -136,7 +136,8 @@ def test_a_recorded_script_changes_nothing_and_only_reads_the_hub(project, serve
     url, asked = server
     hub = """
 import urllib.error, urllib.request, huggingface_hub
-assert urllib.request.urlopen(os.environ["HF_ENDPOINT"] + "/org/name/resolve/main/config.json").read() == b"{}"
+config = urllib.request.urlopen(os.environ["HF_ENDPOINT"] + "/org/name/resolve/main/config.json")
+assert config.read() == b"{}"
 huggingface_hub.create_repo("org/name")
 huggingface_hub.upload_folder(repo_id="org/name", folder_path="out")
 try:

@@ -21,7 +21,5 @@ def test_the_peak_is_the_measured_one(row, tmp_path):
     ]
     result = answer("estimate", "--device", "T4", "--", *command, env={"HF_HUB_OFFLINE": 1})
     ratio = result["memory_allocated_bytes"] / row["measured"]["memory_bytes"]
-    print(
-        f"{row['id']}: {ratio:.4f} of the peak, {result['step_s'] / row['measured']['step_s']:.2f} of the step"
-    )
+    print(f"{row['id']}: {ratio:.4f} of the peak; a step of {result['step_s']:.2f} s")
     assert ratio == pytest.approx(1, rel=0.05 if attention == "eager" else 0.02)
