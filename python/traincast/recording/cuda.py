@@ -72,6 +72,13 @@ def _patch_cuda() -> None:
         minor=CAPABILITY[1],
         total_memory=MEMORY_BYTES,
         multi_processor_count=108,
+        memory_clock_rate=1593000,
+        memory_bus_width=5120,
+        clock_rate=1410000,
+        L2_cache_size=40 << 20,
+        warp_size=32,
+        max_threads_per_multi_processor=2048,
+        is_integrated=False,
         uuid="0",
     )
     nothing = """_lazy_init init _lazy_call set_device set_stream empty_cache ipc_collect manual_seed

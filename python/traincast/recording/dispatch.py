@@ -79,7 +79,7 @@ def _kind_of(operator: Any) -> Kind:
         and written[0] == schema.arguments[0].name,
         torch._C._dispatch_has_kernel(operator.name())
         and torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), COMPOSITE),
-        torch.Tag.dynamic_output_shape in operator.tags or name == "_pack_padded_sequence",
+        torch.Tag.dynamic_output_shape in operator.tags,
     )
 
 
@@ -249,6 +249,12 @@ class Call:
             return self._compute() if known or name == "_local_scalar_dense" else self.args[0] is self.args[1]
         if self.kind.returns_written:
             return self._in_place(known)
+        if name == "_pack_padded_sequence":  # the lengths and the batch sizes stay on the host
+            padded, lengths, _ = self.args
+            sizes = (lengths > torch.arange(int(lengths.max()))[:, None]).sum(1)
+            return storage.hollow(
+                (int(sizes.sum()), *padded.shape[2:]), padded.dtype, self.destination
+            ), sizes
         if self._depends_on_data():
             return self._shaped_by_data(known)
         try:

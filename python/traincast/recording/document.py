@@ -184,7 +184,9 @@ def _batches(steps: list[Step]) -> dict[str, Any]:
 def _length(watcher: Watcher, steps: list[Step], run: dict[str, Any]) -> length.Length:
     watch, step = training_loader(steps[0]), steps[0]
     batches = watch.length() if watch else None
-    looped = length.from_loops(step.before.loops, step.marks[-1].loops, watch is not None)
+    looped = length.from_loops(
+        [step.before.loops, *(each.marks[-1].loops for each in steps[:3])], watch is not None
+    )
     candidates = [watcher.stated] if watcher.stated else [looped] if looped else watcher.lengths
     if looped and "epochs" in looped and not watcher.stated:  # a loop over epochs may break at a step
         candidates += [

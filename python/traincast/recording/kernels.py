@@ -10,7 +10,7 @@ import torch
 
 from . import storage
 from .dispatch import COMPOSITE, mapped, tensors_in
-from .patching import wraps
+from .patching import on_import, wraps
 from .tape import Operator, spec, tape
 
 aten, Tensor = torch.ops.aten, torch.Tensor
@@ -95,6 +95,15 @@ def _attention(
     return aten._scaled_dot_product_attention_math(
         query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
     )[0]
+
+
+def _flex_attention(query: Tensor, key: Tensor, value: Tensor, *args: Any, **kwargs: Any) -> Any:
+    is_masked = kwargs.get("block_mask", args[1] if len(args) > 1 else None) is not None
+    tape.note("FlexAttention is costed as FlashAttention, and as causal where it has a block mask.")
+    if torch.is_autocast_enabled("cuda"):
+        query, key, value = (_cast(torch.get_autocast_dtype("cuda"), each) for each in (query, key, value))
+    output, sums = aten._scaled_dot_product_flash_attention(query, key, value, 0.0, is_masked)[:2]
+    return (output, sums) if kwargs.get("return_lse") else output
 
 
 def _dropout(tensor: Tensor, p: float, train: bool) -> Any:
@@ -198,6 +207,10 @@ def install() -> None:
                 library.impl(_operator(name), _autocast_kernel(_operator(name), short), "AutocastCUDA")  # type: ignore[no-untyped-call]
         for name, kernel in FUSED.items():
             library.impl(_operator(name), _on_gpu_only(_operator(name), kernel), "AutogradCPU")  # type: ignore[no-untyped-call]
+
+    on_import(
+        "torch.nn.attention.flex_attention", lambda flex: setattr(flex, "flex_attention", _flex_attention)
+    )
 
     @wraps(torch, "clear_autocast_cache")
     def _(clear: Callable[[], None]) -> None:

@@ -1,6 +1,7 @@
 """How long the whole run is: as its trainer states it, else its loops, else the usual names."""
 
 import ast
+import itertools
 import linecache
 import re
 import sys
@@ -77,17 +78,17 @@ def open_loops() -> list[tuple[range, Any, str]]:
     return loops
 
 
-def from_loops(before: Any, after: Any, has_loader: bool) -> Length | None:
-    """From where the loops stood at the ends of two steps in a row."""
-    if not after or [loop[2] for loop in before] != [loop[2] for loop in after]:
+def from_loops(ends: list[Any], has_loader: bool) -> Length | None:
+    """From where the loops stood at the ends of some steps in a row."""
+    if not ends[0] or len({tuple(line for *_, line in loops) for loops in ends}) > 1:
         return None
-    outer, source = 1, f"the loop at {after[0][2]}"
-    for (numbers, earlier, _), (_, later, _) in zip(before, after, strict=True):
-        if isinstance(earlier, int) and isinstance(later, int) and later > earlier:
-            return {
-                "steps": max(1, outer * len(numbers) * numbers.step // (later - earlier)),
-                "source": source,
-            }
+    outer, source = 1, f"the loop at {ends[0][0][2]}"
+    for stands in zip(*ends, strict=True):
+        numbers, positions = stands[0][0], [position for _, position, _ in stands]
+        if all(isinstance(position, int) for position in positions):
+            moves = [later - earlier for earlier, later in itertools.pairwise(positions)]
+            if all(moves) and max(moves) > 0:  # it may start again, but never stands still
+                return {"steps": max(1, outer * len(numbers) * numbers.step // max(moves)), "source": source}
         outer *= len(numbers)
     return {"epochs": outer, "source": source} if has_loader else None
 

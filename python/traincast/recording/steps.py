@@ -148,7 +148,9 @@ class Watcher:
         )
         self.sample = None
         if len(self.marks) == 2 and not any(type(event) is Run for event in tape.events):
-            raise Refusal("it trains on the CPU: nothing was moved to a GPU. Give it its own option for one")
+            raise Refusal(
+                "it trains on the CPU: nothing was moved to a GPU. Pass the argument that makes it use one"
+            )
         if self._is_enough():
             self.finish(self)
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._device import _device_constructors
+from torch.utils._device import DeviceContext, _device_constructors
 
 from . import storage, values
-from .dispatch import names_gpu
+from .dispatch import mapped, names_gpu
 from .patching import returning, wraps
 from .storage import CUDA, STAND_IN, on_gpu
 from .tape import tape
@@ -25,6 +25,11 @@ def _translated(device: Any, gpu: Device = STAND_IN) -> Any:
     if isinstance(device, bool) or not isinstance(device, str | int | Device):
         return device
     return gpu if names_gpu(torch.device(device)) else device
+
+
+def _default_device() -> Device | None:
+    modes = reversed(torch.overrides._get_current_function_mode_stack())  # type: ignore[no-untyped-call]
+    return next((mode.device for mode in modes if isinstance(mode, DeviceContext)), None)
 
 
 class _DeviceType(type):
@@ -109,15 +114,29 @@ def _patch_factories() -> None:
         kwargs.pop("pin_memory", None)
         return make(*args, **kwargs)
 
-    def from_data(make: Function, data: Any, *args: Any, **kwargs: Any) -> Any:
+    def from_data(make: Function, *args: Any, device: Any = None, **kwargs: Any) -> Any:
+        """PyTorch would copy to the device out of the dispatch mode's sight."""
         kwargs.pop("pin_memory", None)
-        if kwargs.get("device") is not None:
-            kwargs["device"] = _translated(kwargs["device"], STAND_IN if isinstance(data, Tensor) else CUDA)
-        return make(data, *args, **kwargs)
+        source = args[0] if args else None
+        device = _default_device() if device is None else device
+        if device is None and isinstance(source, Tensor):
+            device = source.device
+        if _translated(device) is not STAND_IN:
+            return make(*args, device=device, **kwargs)
+        trains = kwargs.pop("requires_grad", False)
+        stays = isinstance(source, Tensor) and on_gpu(source) and make is not sparse
+        made = (
+            make(*args, device=STAND_IN, **kwargs)
+            if stays
+            else make(*(mapped(Tensor.cpu, args) if make is sparse else args), device="cpu", **kwargs)
+        )
+        return made.to(STAND_IN).requires_grad_() if trains else made.to(STAND_IN)
+
+    sparse = torch.sparse_coo_tensor
 
     for name in _FACTORIES.split():
         wraps(torch, name)(factory)
-    for name in ("tensor", "as_tensor", "asarray"):
+    for name in ("tensor", "as_tensor", "asarray", "sparse_coo_tensor"):
         wraps(torch, name)(from_data)
     for name in ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Byte", "Bool"):
         host_type = getattr(torch, f"{name}Tensor")
