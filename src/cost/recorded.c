@@ -95,6 +95,15 @@ int64_t tc_recorded_max_batch(const tc_scenario *scenario, bool safe) {
     return fits;
 }
 
+/* Without workers the loader still runs while the GPU works, unless the script has waited for the GPU. */
+double tc_recorded_loader_s(const tc_scenario *scenario, double step_s) {
+    const tc_job *job = &scenario->job;
+    const tc_recorded_run *run = tc_recording_nearest(scenario->recording, (double)job->batch_size);
+    double batches = (double)job->grad_accum * (double)job->batch_size / run->batch_size;
+    double loading_s = batches * run->loader_batch_s / fmax(1, run->loader_workers);
+    return run->loader_workers == 0 && run->reads_device ? loading_s : fmax(0, loading_s - step_s);
+}
+
 tc_status tc_recorded_site_times(double *seconds, const tc_scenario *scenario, const tc_recorded_run *run,
                                  tc_error *err) {
     tc_scenario recorded = *scenario;

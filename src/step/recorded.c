@@ -144,9 +144,6 @@ static void lower_run(tc_step *step, const tc_scenario *scenario, const tc_recor
                                             .call = TC_CALL_LOOP};
     }
     step->model_flops += share * scale * run->model_flops * passes / run->grad_accum * (double)job->devices;
-    if (job->loader_samples_per_s == 0) {
-        step->loading_s += share * scale * passes * run->loader_batch_s / fmax(1, run->loader_workers);
-    }
 }
 
 tc_runtime tc_recorded_runtime(const tc_scenario *scenario) {
@@ -169,8 +166,6 @@ void tc_lower_recording(tc_step *step, const tc_scenario *scenario) {
     step->runtime = tc_recorded_runtime(scenario);
     step->stages[step->stage_count++] = (tc_stage){{1, 1, 1, 1}, 1};
     step->loaded_bytes = nearest->memory.most[TC_FOR_WEIGHTS];
-    /* Without workers the loader still runs while the GPU works, unless the script has waited for the GPU. */
-    step->loads_ahead = nearest->loader_workers > 0 || !nearest->reads_device;
     if (around.share > 0 && around.share < 1) {
         lower_run(step, scenario, around.low, 1 - around.share, 1);
         lower_run(step, scenario, around.high, around.share, 1);

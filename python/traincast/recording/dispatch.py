@@ -1,5 +1,6 @@
 """Sees every operator, forward, backward and in the optimizer, and answers for the stand-in GPU."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -275,7 +276,8 @@ class Call:
         if name in _SHAPE_ONLY and not known:  # an optimizer's state is not worth the memory
             known = not layouts.dtype.is_floating_point or math.prod(layouts.shape) <= 1024
         if known and small:
-            return self._compute()
+            with contextlib.suppress(NotImplementedError):  # CUDA has kernels for more types
+                return self._compute()
         self._forget_written()
         return self._made_up(layouts)
 
