@@ -60,7 +60,7 @@ def count_flops(operator, args, result):
     if name.startswith("_scaled_dot_product_flash_attention_for_cpu"):
         backward = name.endswith("backward")
         query, key = args[backward : backward + 2]
-        return (8 if backward else 4) * query.numel() * key.shape[2]
+        return (10 if backward else 4) * query.numel() * key.shape[2]  # backward makes the scores again
     return 0
 
 

@@ -80,15 +80,23 @@ static void note_growth(json_t *notes, const tc_recorded_run *run, const tc_time
     }
 }
 
-void tc_put_recording(json_t *result, const tc_scenario *scenario, const tc_time *time,
-                      const tc_memory *memory, json_t *notes) {
+void tc_note_recording(json_t *notes, const tc_scenario *scenario, const tc_time *time,
+                       const tc_memory *memory) {
+    if (scenario->recording) {
+        const tc_recorded_run *run =
+            tc_recording_nearest(scenario->recording, (double)scenario->job.batch_size);
+        note_loader(notes, run, time, &scenario->job);
+        note_growth(notes, run, time, memory);
+    }
+}
+
+void tc_put_recording(json_t *result, const tc_scenario *scenario) {
     if (!scenario->recording) {
         return;
     }
     const tc_recorded_run *run = tc_recording_nearest(scenario->recording, (double)scenario->job.batch_size);
     json_t *object = json_object(), *guesses = json_array();
     tc_json_set_number(object, "batch_size", run->batch_size);
-    tc_json_set_number(object, "matmul_flops", run->flops);
     tc_json_set_number(object, "kept_bytes", run->kept_bytes);
     tc_json_set_number(object, "loader_batch_s", run->loader_batch_s > 0 ? run->loader_batch_s : NAN);
     put_lines(object, scenario, run);
@@ -99,6 +107,4 @@ void tc_put_recording(json_t *result, const tc_scenario *scenario, const tc_time
     }
     json_object_set_new(object, "guesses", guesses);
     json_object_set_new(result, "recording", object);
-    note_loader(notes, run, time, &scenario->job);
-    note_growth(notes, run, time, memory);
 }

@@ -4,8 +4,11 @@
 
 #include "cost/forecast.h"
 
-/* Sets the result's `recording`, if the scenario has one, and notes a starved GPU and memory that grows. */
-void tc_put_recording(json_t *result, const tc_scenario *scenario, const tc_time *time,
-                      const tc_memory *memory, json_t *notes);
+/* Each does nothing unless the scenario has a recording. */
+void tc_put_recording(json_t *result, const tc_scenario *scenario);
+
+/* A starved GPU, and memory that grows. */
+void tc_note_recording(json_t *notes, const tc_scenario *scenario, const tc_time *time,
+                       const tc_memory *memory);
 
 #endif

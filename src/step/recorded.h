@@ -12,7 +12,7 @@ tc_status tc_recording_fill_job(json_t *object, const tc_recording *recording, j
 tc_status tc_recording_complete(tc_scenario *scenario, json_t *notes, tc_error *err);
 
 /* The samples in one of the script's own steps; 0 if its batch size is open. */
-int64_t tc_recording_global_batch(const tc_recording *recording, const tc_job *job);
+int64_t tc_recording_global_batch(const tc_recording *recording, const tc_job *job, json_t *notes);
 
 /* The recorded batch sizes on either side of one, or the nearest two. They are the same if there is one. */
 typedef struct tc_bracket {

@@ -36,12 +36,18 @@ const tc_recorded_run *tc_recording_nearest(const tc_recording *recording, doubl
     return around.share < 0.5 ? around.low : around.high;
 }
 
-int64_t tc_recording_global_batch(const tc_recording *recording, const tc_job *job) {
+int64_t tc_recording_global_batch(const tc_recording *recording, const tc_job *job, json_t *notes) {
     const tc_recorded_run *run = recording->runs;
     double passes = job->grad_accum ? (double)job->grad_accum : run->grad_accum;
-    return (int64_t)fmin((double)job->batch_size * passes *
-                             (job->devices ? (double)job->devices : run->devices),
-                         TC_MAX_BATCH);
+    double samples = (double)job->batch_size * passes * (job->devices ? (double)job->devices : run->devices);
+    if (samples == 0 || samples > TC_MAX_BATCH) {
+        return 0;
+    }
+    tc_note(notes,
+            "The global batch is %.0f, as in the script. For more GPUs give a larger --global-batch, or "
+            "{batch_size} in the command.",
+            samples);
+    return (int64_t)samples;
 }
 
 static tc_precision precision_of(const tc_recorded_run *run) {

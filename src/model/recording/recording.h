@@ -172,8 +172,8 @@ typedef struct tc_recorded_run {
 
     /* What follows from those. */
     tc_recorded_memory memory;
-    double flops, forward_flops, model_flops; /* of a mean step; the last without recomputation */
-    tc_element element;                       /* in which most of those are done */
+    double forward_flops, model_flops; /* of a mean step; the second without recomputation */
+    tc_element element;                /* in which most of those are done */
     bool compiled, recomputes, convolves, reads_device;
     bool reduces; /* it exchanges gradients itself */
     bool sharded; /* as FSDP does */

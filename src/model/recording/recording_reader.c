@@ -245,7 +245,6 @@ static void summarise(reading *r) {
         flops[op->element] += event->times * op->flops;
         run->forward_flops += (event->phase == TC_IN_FORWARD) * event->times * op->flops;
         run->model_flops += (event->phase != TC_IN_RECOMPUTE) * event->times * op->flops;
-        run->flops += event->times * op->flops;
         run->compiled |= event->compiled;
         run->recomputes |= event->phase == TC_IN_RECOMPUTE && op->flops > 0 && !op->gradient;
         run->reads_device |= op->runs == TC_RUNS_WAIT;
