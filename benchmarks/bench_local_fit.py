@@ -58,10 +58,11 @@ def error(taught: Records, new: Records) -> float:
         )
         traincast("fit", lines=[])
         forecasts = traincast("estimate", "--json", "--jobs", "-", lines=[job_of(each) for each in new])
-    return statistics.median(
+    errors: list[float] = [
         abs(json.loads(line)["step_s"] / record["measured"]["step_s"] - 1)
         for line, record in zip(forecasts.splitlines(), new, strict=True)
-    )
+    ]
+    return statistics.median(errors)
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ class Job(TypedDict, total=False):
     job: Any
     config: Any
     deepspeed: Any
+    ignore: Any
     trust_code: Switch
     input: Any
     seq_len: Number
@@ -147,6 +148,8 @@ class Job(TypedDict, total=False):
     fused_softmax: Switch
     fused_loss: Switch
     chunked_loss: Switch
+    fp8_attention: Switch
+    cudnn_benchmark: Switch
     host_copy: Switch
     host_speed: Number
     offload: Literal[
@@ -254,6 +257,7 @@ class Job(TypedDict, total=False):
     cp: Number
     expert_parallel: Number
     ep: Number
+    expert_overlap: Switch
     zero: Number
     zero_stage: Number
     sharding: Literal[
@@ -299,9 +303,13 @@ class DescribeKeywords(Job, total=False):
 
 
 class EstimateKeywords(Job, total=False):
+    emit: Literal[
+        "sbatch",
+    ] | Text
     prices: Any
     verbose: Switch
     no_store: Switch
+    max_time: Duration
     html: Any
 
 
@@ -312,6 +320,7 @@ class PilotKeywords(Job, total=False):
     script: Any
     job_id: Any
     duration: Duration
+    log: Any
     pattern: Text
     metric: Any
     forget: Switch
@@ -349,10 +358,12 @@ class PlanKeywords(Job, total=False):
         "sbatch",
         "torchrun",
         "deepspeed",
+        "config",
     ] | Text
     prices: Any
     verbose: Switch
     no_store: Switch
+    max_time: Duration
     html: Any
 
 

@@ -66,6 +66,7 @@ tc_status tc_job_parse(tc_job *out, json_t *object, tc_error *err) {
     for (void *entry = json_object_iter(object); entry; entry = json_object_iter_next(object, entry)) {
         TC_TRY(parse_key(out, object, entry, err));
     }
+    out->model_args.text_only = TC_JOB_STATES(out, model_args.images) && !out->model_args.images;
     return TC_OK;
 }
 

@@ -22,6 +22,12 @@ tc_status tc_sample_check(tc_sample *sample, tc_error *err) {
     TC_TRY(tc_forecast_time(&shipped, &sample->scenario, err));
     sample->shipped_s = shipped.step_s;
     const tc_device *device = sample->scenario.device;
+    if (device->vendor != TC_VENDOR_CPU && sample->step_s < shipped.least_step_s) {
+        return tc_bad_input(
+            err, "its step of %s would run %s at %s of its peak; check the job's batch and precision",
+            tc_format_duration(sample->step_s).text, device->name,
+            tc_format_percent(shipped.least_step_s / sample->step_s).text);
+    }
     double most = device->vendor == TC_VENDOR_CPU ? CPU_MOST_RATIO : GPU_MOST_RATIO;
     if (sample->step_s > most * shipped.step_s + SLOW_HOST_S || sample->step_s < shipped.step_s / most) {
         return tc_bad_input(

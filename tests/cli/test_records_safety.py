@@ -79,7 +79,7 @@ def test_an_export_never_replaces_the_store(traincast_home, tmp_path):
     assert store.read_bytes() == before
 
 
-@pytest.mark.parametrize("factor", [1000, 0.01])
+@pytest.mark.parametrize("factor", [1000, 0.05])
 def test_a_time_that_cannot_be_teaches_nothing(factor):
     (before,) = forecast_s(128)
     add(timed("slip", factor * before))
