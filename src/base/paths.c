@@ -113,3 +113,11 @@ void tc_paths_shorten(tc_text *out, const char *text, bool is_path) {
         at = end;
     }
 }
+
+const char *tc_path_file_name(const char *path) {
+    const char *last = path + strlen(path);
+    while (last > path && !is_separator(last[-1])) {
+        last--;
+    }
+    return !address_length(path) && ends_in_extension(last, strcspn(last, ":")) ? last : path;
+}

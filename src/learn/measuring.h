@@ -30,6 +30,9 @@ tc_status tc_prepare_job(json_t *job, tc_session *session, json_t *notes, tc_err
  */
 void tc_pin_model(json_t *job);
 
+/* Names the trainer that `measure` is, which a Hugging Face model would not get by default. */
+void tc_job_state_plain_loop(json_t *job);
+
 /* Equal for a prepared job and the job of its record. */
 tc_label tc_job_key(const json_t *job);
 

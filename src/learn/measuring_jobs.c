@@ -15,10 +15,24 @@ bool tc_job_runs_code(const json_t *job) {
     return model && (strstr(model, ".py:") || tc_ends_with(model, ".py"));
 }
 
+static bool is_plain(const json_t *trainer) {
+    return json_is_string(trainer) && tc_same_name(json_string_value(trainer), "plain");
+}
+
+void tc_job_state_plain_loop(json_t *job) {
+    const char *framework = tc_json_get_string(job, "framework");
+    if (!json_object_get(job, "trainer") && (!framework || tc_same_name(framework, "pytorch"))) {
+        tc_json_set_string(job, "trainer", "plain");
+    }
+}
+
 tc_label tc_job_key(const json_t *job) {
     json_t *copy = json_copy((json_t *)job);
     json_object_del(copy, "framework_version");
     json_object_del(copy, "device");
+    if (is_plain(json_object_get(job, "trainer"))) {
+        json_object_del(copy, "trainer");
+    }
     const char *device = tc_json_get_string(job, "device");
     json_object_set_new(copy, "cpu", json_boolean(device && tc_same_name(device, "cpu")));
     tc_label key = tc_json_digest(copy);
@@ -130,6 +144,11 @@ tc_status tc_prepare_job(json_t *object, tc_session *session, json_t *notes, tc_
     json_t *usual;
     TC_TRY(tc_job_parse(&job, object, err));
     TC_TRY(refuse_what_cannot_run(&job, err));
+    if (job.trainer && !is_plain(job.trainer)) {
+        return tc_bad_input(err,
+                            "measure trains in a plain loop; time another trainer with `traincast pilot`");
+    }
+    tc_job_state_plain_loop(object);
     TC_TRY(check_device(object, session, err));
     TC_TRY(usual_keys(&usual, object, session, err));
     tc_pin_model(object);

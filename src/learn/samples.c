@@ -68,6 +68,10 @@ static tc_status read_sample(tc_sample *out, loading *load, json_t *record, cons
     tc_scenario *scenario = &parsed.scenario;
     tc_job *job = &scenario->job;
     TC_TRY(tc_record_parse(&parsed, record, err));
+    if (json_object_get(record, "implementation")) {
+        tc_job_state_plain_loop(object);
+    }
+    TC_TRY(tc_session_trainers(&scenario->trainers, load->samples->session, object, err));
     TC_TRY(tc_job_parse(job, object, err));
     if (job->workers || job->strategy > TC_DATA_PARALLEL) {
         return tc_bad_input(err, "it is a cluster's");
@@ -78,6 +82,11 @@ static tc_status read_sample(tc_sample *out, loading *load, json_t *record, cons
     TC_TRY(tc_session_set_trust(load->samples->session,
                                 tc_job_runs_code(object) ? TC_TRUST_NAMED_CODE : TC_TRUST_NO_CODE, err));
     TC_TRY(keep_graph(&scenario->graph, load->samples, job->model, &job->model_args, err));
+    uint64_t key = strtoull(tc_job_key(object).text, NULL, 16);
+    if (scenario->graph->job_defaults) {
+        json_object_update_missing(object, scenario->graph->job_defaults);
+        TC_TRY(tc_job_parse(job, object, err));
+    }
     tc_model_args at_mean = tc_mean_model_args(job, scenario->graph);
     scenario->mean_graph = scenario->graph;
     TC_TRY(job->mean_seq_len > 0 ? keep_graph(&scenario->mean_graph, load->samples, job->model, &at_mean, err)
@@ -89,7 +98,7 @@ static tc_status read_sample(tc_sample *out, loading *load, json_t *record, cons
     TC_TRY(tc_scenario_resolve(scenario, NULL, err));
     double setup_s = tc_json_get_number(record, "measured.setup_s");
     *out = (tc_sample){.id = parsed.id,
-                       .key = strtoull(tc_job_key(object).text, NULL, 16),
+                       .key = key,
                        .scenario = *scenario,
                        .step_s = parsed.time,
                        .setup_s = setup_s > 0 ? setup_s : NAN,

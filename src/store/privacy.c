@@ -93,6 +93,13 @@ static void clean(json_t *value, const json_t *names, bool is_path) {
 }
 
 void tc_record_anonymize(json_t *record, const json_t *names) {
+    static const char *const named[] = {"model", "teacher", "dataset", "tokenizer", "device", "trainer"};
+    for (size_t i = 0; i < TC_COUNT_OF(named); i++) {
+        json_t *value = json_object_get(json_object_get(record, "job"), named[i]);
+        if (json_is_string(value)) {
+            json_string_set(value, tc_path_file_name(json_string_value(value)));
+        }
+    }
     json_t *model = tc_json_at(record, "job.model");
     if (json_is_string(model) && strpbrk(json_string_value(model), "/\\.")) {
         clean_text(model, names, false);

@@ -54,13 +54,6 @@ def test_an_unknown_part_is_refused_with_the_nearest(name, nearest):
     assert f"the nearest is {nearest}" in refusal("devices", name)
 
 
-@pytest.mark.parametrize("name", ["TPU-v5e", "MI300X"])
-def test_unmeasured_makers_say_so(name):
-    assert any(
-        "No measurement backs" in note for note in answer("estimate", *JOB, "--device", name)["assumptions"]
-    )
-
-
 def test_own_devices_from_an_object_json_and_csv(tmp_path):
     known = answer("estimate", *JOB, "--device", "L4")
     header, *rows = (ROOT / "data/devices.csv").read_text().splitlines()

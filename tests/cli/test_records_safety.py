@@ -61,9 +61,11 @@ def test_an_export_keeps_only_the_last_part_of_any_path():
         "2026/11/02",
     ]
     cases |= {text: text for text in kept}
-    add({"job": JOB, "measured": {}, "texts": list(cases), "command": ["python", "--out", "secret/run"]})
+    job = JOB | {"model": "secret project/tiny.json"}
+    add({"job": job, "measured": {}, "texts": list(cases), "command": ["python", "--out", "secret/run"]})
     record = json.loads(run("db", "export").stdout)
     assert record["texts"] == list(cases.values())
+    assert record["job"]["model"] == "tiny.json"
     assert record["command"] == ["python", "--out", "run"]
 
 
