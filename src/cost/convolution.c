@@ -17,7 +17,7 @@ static tc_kernel_time cost_depthwise(tc_rates *rates, const tc_convolution *conv
         conv->pixels * conv->groups * conv->outputs * conv->taps * fmax(cycles * rates->lane_s, 2 * flop_s);
     double memory_s = (bytes.input + bytes.output) *
                       (conv->channels_last ? c->depthwise_last_traffic : c->depthwise_traffic) *
-                      rates->byte_s;
+                      tc_byte_s(rates, bytes.input + bytes.output + bytes.weight);
     return (tc_kernel_time){tc_blend(compute_s, memory_s), compute_s, memory_s};
 }
 
@@ -79,8 +79,11 @@ static tc_kernel_time cost_dense(tc_rates *rates, const tc_convolution *conv, op
     double compute_s = tc_matmul_compute_s(rates, engine, &matmul) * (falls_back ? c->grouped_time : 1) /
                        winograd_speedup(rates, engine, conv) *
                        (conv->result == TC_CONV_INPUT_GRADIENT && conv->stride > 1 ? c->strided_gradient : 1);
-    double memory_s = (bytes.input + bytes.output + bytes.weight) * c->product_traffic * rates->byte_s;
-    double reshaping_s = reshaped_bytes(rates, engine, conv, bytes) * rates->byte_s, walking_s = 0;
+    double memory_s = (bytes.input + bytes.output + bytes.weight) * c->product_traffic *
+                      tc_byte_s(rates, bytes.input + bytes.output + bytes.weight);
+    double reshaping_s = reshaped_bytes(rates, engine, conv, bytes) *
+                         tc_byte_s(rates, bytes.input + bytes.output + bytes.weight),
+           walking_s = 0;
     if (falls_back && conv->channels_last && conv->result == TC_CONV_WEIGHT_GRADIENT &&
         rates->device->design.library == TC_CUDA) {
         /* The fallback gives each group one multiprocessor, which walks every pixel. */

@@ -4,6 +4,7 @@
 #include "base/notes.h"
 #include "cost/memory.h"
 #include "cost/rates.h"
+#include "cost/recorded.h"
 #include "cost/timeline.h"
 
 tc_status tc_forecast_time(tc_time *out, const tc_scenario *scenario, tc_error *err) {
@@ -15,6 +16,10 @@ tc_status tc_forecast_time(tc_time *out, const tc_scenario *scenario, tc_error *
 }
 
 tc_status tc_forecast_memory(tc_memory *out, const tc_scenario *scenario, tc_error *err) {
+    if (scenario->recording) {
+        *out = tc_recorded_memory_at(scenario, (double)scenario->job.batch_size);
+        return TC_OK;
+    }
     tc_step step;
     TC_TRY(tc_step_lower(&step, scenario, TC_WANTS_MEMORY, err));
     tc_cost_memory(out, &step, scenario);
@@ -23,6 +28,10 @@ tc_status tc_forecast_memory(tc_memory *out, const tc_scenario *scenario, tc_err
 }
 
 tc_status tc_forecast_max_batch(int64_t *out, const tc_scenario *scenario, bool safe, tc_error *err) {
+    if (scenario->recording) {
+        *out = tc_recorded_max_batch(scenario, safe);
+        return TC_OK;
+    }
     /* Always from the same batch, so that rounding cannot make two askers disagree. */
     tc_scenario one = *scenario;
     one.job.batch_size = 1;

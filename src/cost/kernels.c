@@ -69,7 +69,10 @@ static tc_kernel_time cost_attention(tc_rates *rates, const tc_fused_attention *
 }
 
 static tc_kernel_time cost_stream(const tc_rates *rates, const tc_streaming *s) {
-    double memory_s = s->bytes * rates->access_s[s->access] * (s->fusible ? rates->fused_bytes : 1);
+    /* Weights and their state were last touched a step ago. */
+    bool cold = s->access >= TC_AS_GRADIENTS || s->launches < 1;
+    double byte_s = cold ? rates->byte_s : tc_byte_s(rates, s->bytes / s->launches);
+    double memory_s = s->bytes * byte_s * rates->access[s->access] * (s->fusible ? rates->fused_bytes : 1);
     double rows_s = s->rows * rates->c->norm_row_cycles * 64 * rates->lane_s;
     return (tc_kernel_time){memory_s + rows_s + s->launches * rates->fused_launches * rates->kernel_s, rows_s,
                             memory_s};
@@ -82,7 +85,8 @@ static tc_kernel_time cost_batch_norm(const tc_rates *rates, const tc_batch_norm
                    : rates->runtime->fusion == TC_GRAPH_FUSED ? c->tensorflow_traffic
                                                               : 1;
     double elements = norm->passes * norm->elements;
-    double memory_s = elements * norm->bytes * c->batch_norm_traffic * rates->byte_s * fused;
+    double memory_s = elements * norm->bytes * c->batch_norm_traffic *
+                      tc_byte_s(rates, 2 * norm->elements * norm->bytes) * fused;
     double compute_s = norm->channels > 0
                            ? elements * (1 + c->batch_norm_waves * rates->processors / norm->channels) *
                                  c->batch_norm_cycles * rates->lane_s

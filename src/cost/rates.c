@@ -178,8 +178,10 @@ static void set_streams(tc_rates *rates, library kernels) {
     double issue_s =
         device->design.tile > 0 ? 0 : c->element_cycles * rates->lane_s / rates->runtime->element_bytes;
     rates->byte_s = tc_blend(1 / rate, issue_s);
+    rates->cached_byte_s = fmin(rates->byte_s, tc_blend(1 / (c->cache_speedup * rate), issue_s));
+    rates->cache_bytes = c->cache_share * device->cache_bytes;
     for (int i = 0; i < TC_ACCESS_COUNT; i++) {
-        rates->access_s[i] = traffic[i] * rates->byte_s * kernels.stream_time;
+        rates->access[i] = traffic[i] * kernels.stream_time;
     }
     rates->fused_bytes = fused[rates->runtime->fusion];
     rates->fused_launches = rates->runtime->fusion >= TC_INDUCTOR_FUSED ? c->compiled_launches : 1;

@@ -20,11 +20,12 @@ typedef struct tc_rates {
     const tc_job *job; /* for its machines and links */
     const tc_runtime *runtime;
     tc_engine matmul[TC_DTYPE_COUNT], convolution[TC_DTYPE_COUNT];
-    double byte_s;     /* seconds a byte of memory traffic */
+    double byte_s;                     /* seconds a byte of memory traffic */
+    double cached_byte_s, cache_bytes; /* the same from the L2, which holds this much of a kernel's tensors */
     double lane_s;     /* seconds a cycle of one of the 64 lanes that each multiprocessor has */
     double kernel_s;   /* that any kernel adds */
     double processors; /* that a last wave of tiles can leave idle */
-    double access_s[TC_ACCESS_COUNT];
+    double access[TC_ACCESS_COUNT];
     double fused_bytes, fused_launches;      /* what the compiler leaves of fusible kernels */
     double convolution_time, attention_time; /* of its library over CUDA's */
     double kernel_scale;                     /* on all kernels: the user's correction, a power cap */
@@ -53,6 +54,12 @@ double tc_matmul_compute_s(const tc_rates *rates, const tc_engine *engine, const
 
 tc_kernel_time tc_cost_convolution(tc_rates *rates, const tc_convolution *conv);
 double tc_cost_collective(const tc_rates *rates, const tc_collective *collective);
+
+/* A small tensor is still in the L2 from the kernel that wrote it. `bytes` are those of one launch. */
+static inline double tc_byte_s(const tc_rates *rates, double bytes) {
+    double missed = bytes * bytes / (bytes * bytes + rates->cache_bytes * rates->cache_bytes + 1);
+    return rates->cached_byte_s + missed * (rates->byte_s - rates->cached_byte_s);
+}
 
 /* Two limits that bind together: neither is quite hidden behind the other. */
 static inline double tc_blend(double a, double b) {

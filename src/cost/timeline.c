@@ -4,6 +4,7 @@
 
 #include "cost/cpu.h"
 #include "cost/interval.h"
+#include "cost/recorded.h"
 
 #include <string.h>
 
@@ -315,6 +316,8 @@ static void wait_for_others(tc_time *out, const tc_scenario *scenario) {
         double nodes = fmin(replicas, ceil(devices / (double)job->devices_per_node));
         part_s[TC_TIME_LOADER] =
             fmax(0, out->global_batch / (nodes * job->loader_samples_per_s) - sum_of(part_s));
+    } else if (scenario->recording) {
+        part_s[TC_TIME_LOADER] = tc_recorded_loader_s(scenario, sum_of(part_s));
     }
 }
 

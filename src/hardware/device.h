@@ -17,6 +17,7 @@ typedef struct tc_device {
     double tf32, fp16, bf16, fp8;     /* dense, on tensor cores */
     double memory_bytes;              /* nominal */
     double bandwidth;                 /* of that memory */
+    double cache_bytes;               /* of the L2; 0 if unknown */
     double power_w;
     const char *link;
     double link_rate;             /* to a peer, one way */

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "step/layout.h"
 #include "hardware/sheet.h"
+#include "step/recorded.h"
 #include "step/scenario.h"
 
 #include <math.h>
@@ -40,7 +41,9 @@ static void choose_base(tc_job *job, const tc_traits *traits, json_t *notes) {
     }
     /* FSDP must flatten it with the rest, so it stays in 16 bits there. */
     bool mixed = job->precision == TC_AMP_FP16 || job->precision == TC_AMP_BF16;
-    job->upcast_base = traits->prepares_kbit && mixed && !job->half_weights && job->zero < 3;
+    job->upcast_base =
+        job->zero < 3 && (traits->prepares_kbit == TC_KBIT_ALWAYS ||
+                          (traits->prepares_kbit == TC_KBIT_UNDER_AMP && mixed && !job->half_weights));
     tc_note_default(
         notes, "upcast_base",
         job->upcast_base
@@ -248,6 +251,12 @@ static tc_status check_kernels(const tc_job *job, const tc_device *device, json_
 
 tc_status tc_scenario_complete(tc_scenario *scenario, json_t *notes, tc_error *err) {
     tc_job *job = &scenario->job;
+    if (scenario->recording) {
+        TC_TRY(tc_recording_complete(scenario, notes, err));
+        choose_machines(job, scenario->device, notes);
+        TC_TRY(check_length(job, scenario->graph, notes, err));
+        return check_precision(job, scenario->device, notes, err);
+    }
     TC_TRY(tc_trainer_complete(job, scenario->trainers, scenario->graph, notes, err));
     choose_software(job, scenario, notes);
     choose_machines(job, scenario->device, notes);

@@ -1,6 +1,8 @@
 /* What a resolved job and its trainer mean in practice: number formats, ranks and the runtime. */
 #include "step/lowering.h"
 
+#include "step/recorded.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,7 +29,9 @@ static void choose_dtypes(tc_lowering *l) {
     l->narrow_dtype = precisions[job->precision].narrow;
     l->mixed = precisions[job->precision].mixed;
     l->upcast = job->upcast_base && job->weight_bits > 0 && !l->use.unquantized;
-    if (l->upcast && !(l->mixed && l->traits.autocasts_kbit)) {
+    if (l->upcast && l->traits.autocasts_kbit) {
+        l->mixed = tc_dtype_bytes(l->dtype) == 2;
+    } else if (l->upcast) {
         /* Only the quantized layers still compute in 16 bits. */
         l->dtype = l->conv_dtype = TC_IN_FP32;
         l->mixed = false;
@@ -54,7 +58,9 @@ static tc_formats all_in(double bytes) {
 static void choose_formats(tc_lowering *l) {
     const tc_job *job = l->job;
     bool lora = job->lora_rank > 0, casts = l->traits.masters <= TC_MASTERS_LAYER;
-    l->masters = casts && job->half_weights && !lora ? TC_MASTERS_BESIDE : l->traits.masters;
+    /* The libraries for fp8 take a model in 16 bits. */
+    bool halved = job->half_weights || tc_dtype_bytes(l->narrow_dtype) < 2;
+    l->masters = casts && halved && !lora ? TC_MASTERS_BESIDE : l->traits.masters;
     bool has_masters = l->mixed && l->masters >= TC_MASTERS_BESIDE;
     /* LoRA's base has no masters. */
     bool wide = l->operand_bytes < 4 && (lora ? job->upcast_base : l->mixed && !has_masters);
@@ -204,7 +210,7 @@ void tc_describe_runtime(tc_lowering *l) {
 
 tc_status tc_step_lower(tc_step *out, const tc_scenario *scenario, unsigned wants, tc_error *err) {
     *out = (tc_step){.wants = wants};
-    tc_lower_objective(out, scenario);
+    (scenario->recording ? tc_lower_recording : tc_lower_objective)(out, scenario);
     if (out->failed) {
         tc_step_free(out);
         return tc_no_memory(err);

@@ -69,7 +69,7 @@ typedef struct tc_weights {
     double frozen_bytes, frozen_read_bytes; /* as stored, and as gathered */
     double unsharded_bytes;                 /* frozen parts that sharding leaves whole */
     double matmul_weights;                  /* that fp8 casts */
-    double tensors, modules;                /* trained ones; those with weights */
+    double tensors;                         /* trained ones */
 } tc_weights;
 
 enum { TC_FEW_OPS = 96 };
@@ -162,6 +162,7 @@ void tc_backward_lifetimes(tc_lowering *l, int block);
 
 /* sharding.c */
 void tc_lower_gathers(tc_lowering *l, double sign); /* the buffers of a pass: 1 before it, -1 after */
+void tc_lower_hooks(tc_lowering *l);
 void tc_lower_pass_collectives(tc_lowering *l);
 void tc_lower_op_collectives(tc_lowering *l, double whole_again);
 void tc_lower_exchange(tc_lowering *l, tc_section section);

@@ -89,6 +89,9 @@ static void lower_op(tc_lowering *l, int index, double whole_again) {
             ->whole = (tc_operator){l->graph,     op,          op->unbatched ? 1 : l->batch, role->passes,
                                     role->trains, role->takes, flops / (1 + l->again)};
     }
+    if (l->job->zero == 3) {
+        tc_lower_hooks(l);
+    }
     if (l->job->devices > 1) {
         tc_lower_op_collectives(l, whole_again);
     }

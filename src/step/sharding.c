@@ -125,6 +125,21 @@ void tc_lower_gathers(tc_lowering *l, double sign) {
                      (tc_size){.fixed = sign * fmin(gathered, all - held)});
 }
 
+/* DeepSpeed hooks every module that has weights, an adapter's two among them, and FSDP every layer. */
+void tc_lower_hooks(tc_lowering *l) {
+    const tc_op *op = l->op;
+    const tc_block *block = &l->graph->blocks[op->block];
+    double hooks = block->layer && op == &l->graph->ops[block->first_op];
+    if (l->traits.hooks == TC_HOOKS_MODULE) {
+        bool looped = op->kind == TC_OP_LINEAR && op->linear.experts > 0 && l->traits.loops_over_experts;
+        hooks = ((op->weight_count > 0 && !op->detached) + 2 * l->role->adapted) *
+                (looped ? (double)op->linear.experts : 1);
+    }
+    for (tc_pass pass = TC_FORWARD; hooks > 0 && pass <= TC_BACKWARD; pass++) {
+        tc_emit_kernel(l, TC_KERNEL_NONE, pass, "ZeRO 3's hooks", TC_CALL_HOOK)->calls = (float)hooks;
+    }
+}
+
 /* ZeRO 2 scatters each layer's gradients as they appear; ZeRO 3 also gathers its weights before each pass. */
 static void lower_section_collectives(tc_lowering *l, tc_section section, tc_spread spread) {
     const tc_job *job = l->job;
@@ -143,16 +158,8 @@ static void lower_section_collectives(tc_lowering *l, tc_section section, tc_spr
                            .overlap = TC_BESIDE_LAYERS};
     for (tc_pass pass = TC_FORWARD; pass <= (tc_pass)(backward && (section == TC_BODY || by_module));
          pass++) {
-        tc_emit_collective(l, pass, TC_TIME_DATA_PARALLEL, "all-gather of weights", gather);
+        tc_emit_collective(l, pass, TC_TIME_DATA_PARALLEL, "all-gather of weights", gather)->calls = 0;
         tc_emit_collective(l, pass, TC_TIME_OFFLOAD, "weights from the host", fetch);
-        if (job->zero == 3 && spread == TC_DENSE && weights->modules > 0) {
-            /* Recomputation runs a module's hooks once more. */
-            bool again =
-                pass == TC_BACKWARD && by_module && job->recompute == TC_RECOMPUTE_FULL && section == TC_BODY;
-            double modules = weights->modules + l->weights[section][TC_ROUTED].modules;
-            tc_emit_kernel(l, TC_KERNEL_NONE, pass, "ZeRO 3's hooks", TC_CALL_HOOK)->calls =
-                (float)((by_module ? modules : pieces) * (1 + again));
-        }
     }
     if (backward && job->zero >= 2) {
         tc_collective scatter = gather;
@@ -160,7 +167,8 @@ static void lower_section_collectives(tc_lowering *l, tc_section section, tc_spr
         scatter.transfer = TC_REDUCE_SCATTER;
         bool once = tc_holds_whole_gradients(l);
         l->weight = once ? 1 / (double)job->grad_accum : 1;
-        tc_emit_collective(l, TC_BACKWARD, TC_TIME_DATA_PARALLEL, "reduce-scatter of gradients", scatter);
+        tc_emit_collective(l, TC_BACKWARD, TC_TIME_DATA_PARALLEL, "reduce-scatter of gradients", scatter)
+            ->calls = 0;
         fetch.bytes = tc_updates_on_host(l) && !once ? scatter.bytes / l->shards[spread] : 0;
         tc_emit_collective(l, TC_BACKWARD, TC_TIME_OFFLOAD, "gradients to the host", fetch);
         l->weight = 1;

@@ -2,6 +2,7 @@
 #include "step/lowering.h"
 
 #include "step/optimizers.h"
+#include "step/recorded.h"
 
 /* bitsandbytes' NF4 has an fp32 scale for each 64 weights, or with double quantization a byte; LLM.int8 has
  * one for each row. This is between the two. */
@@ -54,7 +55,7 @@ static void count_weight(tc_lowering *l, int index, const tc_op *op, tc_section 
                          : 1;
     sum->trained[TC_OWN_WEIGHTS] += trains * all;
     sum->tensors += trains * tensors * (double)weight->copies;
-    sum->modules += main * tensors * (double)weight->copies;
+
     count_frozen(sum, l, weight, op, all * (role && role->copied ? original : 1 - trains), main);
     l->largest_tensor = fmax(l->largest_tensor, one / tensors);
     l->largest_trained = fmax(l->largest_trained, trains > 0 ? one / tensors : 0);
@@ -87,7 +88,6 @@ void tc_take_inventory(tc_lowering *l) {
             double copies = role->adapted * (block->shares_weights ? 1 : (double)block->repeat);
             sum->trained[TC_ADAPTERS] += role->adapter_params * copies / ranks_sharing(l, op);
             sum->tensors += (2 + l->job->dora) * copies;
-            sum->modules += 2 * copies;
         }
     }
 }
@@ -207,6 +207,10 @@ void tc_lower_resident(tc_lowering *l) {
 }
 
 tc_status tc_forecast_payload(tc_payload *out, const tc_scenario *scenario, tc_error *err) {
+    if (scenario->recording) {
+        *out = tc_recorded_payload(scenario);
+        return TC_OK;
+    }
     tc_step unused = {0};
     tc_lowering l;
     bool opened = tc_lowering_open(&l, &unused, scenario, (tc_model_use){.graph = scenario->graph});

@@ -19,6 +19,8 @@ typedef enum { TC_LOSS_UPCAST, TC_LOSS_PIECES, TC_LOSS_IN_PLACE, TC_LOSS_IN_PLAC
 typedef enum { TC_CHUNKS_FORWARD, TC_CHUNKS_TILES, TC_CHUNKS_EIGHTHS } tc_chunks;
 typedef enum { TC_ADAPTERS_FP32, TC_ADAPTERS_BASE, TC_ADAPTERS_BASE_IF_QUANTIZED } tc_adapter_format;
 
+typedef enum { TC_KBIT_NEVER, TC_KBIT_UNDER_AMP, TC_KBIT_ALWAYS } tc_kbit;
+
 typedef struct tc_traits {
 #define SWITCH(name, help) bool name;
 #define COUNT(name, help) int64_t name;

@@ -47,12 +47,12 @@ static int version_of(const tc_lowering *l, const tc_attention *a) {
         return job->attention == TC_EAGER ? 0
                                           : (int)fmin(1 + job->attention - TC_FLASH, newest > 0 ? newest : 1);
     }
-    if (a->eager_only || l->traits.sdpa == TC_SDPA_NONE || (l->dtype == TC_IN_FP64 && !l->cpu)) {
+    if (a->eager_only || (l->dtype == TC_IN_FP64 && !l->cpu)) {
         return 0;
     }
     /* The memory-efficient kernel runs about as version 1 does. cuDNN's takes a mask, and FlashAttention's
      * not. */
-    if (newest < 2 || l->operand_bytes > 2 || l->traits.sdpa == TC_SDPA_EFFICIENT) {
+    if (newest < 2 || l->operand_bytes > 2 || l->traits.sdpa >= TC_SDPA_EFFICIENT) {
         return 1;
     }
     return newest >= 3 && l->traits.sdpa == TC_SDPA_CUDNN ? 3 : gets_mask(l, a) ? 1 : 2;
