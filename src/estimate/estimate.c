@@ -3,6 +3,7 @@
 #include "base/notes.h"
 #include "cost/interval.h"
 #include "estimate/prices.h"
+#include "estimate/script.h"
 #include "hardware/catalog.h"
 
 static void note_idle_keys(json_t *notes, const tc_job *job) {
@@ -95,6 +96,7 @@ tc_status tc_estimate_on(tc_estimate *out, tc_session *session, const tc_scenari
     }
     note_idle_keys(notes, &setup->scenario.job);
     tc_note_thin_evidence(notes, &setup->time, &setup->scenario);
+    tc_note_recording(notes, &setup->scenario, &setup->time, &setup->memory);
     TC_TRY(explain_cost(out, session, err));
     TC_TRY(tc_forecast_max_batch(&out->max_batch_size, &setup->scenario, false, err));
     return setup->memory.fits && !setup->memory.tight

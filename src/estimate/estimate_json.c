@@ -3,6 +3,7 @@
 #include "cost/interval.h"
 #include "estimate/estimate.h"
 #include "estimate/forecast_json.h"
+#include "estimate/script.h"
 
 #include <math.h>
 
@@ -62,6 +63,7 @@ json_t *tc_estimate_to_json(const tc_estimate *estimate) {
         json_object_set_new(result, "sensitivity", swings_to_json(&estimate->swings, &scenario->job));
     }
     tc_put_breakdown(result, &setup->time, &setup->memory);
+    tc_put_recording(result, scenario);
     json_object_set_new(result, "job", tc_job_to_json(&scenario->job));
     tc_notes_put(result, estimate->notes);
     return result;

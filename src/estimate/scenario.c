@@ -2,6 +2,7 @@
 
 #include "hardware/catalog.h"
 #include "model/models.h"
+#include "step/recorded.h"
 #include "base/surroundings.h"
 #include "base/notes.h"
 #include "trainer/trainer.h"
@@ -100,6 +101,12 @@ tc_status tc_session_job(tc_scenario *out, tc_session *session, json_t *object, 
     TC_TRY(tc_session_trainers(&out->trainers, session, object, err));
     TC_TRY(tc_job_parse(&out->job, object, err));
     TC_TRY(tc_session_graph(&out->graph, session, out->job.model, &out->job.model_args, err));
+    if ((out->recording = out->graph->recording)) {
+        out->mean_graph = out->graph;
+        tc_notes_merge(notes, out->graph->notes);
+        TC_TRY(tc_recording_fill_job(object, out->recording, notes, err));
+        return tc_job_parse(&out->job, object, err);
+    }
     if (out->graph->job_defaults) {
         if (json_object_update_missing(object, out->graph->job_defaults) != 0) {
             return tc_no_memory(err);

@@ -6,6 +6,7 @@
 #include "estimate/prices.h"
 #include "estimate/scenario.h"
 #include "base/notes.h"
+#include "step/recorded.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -166,6 +167,9 @@ static tc_status set_global_batch(tc_planning *planning, int64_t given, tc_error
     const tc_job *job = &planning->unplaced.job;
     int64_t pass = or_one(job->batch_size) * or_one(job->grad_accum),
             *global = &planning->problem.global_batch;
+    if (!given && planning->unplaced.recording) {
+        given = tc_recording_global_batch(planning->unplaced.recording, job, planning->notes);
+    }
     if (given % pass != 0) {
         return tc_bad_input(err,
                             "global_batch is %lld, which batch_size x grad_accum (%lld) does not divide; the "

@@ -1,5 +1,6 @@
 /* One job on several devices, for a terminal. */
 #include "report/estimate.h"
+#include "report/script.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -174,5 +175,6 @@ void tc_show_comparison(tc_page *page, const json_t *result) {
     tc_page_table(page, &table);
     show_folded(page, estimates, shown);
     show_remedies(page, estimates);
+    tc_show_script_lines(page, json_array_get(estimates, 0));
     tc_page_assumptions(page, result);
 }

@@ -1,6 +1,7 @@
 #include "report/estimate.h"
 
 #include "estimate/forecast_json.h"
+#include "report/script.h"
 
 #include <math.h>
 #include <string.h>
@@ -319,5 +320,6 @@ void tc_show_estimate(tc_page *page, const json_t *result) {
     show_cost(page, result);
     show_swings(page, result);
     show_breakdown(page, result);
+    tc_show_script_lines(page, result);
     tc_page_assumptions(page, result);
 }

@@ -69,6 +69,11 @@ def _kind_of(operator: Any) -> Kind:
     written = tuple(a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write)
     aliases = all(result.alias_info for result in schema.returns)
     reshapes = torch.Tag.inplace_view in operator.tags and not name.startswith("resize")
+
+    def has_kernel(key: Any) -> bool:
+        known = torch._C._dispatch_has_kernel(operator.name())
+        return known and torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key)
+
     return Kind(
         name,
         tuple(argument.name for argument in schema.arguments),
@@ -78,8 +83,7 @@ def _kind_of(operator: Any) -> Kind:
         and bool(written)
         and not name.startswith("resize")
         and written[0] == schema.arguments[0].name,
-        torch._C._dispatch_has_kernel(operator.name())
-        and torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), COMPOSITE),
+        has_kernel(COMPOSITE) and not has_kernel(torch._C.DispatchKey.CPU),
         torch.Tag.dynamic_output_shape in operator.tags,
     )
 

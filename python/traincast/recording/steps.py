@@ -1,5 +1,6 @@
 """Finds the steady step on the tape, and stops the script when enough of them have run."""
 
+import functools
 import math
 import time
 from collections import Counter
@@ -123,11 +124,27 @@ class Watcher:
         used = [weight for module in self.modules.values() for weight in module.parameters()]
         return list({id(weight): weight for weight in used or trained}.values())
 
-    def _before_update(self, optimizer: Any, *args: Any) -> None:
+    def _before_update(self, optimizer: Any, args: Any, kwargs: Any) -> Any:
+        """Lightning and L-BFGS run the passes inside the optimizer's step, as its closure."""
+
+        def name_gradients() -> None:
+            _give_role((p.grad for group in optimizer.param_groups for p in group["params"]), "gradients")
+
+        def passes(closure: Function) -> Any:
+            depth, tape.updating = tape.updating, 0
+            try:
+                return closure()
+            finally:
+                tape.updating = depth
+                name_gradients()
+
         tape.updating += 1
-        _give_role(
-            (weight.grad for group in optimizer.param_groups for weight in group["params"]), "gradients"
-        )
+        name_gradients()
+        if callable(kwargs.get("closure")):
+            return args, {**kwargs, "closure": functools.partial(passes, kwargs["closure"])}
+        if len(args) > 1 and callable(args[1]):
+            return (args[0], functools.partial(passes, args[1]), *args[2:]), kwargs
+        return None
 
     def _after_update(self, optimizer: Any, *args: Any) -> None:
         tape.updating -= 1

@@ -24,7 +24,7 @@ optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9, foreach=True)
 images = TensorDataset(torch.randn(320, 3, 32, 32), torch.randint(10, (320,)))
 loader = DataLoader(images, 32, shuffle=True, num_workers=1, pin_memory=torch.cuda.is_available())
 with torch.inference_mode():
-    print(model.eval()(images[:4][0].to(device)).argmax(1).tolist())
+    print(model.eval()(images[:4][0].to(device, copy=True)).argmax(1).tolist())
 model.train()
 for epoch in range(EPOCHS):
     for x, y in loader:

@@ -7,8 +7,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 
 def network(width):
-    layer = nn.TransformerEncoderLayer(width, 4, 2 * width, dropout=0.0, batch_first=True)
-    return nn.Sequential(nn.Linear(32, width), layer, nn.Linear(width, 10))
+    hidden = nn.Linear(width, 4 * width), nn.Mish(), nn.Linear(4 * width, width), nn.LayerNorm(width)
+    return nn.Sequential(nn.Linear(32, width), *hidden, nn.Linear(width, 10))
 
 
 class Distilled(lightning.LightningModule):
