@@ -16,7 +16,7 @@ static const char all_linear[] = "all-linear";
 
 /* All that the rules ask about a module. */
 typedef struct {
-    const tc_graph *graph; /* or NULL, with `block` */
+    const tc_graph *graph;
     const tc_block *block;
     const char *name;
     tc_linear matrix; /* what an adapter would wrap; zero if none can */
@@ -35,7 +35,7 @@ static const char *last_part(const char *name) {
 }
 
 static const char *fact(const module *self, const char *key) {
-    const char *value = self->graph ? tc_json_get_string(self->graph->facts, key) : NULL;
+    const char *value = tc_json_get_string(self->graph->facts, key);
     return value ? value : "";
 }
 
@@ -54,7 +54,7 @@ static const struct {
 } towers[] = {{"vision_tower", "vision"}, {"multi_modal_projector", "projector"}, {"audio_tower", "audio"}};
 
 static bool is_in_tower(const module *self, const char *path, const char *tower) {
-    const json_t *all = self->graph ? json_object_get(self->graph->facts, "towers") : NULL;
+    const json_t *all = json_object_get(self->graph->facts, "towers");
     return lists(json_object_get(all, tower), path, TC_MATCH_WITHIN);
 }
 
@@ -138,7 +138,7 @@ static int count_named(const char *target, const module *self, const char *path)
     bool all = strcmp(target, all_linear) == 0;
     tc_module_path wrapped;
     /* A target written for a multimodal model also fits its language model alone. */
-    if (strstr(target, "language_model") && !strstr(path, "language_model") && self->graph &&
+    if (strstr(target, "language_model") && !strstr(path, "language_model") &&
         !json_object_get(self->graph->facts, "towers")) {
         snprintf(wrapped.text, sizeof wrapped.text, "language_model.%.280s",
                  path + (tc_starts_with(path, "model.") ? strlen("model.") : 0));
@@ -158,7 +158,7 @@ static int count_named(const char *target, const module *self, const char *path)
 static int count_targeted(const tc_job *job, const module *self, const char *path) {
     bool expert = self->matrix.experts > 0;
     const json_t *targets = job->lora_targets;
-    if (!targets && self->graph) {
+    if (!targets) {
         targets = json_object_get(self->graph->facts, "lora_targets");
     }
     if (expert && !job->lora_experts && (!targets || TC_JOB_STATES(job, lora_experts))) {
@@ -187,7 +187,7 @@ static bool chooses_layers(const tc_job *job) {
 }
 
 static bool is_chosen(const tc_job *job, const module *self, int64_t repeat, const char *path) {
-    if (!self->block || !self->block->layer) {
+    if (!self->block->layer) {
         return false;
     }
     int64_t index = tc_layer_index(self->graph, self->block, repeat), first, last;
@@ -242,7 +242,7 @@ static tc_tuning tune_repeat(const tc_job *job, const module *self, int64_t repe
 }
 
 static tc_tuning tune(const tc_job *job, const module *self) {
-    int64_t repeats = self->block && !self->block->shares_weights ? self->block->repeat : 1;
+    int64_t repeats = self->block->shares_weights ? 1 : self->block->repeat;
     int64_t count = repeats < MOST_REPEATS ? repeats : MOST_REPEATS;
     tc_tuning sum = {0};
     for (int64_t i = 0; i < count; i++) {
@@ -378,19 +378,6 @@ tc_tuning tc_idle_tuning(const tc_job *job, const tc_graph *graph, const tc_weig
     return trains_everything(job) ? (tc_tuning){.trained = !weight->frozen} : recall(job, &self);
 }
 
-bool tc_lora_adapts(const tc_job *job, const tc_op *op) {
-    return job->lora_rank > 0 && op->kind == TC_OP_LINEAR && !op->detached &&
-           count_targeted(job, &(module){.matrix = op->linear, .linear = true}, op->name) > 0;
-}
-
-double tc_lora_rank(const tc_job *job, const tc_op *op) {
-    return rank_at(job, op->name, 1);
-}
-
-double tc_lora_params(const tc_job *job, const tc_op *op) {
-    return adapter_params(job, op->linear, tc_lora_rank(job, op));
-}
-
 static bool names(const char *item, bool target, const module *self) {
     int64_t repeats = strpbrk(item, "0123456789") ? self->block->repeat : 1;
     for (int64_t repeat = 0; repeat < repeats && repeat < MOST_REPEATS; repeat++) {
@@ -456,7 +443,7 @@ void tc_lora_note(const tc_job *job, const tc_graph *graph, json_t *notes) {
     note_unmatched(job->unfrozen, "names in unfrozen", false, graph, notes);
     for (const tc_op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
         if (op->kind == TC_OP_LINEAR && op->linear.experts > 0 && !job->lora_experts &&
-            tc_adapted_share(job, graph, op) > 0) {
+            tc_tuning_of(job, graph, op).adapted > 0) {
             tc_note_default(notes, "lora_experts",
                             "Every expert gets adapters, as peft gives them for these targets; lora_experts "
                             "false leaves them out.");

@@ -20,19 +20,6 @@ tc_tuning tc_tuning_of(const tc_job *job, const tc_graph *graph, const tc_op *op
 /* The same for a weight that no operator uses, such as an idle tower's. It never gets a gradient. */
 tc_tuning tc_idle_tuning(const tc_job *job, const tc_graph *graph, const tc_weight *weight);
 
-static inline double tc_trained_share(const tc_job *job, const tc_graph *graph, const tc_op *op) {
-    return tc_tuning_of(job, graph, op).trained;
-}
-
-static inline double tc_adapted_share(const tc_job *job, const tc_graph *graph, const tc_op *op) {
-    return tc_tuning_of(job, graph, op).adapted;
-}
-
-/* For a linear layer by its own name alone, so without patterns over whole paths or chosen layers. */
-bool tc_lora_adapts(const tc_job *job, const tc_op *op);
-double tc_lora_rank(const tc_job *job, const tc_op *op);
-double tc_lora_params(const tc_job *job, const tc_op *op);
-
 /* Refuses keys that contradict each other, and a job that trains nothing. */
 tc_status tc_lora_check(const tc_job *job, const tc_graph *graph, tc_error *err);
 

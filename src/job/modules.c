@@ -42,10 +42,10 @@ int64_t tc_stack_depth(const tc_graph *graph, const tc_block *block) {
 
 void tc_module_path_of(tc_module_path *out, const tc_graph *graph, const tc_block *block, int64_t repeat,
                        const char *name) {
-    if (block && block->layer) {
+    if (block->layer) {
         snprintf(out->text, sizeof out->text, "%.*s.%lld.%s", stem_length(block), stem(block),
                  (long long)tc_layer_index(graph, block, repeat), name);
-    } else if (block && *stem(block)) {
+    } else if (*stem(block)) {
         snprintf(out->text, sizeof out->text, "%s.%s", stem(block), name);
     } else {
         snprintf(out->text, sizeof out->text, "%s", name);

@@ -14,7 +14,6 @@ typedef struct tc_module_path {
 int64_t tc_layer_index(const tc_graph *graph, const tc_block *block, int64_t repeat);
 int64_t tc_stack_depth(const tc_graph *graph, const tc_block *block);
 
-/* `block` may be NULL. */
 void tc_module_path_of(tc_module_path *out, const tc_graph *graph, const tc_block *block, int64_t repeat,
                        const char *name);
 

@@ -36,9 +36,9 @@ double tc_round_completions(const tc_job *job);
 /* The length that the job's batches are padded to, at its batch_size. `longest` is its graph's. */
 tc_padding tc_job_padding(const tc_job *job, int64_t longest);
 
-/* Once the batch is known: sets mean_seq_len from the data set, and refuses a batch that the objective
+/* Once the batch is known: sets mean_seq_len from the data set, and warns of a batch that the objective
  * cannot split. */
-tc_status tc_workload_settle(tc_job *job, int64_t longest, double global_batch, tc_error *err);
+void tc_workload_settle(tc_job *job, int64_t longest, json_t *notes);
 
 /* Optimizer steps in an epoch and in the run; NaN where the job does not say. */
 double tc_epoch_steps(const tc_job *job, double global_batch);

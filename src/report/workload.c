@@ -97,21 +97,3 @@ void tc_show_lengths(tc_page *page, const json_t *result) {
     }
     tc_page_table(page, &table);
 }
-
-void tc_show_phases(tc_page *page, const json_t *result) {
-    const json_t *phases = json_object_get(result, "phases");
-    const char *objective = tc_json_get_string(result, "job.objective");
-    if (!phases || !objective || tc_same_name(objective, "sft")) {
-        return;
-    }
-    tc_table table = {.align = "lrrr"};
-    tc_text_puts(&page->text, "\nThe phases of a step, and the memory allocated at their peaks\n");
-    for (size_t i = 0; i < json_array_size(phases); i++) {
-        const json_t *phase = json_array_get(phases, i);
-        tc_table_text(&table, tc_json_get_string(phase, "name"));
-        tc_table_label(&table, tc_format_duration(number(phase, "time_s")));
-        tc_table_label(&table, tc_format_percent(number(phase, "time_s") / number(result, "step_s")));
-        tc_table_label(&table, tc_format_bytes(number(phase, "memory_bytes")));
-    }
-    tc_page_table(page, &table);
-}

@@ -1,4 +1,4 @@
-/* The lines of an answer that tell of its data set, its phases, and its stops. */
+/* The lines of an answer that tell of its data set and its stops. */
 #ifndef TC_REPORT_WORKLOAD_H
 #define TC_REPORT_WORKLOAD_H
 
@@ -10,8 +10,5 @@ void tc_show_time_terms(tc_page *page, const char *lead, const json_t *result);
 /* One line, and a histogram. Nothing without a data set. */
 void tc_show_dataset(tc_page *page, const char *lead, const json_t *result);
 void tc_show_lengths(tc_page *page, const json_t *result);
-
-/* Each phase's time and memory. Nothing for an ordinary supervised step. */
-void tc_show_phases(tc_page *page, const json_t *result);
 
 #endif

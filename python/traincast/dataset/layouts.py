@@ -67,7 +67,8 @@ def find_layout(columns: list[str], entry: dict[str, Any], want: str, place: str
         found = {}
         for part, usual in parts.items():
             names = [fields[part]] if part in fields else [by_case.get(name) for name in usual.split()]
-            found |= {part: name for name in reversed(names) if name in columns}
+            if name := next((name for name in names if name in columns), None):
+                found[part] = name
         return found
 
     named = entry.get("layout")

@@ -21,7 +21,7 @@ WHOLE_ROWS, WHOLE_BYTES = 100_000, 40e6
 SAMPLE_ROWS, SAMPLE_BYTES, LEAST_SAMPLE_ROWS = 20_000, 12e6, 200
 LONGEST_ROWS, LONGEST_BYTES = 1000, 2e6  # for each way of being long
 
-# Rough tokens for each byte, in eighths: digits, punctuation, capitals and other scripts make more than words.
+# Rough tokens for each byte, in eighths: digits, marks, capitals and other scripts make more than words.
 EIGHTHS = np.full(256, 6, np.uint8)
 EIGHTHS[ord("a") : ord("z") + 1] = 1
 EIGHTHS[ord(" ")] = 3
@@ -95,7 +95,10 @@ def _size_part(part: Part, progress: Progress) -> Array:
         found.append(np.minimum(sizes, np.iinfo(np.int32).max).astype(np.int32))
         if len(found) % 16 == 0:
             progress(f"reading {part.source.path.name}: {at:,} rows")
-    return np.concatenate(found)
+    sizes = np.concatenate(found)
+    if len(sizes) and not sizes[:, 0].any():
+        raise Refusal(f"{part.source.path}: {', '.join(part.layout.required.values())} is empty in every row")
+    return sizes
 
 
 def _slice_of(entry: dict[str, Any], rows: int) -> range:

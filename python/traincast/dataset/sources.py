@@ -155,7 +155,7 @@ class Source:
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         with _open(self.path) as file:
-            for number, line in enumerate(file, 1):
+            for number, line in enumerate((line for run in file for line in run.splitlines(True)), 1):
                 try:
                     yield number, line.decode("utf-8-sig")
                 except UnicodeDecodeError:
@@ -177,7 +177,10 @@ class Source:
         if self.builder == "csv":
             rows = self._csv_rows()
             _, header = next(rows)
-            for number, row in rows:
+            first = next(rows, None)
+            if not first:
+                raise Refusal(f"{self.path} has a header and no rows")
+            for number, row in itertools.chain([first], rows):
                 if len(row) > len(header):
                     raise Refusal(f"{self.path}:{number}: {len(row)} cells under {len(header)} headings")
         for number, line in self._lines() if self.builder in ("json", "text") else ():

@@ -173,7 +173,7 @@ class Renderer:
                 )
             self.template = STAND_IN_TEMPLATE
             self.notes.append(
-                f"The tokenizer has no chat template, so {self.name} is taken to add about 5 tokens a message."
+                f"The tokenizer has no chat template, so {self.name} is taken to add 5 tokens a message."
             )
         text = self.tokenizer.apply_chat_template(
             messages, tools=tools, chat_template=self.template, add_generation_prompt=opens, tokenize=False

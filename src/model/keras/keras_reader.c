@@ -1,6 +1,6 @@
 /* A .keras file, or the JSON of Keras 2 or 3. */
+#include "base/surroundings.h"
 #include "model/file_kind.h"
-#include "model/keras/archive.h"
 #include "model/keras/layer.h"
 
 static bool is_model(const json_t *json) {
@@ -18,9 +18,13 @@ static bool sniff(const tc_model_file *file) {
 }
 
 static tc_status unpack(json_t **out, const tc_model_file *file, tc_error *err) {
+    const tc_surroundings *around = file->session ? tc_session_surroundings(file->session) : NULL;
+    if (!around || !around->read_archive) {
+        return tc_bad_input(err, "zip files cannot be opened here; unzip it and give its config.json");
+    }
     tc_text text = {0};
     tc_status status =
-        tc_archive_read(&text, file->bytes, file->size, "config.json", TC_MAX_MODEL_JSON_BYTES, err);
+        around->read_archive(&text, file->bytes, file->size, "config.json", TC_MAX_MODEL_JSON_BYTES, err);
     if (status == TC_OK) {
         status = tc_model_parse_json(out, tc_text_string(&text), text.length, "config.json", err);
     }
