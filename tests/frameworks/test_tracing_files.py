@@ -51,7 +51,9 @@ def test_one_interpreter_serves_a_file_of_jobs_and_the_cache_follows_edits(tmp_p
 
     def describe(jobs, status=0):
         starts.write_text("")
-        results = answers("describe", jobs, env={"TRAINCAST_PYTHON": python}, cwd=tmp_path, status=status)
+        results = answers(
+            "describe", jobs, "--trust-code", env={"TRAINCAST_PYTHON": python}, cwd=tmp_path, status=status
+        )
         return [result.get("error") or result["params"] for result in results], len(starts.read_text())
 
     good = [
