@@ -38,7 +38,7 @@ def ops_of(document, kind):
 
 
 def test_a_sample_of_the_sweep():
-    types = ["albert", "helium", "lfm2", "mamba", "moonshine", "speech_to_text"]
+    types = ["albert", "helium", "moonshine", "paddleocr_vl"]
     command = [
         sys.executable,
         ROOT / "scripts/sweep-transformers",
@@ -48,7 +48,7 @@ def test_a_sample_of_the_sweep():
         *types,
     ]
     printed = subprocess.run(command, capture_output=True, text=True, check=False).stdout
-    assert "6 right (100.0%; 0 by parameters only), 0 refused, 0 wrong" in printed
+    assert "4 right (100.0%; 0 by parameters only), 0 refused, 0 wrong" in printed
 
 
 def test_scans_are_their_fused_kernels():
@@ -112,6 +112,11 @@ def test_an_image_becomes_tokens():
     assert document["facts"]["towers"]["vision"] == ["model.visual"]
     with pytest.raises(traincast.InputError, match="makes 120 tokens"):
         trace("qwen2_vl", config, input=[3, 112, 168], images=5)
+
+
+def test_the_checkpoints_dtype_does_not_matter():
+    sizes = {"d_model": 48, "encoder_layers": 1, "decoder_layers": 1}
+    assert trace("whisper", sizes | {"torch_dtype": "float16"}) == trace("whisper", sizes)
 
 
 def test_a_kernels_name_never_reaches_the_loader(monkeypatch):

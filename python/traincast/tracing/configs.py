@@ -20,6 +20,7 @@ from .request import Request, UnknownName
 DROPPED = ("attn_implementation", "experts_implementation", "kernel_config", "use_kernels", "auto_map")
 DROPPED += ("quantization_config", "attn_implementation_internal", "custom_pipelines")
 
+DTYPES = ("dtype", "torch_dtype")  # the job decides
 DEPTH = re.compile(r"(^|_)(layers?|depth|blocks)$")
 MOST_LAYERS = 1000
 
@@ -39,7 +40,11 @@ def harmless(value: Any) -> Any:
         return float(value["__float__"])
     if isinstance(value, dict):
         _check_depth(value)
-        kept = {key: harmless(item) for key, item in value.items() if not key.endswith(DROPPED)}
+        kept = {
+            key: harmless(item)
+            for key, item in value.items()
+            if not key.endswith(DROPPED) and key not in DTYPES
+        }
         if isinstance(kept.get("time_step_limit"), list):  # a bare Infinity reaches us as null
             kept["time_step_limit"] = [math.inf if end is None else end for end in kept["time_step_limit"]]
         return kept
@@ -118,7 +123,7 @@ def _build_own_code(values: dict[str, Any], request: Request) -> Any:
     ]
     auto = "AutoModelForSequenceClassification" if request.classes else max(named or autos, key=len)
     with Hollow():
-        return getattr(transformers, auto).from_config(config, attn_implementation=None, **options)
+        return getattr(transformers, auto).from_config(config, attn_implementation=None, **options).float()
 
 
 def _refuse_type(values: dict[str, Any]) -> InputError:
@@ -148,7 +153,7 @@ def build_config(request: Request) -> Any:
         config.get_text_config(decoder=True).use_cache = False
         try:
             with torch.device(META):
-                return kind._from_config(config)
+                return kind._from_config(config, dtype=torch.float32)
         except (RuntimeError, NotImplementedError):  # its constructor reads values
             with Hollow():
-                return kind._from_config(config)
+                return kind._from_config(config, dtype=torch.float32)

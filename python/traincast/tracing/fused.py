@@ -41,6 +41,7 @@ def _emit_scan(
     tape: Tape, kind: str, result: Tensor, inputs: list[Tensor], weights: list[Tensor], **sizes: int
 ) -> None:
     op = tape.emit(kind, result, inputs, weights, **sizes)
+    op.inputs = [each for each in op.inputs if each.from_data]  # -exp(A_log) is too small to count
     op.shape = (sizes["steps"], sizes["heads"] * sizes["value_width"])
 
 
@@ -141,12 +142,12 @@ def attention(
     value: Tensor,
     attention_mask: Any = None,
     *_: Any,
-    takes_mask: bool,
+    backend: str,
     dropout: float = 0,
     is_causal: bool | None = None,
     **named: Any,
 ) -> tuple[Tensor, None]:
-    """`takes_mask` is for SDPA, which transformers gives a mask only where a flag cannot say the same."""
+    """transformers gives SDPA a mask only where a flag cannot say the same."""
     *batch, heads, queries, width = query.shape
     result, chosen = _empty(query, *batch, queries, heads, value.shape[-1]), named.get("indices")
     window = named.get("sliding_window") if chosen is None else chosen.shape[-1]
@@ -155,7 +156,7 @@ def attention(
         for tensor in tensors_in([attention_mask, named.get("position_bias")])
         if tensor.is_floating_point() and tape.value(tensor)
     ]
-    has_mask = takes_mask and attention_mask is not None and not window
+    has_mask = backend == "sdpa" and attention_mask is not None and not window
     tape.mixes_samples |= tape.batch.distinctive and key.shape[-2] == tape.batch.size
     tape.emit(
         "attention", result, [query, key, value, *biases, *_present(chosen)], [named.get("s_aux")],
@@ -163,7 +164,7 @@ def attention(
         key_width=width, value_width=value.shape[-1], queries=queries, keys=key.shape[-2],
         causal=bool(getattr(module, "is_causal", True) if is_causal is None else is_causal),
         window=window if isinstance(window, int) and 0 < window < key.shape[-2] else 0, dropout=dropout > 0,
-        masked=chosen is not None or bool(biases) or has_mask,
+        masked=chosen is not None or bool(biases) or has_mask, eager_only=backend == "eager",
     )  # fmt: skip
     return result, None
 
@@ -215,7 +216,7 @@ STAND_INS: dict[str, Callable[..., Any]] = {
 
 
 def _needs_flash(source: ModuleType) -> bool:
-    """Sinks and capped scores are beyond SDPA, so such a model is built eager though fused kernels run it."""
+    """Sinks are beyond SDPA, so such a model is eager unless the job names a flash kernel."""
     models = [
         each
         for each in vars(source).values()
@@ -230,12 +231,12 @@ def standing_in(sources: list[ModuleType], tape: Tape) -> Iterator[None]:
         for source in sources:
             stand_ins = {name: partial(function, tape) for name, function in STAND_INS.items()}
             if _needs_flash(source):
-                stand_ins["eager_attention_forward"] = partial(attention, tape, takes_mask=False)
+                stand_ins["eager_attention_forward"] = partial(attention, tape, backend="eager")
             for name in stand_ins.keys() & vars(source).keys():
                 stack.enter_context(patch.object(source, name, stand_ins[name]))
             if functions := getattr(vars(source).get("ALL_ATTENTION_FUNCTIONS"), "_global_mapping", None):
                 fused = {
-                    name: partial(attention, tape, takes_mask=name == "sdpa")
+                    name: partial(attention, tape, backend=name)
                     for name in functions
                     if name == "sdpa" or name.startswith("flash_attention")
                 }

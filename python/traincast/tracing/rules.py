@@ -384,7 +384,7 @@ def _deal_tokens(tape: Tape, experts: int, visits: int, run: Callable[[], Any]) 
     "gather scatter scatter_add masked_scatter pixel_shuffle pixel_unshuffle channel_shuffle im2col col2im "
     "max_unpool2d max_unpool3d upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d "
     "upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d upsample_nearest_exact2d "
-    "upsample_bilinear2d_aa upsample_bicubic2d_aa"
+    "upsample_bilinear2d_aa upsample_bicubic2d_aa repeat_interleave searchsorted"
 )
 def copy(tape: Tape, call: Call) -> Any:
     return record(tape, call, "copy")

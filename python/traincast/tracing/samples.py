@@ -17,7 +17,7 @@ from .hollow import META, Hollow, tensors_in
 from .request import Request
 
 LONGEST_USUAL = 2048  # tokens, as for the built-in families
-USUAL_SECONDS = 30
+USUAL_SECONDS = {"input_features": 30, "input_values": 10}  # Whisper's window, and an utterance
 USUAL_PIXELS = 224
 SAMPLING_RATE = 16000
 FRAMES_A_SECOND = 100  # of a spectrogram, whose hop is 10 ms
@@ -107,10 +107,12 @@ def _sounds(
     config: Any, request: Request, takes: Any, notes: list[Note]
 ) -> Iterator[tuple[dict[str, Any], list[int]]]:
     audio = _parts(config, "audio_config encoder_config encoder")
-    seconds = request.audio_seconds or USUAL_SECONDS
-    if not request.audio_seconds and not request.input:
-        notes.append(default_note("input", f"audio_seconds is not given, so a sample is {seconds} seconds."))
     name = next(name for name in SOUNDS if name in takes)
+    seconds = request.audio_seconds or USUAL_SECONDS[name]
+    if not request.audio_seconds and not request.input:
+        notes.append(
+            default_note("audio_seconds", f"audio_seconds is not given, so a sample is {seconds} seconds.")
+        )
     bins = _first(audio, "num_mel_bins input_feat_per_channel n_mels feature_size", 80)
     frames = math.ceil(seconds * FRAMES_A_SECOND)
     stacked = _first(audio, "feature_projection_input_dim input_dim")  # two frames side by side
@@ -141,14 +143,16 @@ def _count_tokens(model: Any, method: str, keywords: dict[str, Any]) -> int:
     return sum(math.prod(tensor.shape[:-1]) for tensor in tensors_in(features))
 
 
-def _place(model: Any, ids: Tensor, start: int, medium: str, keywords: dict[str, Any]) -> int:
+def _place(model: Any, ids: Tensor, runs: int, medium: str, keywords: dict[str, Any]) -> int:
     mark = _first([model.config], f"{medium}_token_id {medium}_token_index")
     if mark is None:
         return 0
     count = _count_tokens(model, f"get_{medium}_features", keywords)
-    if start + count > ids.shape[1]:
+    if count + runs > ids.shape[1]:
         raise InputError(f"the {medium} alone makes {count} tokens, and seq_len counts them; raise it")
-    ids[0, start : start + count] = mark
+    for run in range(runs):  # a token of text stands before each
+        start = run * (count // runs + 1) + 1
+        ids[0, start : start + count // runs] = mark
     return count
 
 
@@ -164,7 +168,7 @@ def _mixed_samples(model: Any, request: Request, takes: Any, text: Sample) -> It
     ):
         ids = text.keywords["input_ids"].clone()
         try:
-            count = _place(model, ids, 1, medium, keywords)
+            count = _place(model, ids, request.images or 1, medium, keywords)
         except Exception as error:
             yield error
             continue
