@@ -2,6 +2,7 @@
 
 #include "base/stats.h"
 #include "cost/cpu.h"
+#include "cost/timeline.h"
 #include "learn/solver.h"
 
 #include <math.h>
@@ -19,25 +20,28 @@ static const double SHIPPED_WEIGHT = 0.2;
 typedef struct {
     const tc_sample *samples;
     size_t count;
+    tc_step *steps; /* lowered once, and costed under each calibration */
+    size_t lowered;
     double *weights, *scratch;
     const tc_calibration *shipped;
     bool cpu;
     tc_fit fit;
 } solving;
 
-static tc_time forecast(const tc_sample *sample, const tc_calibration *calibration, const tc_fit *fit) {
-    tc_scenario scenario = sample->scenario;
+static tc_time forecast(const solving *s, size_t row, const tc_calibration *calibration) {
+    const tc_fit *fit = &s->fit;
+    tc_scenario scenario = s->samples[row].scenario;
     scenario.calibration = calibration;
     scenario.correction =
         (tc_correction){.log_factor = fit->log_factor, .setup_log_factor = fit->setup_log_factor};
     tc_time time;
-    return tc_forecast_time(&time, &scenario, NULL) == TC_OK ? time
-                                                             : (tc_time){.step_s = NAN, .setup_s = NAN};
+    tc_cost_time(&time, NULL, &s->steps[row], &scenario);
+    return time;
 }
 
 static double step_error(const tc_calibration *calibration, size_t row, void *user) {
     const solving *s = user;
-    return log(forecast(&s->samples[row], calibration, &s->fit).step_s / s->samples[row].step_s);
+    return log(forecast(s, row, calibration).step_s / s->samples[row].step_s);
 }
 
 static double setup_error(const tc_calibration *calibration, size_t row, void *user) {
@@ -48,7 +52,7 @@ static double setup_error(const tc_calibration *calibration, size_t row, void *u
         return s->fit.setup_log_factor +
                log(tc_cpu_job_setup_s(calibration, &scenario->job, scenario->mean_graph) / sample->setup_s);
     }
-    return log(forecast(sample, calibration, &s->fit).setup_s / sample->setup_s);
+    return log(forecast(s, row, calibration).setup_s / sample->setup_s);
 }
 
 /* Twice over, as the factor leaves communication alone. */
@@ -121,7 +125,7 @@ static tc_status leave_out(tc_sample *samples, solving *s, int fold, const tc_fi
     TC_TRY(solve_setup(s, err));
     for (size_t i = 0; i < s->count; i++) {
         if (samples[i].fold == fold) {
-            tc_time time = forecast(&samples[i], &s->fit.calibration, &s->fit);
+            tc_time time = forecast(s, i, &s->fit.calibration);
             samples[i].left_out_s = rows > 0 ? time.step_s : NAN;
             samples[i].left_out_setup_s = rows > 0 ? time.setup_s : NAN;
         }
@@ -129,15 +133,33 @@ static tc_status leave_out(tc_sample *samples, solving *s, int fold, const tc_fi
     return TC_OK;
 }
 
+static void finish(solving *s) {
+    for (size_t i = 0; i < s->lowered; i++) {
+        tc_step_free(&s->steps[i]);
+    }
+    free(s->steps);
+    free(s->weights);
+}
+
 static tc_status start(solving *out, const tc_sample *samples, size_t count, tc_error *err) {
     double *space = calloc(2 * count, sizeof *space);
     *out = (solving){.samples = samples,
                      .count = count,
+                     .steps = calloc(count, sizeof(tc_step)),
                      .weights = space,
                      .scratch = space ? space + count : NULL,
                      .shipped = samples[0].scenario.calibration,
                      .cpu = samples[0].scenario.device->vendor == TC_VENDOR_CPU};
-    return space ? TC_OK : tc_no_memory(err);
+    tc_status status = space && out->steps ? TC_OK : tc_no_memory(err);
+    while (status == TC_OK && out->lowered < count) {
+        status =
+            tc_step_lower(&out->steps[out->lowered], &samples[out->lowered].scenario, TC_WANTS_KERNELS, err);
+        out->lowered += status == TC_OK;
+    }
+    if (status != TC_OK) {
+        finish(out);
+    }
+    return status;
 }
 
 tc_status tc_fit_physics(tc_fit *fit, tc_sample *samples, size_t count, bool move_coefficients,
@@ -157,7 +179,7 @@ tc_status tc_fit_physics(tc_fit *fit, tc_sample *samples, size_t count, bool mov
         status = leave_out(samples, &s, fold, &before_setup, slopes, err);
     }
     tc_slopes_free(slopes);
-    free(s.weights);
+    finish(&s);
     return status;
 }
 
@@ -190,6 +212,6 @@ tc_status tc_trace_physics(tc_progress *progress, const tc_fit *fit, const tc_sa
             break;
         }
     }
-    free(s.weights);
+    finish(&s);
     return status;
 }
