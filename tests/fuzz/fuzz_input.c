@@ -3,8 +3,11 @@
 
 #include "base/csv.h"
 #include "base/json.h"
+#include "base/paths.h"
 #include "base/units.h"
 #include "base/utf8.h"
+#include "hardware/device_counts.h"
+#include "hardware/variants.h"
 #include "store/outline.h"
 #include "store/record.h"
 
@@ -58,6 +61,21 @@ static void read_table(const char *text) {
     tc_csv_free(&csv);
 }
 
+static void read_names(const char *text) {
+    static tc_device_table table;
+    fuzz_require(table.count > 0 || tc_device_table_load(&table, NULL) == TC_OK);
+    tc_counted_device counted;
+    fuzz_require(!tc_device_count_in_name(&counted, text) || (counted.count > 0 && *counted.name));
+    json_t *variant;
+    tc_device_variant(&variant, &table, text, NULL, NULL);
+    fuzz_require(!variant || tc_json_get_number(variant, "memory_gib") > 0);
+    json_decref(variant);
+    tc_text shortened = {0};
+    tc_paths_shorten(&shortened, text, *text % 2);
+    fuzz_require(shortened.length <= strlen(text) && tc_ends_with(text, tc_path_file_name(text)));
+    tc_text_free(&shortened);
+}
+
 static void require_clean(const tc_text *text) {
     for (size_t at = 0, step; at < text->length; at += step) {
         unsigned char byte = (unsigned char)text->data[at];
@@ -70,6 +88,7 @@ static void require_clean(const tc_text *text) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *raw = fuzz_text(data, size);
     read_quantities(raw);
+    read_names(raw);
     read_json(raw);
     tc_text text = {0};
     if (tc_input_clean(&text, data, size, "file", NULL) == TC_OK) {

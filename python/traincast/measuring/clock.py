@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 LEAST_EPOCHS = 3
@@ -42,7 +42,8 @@ class Clock:
     """Start it before building the model. For each count that `runs` yields, take that many steps and then
     wait for the device."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, after_first_step: Callable[[], None] = lambda: None) -> None:
+        self._after_first_step = after_first_step
         self._settings = settings
         self._started = time.perf_counter()
         self._first_step_done = self._started
@@ -52,6 +53,7 @@ class Clock:
     def runs(self) -> Iterator[int]:
         settings = self._settings
         yield 1  # allocates, traces and compiles, so it belongs to the set-up
+        self._after_first_step()
         self._first_step_done = time.perf_counter()
         if settings.warmup is None:
             for _ in range(WARMUP_EPOCHS):

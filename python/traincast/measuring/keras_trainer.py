@@ -93,6 +93,8 @@ class Trainer:
 
     def start_afresh(self) -> None:
         keras.backend.clear_session(free_memory=False)
+
+    def forget_peak(self) -> None:
         if self.on_gpu:
             tf.config.experimental.reset_memory_stats("GPU:0")
 

@@ -91,6 +91,9 @@ class Trainer:
             torch.compiler.reset()
         if self.on_gpu:
             torch.cuda.empty_cache()
+
+    def forget_peak(self) -> None:
+        if self.on_gpu:
             torch.cuda.reset_peak_memory_stats()
 
     def prepare(self, job: dict[str, Any], graph: Any) -> Any:
@@ -172,10 +175,8 @@ class Trainer:
         return sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
 
     def run(self, step: Function, counts: Iterator[int]) -> None:
-        for index, count in enumerate(counts):
+        for count in counts:
             for _ in range(count):
                 step()
             if self.on_gpu:
                 torch.cuda.synchronize()
-                if index == 0:  # cuDNN's search for algorithms tries workspaces that no later step takes
-                    torch.cuda.reset_peak_memory_stats()

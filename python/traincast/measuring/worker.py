@@ -37,9 +37,11 @@ def run_trial(trainer: Any, message: dict[str, Any]) -> dict[str, Any]:
     original = trainer.prepare(message["job"], message["graph"])
     trainer.start_afresh()
     memory.start_afresh()
-    clock = Clock(
-        Settings(shortest_epoch_s=GPU_EPOCH_S if trainer.on_gpu else CPU_EPOCH_S, **message["settings"])
+    settings = Settings(
+        shortest_epoch_s=GPU_EPOCH_S if trainer.on_gpu else CPU_EPOCH_S, **message["settings"]
     )
+    # In the first step, cuDNN's search for algorithms tries workspaces that no later step takes.
+    clock = Clock(settings, after_first_step=trainer.forget_peak)
     load = Load()
     trained = trainer.train(message["job"], message["graph"], original, clock)
     return {
