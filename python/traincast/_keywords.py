@@ -230,6 +230,7 @@ class Job(TypedDict, total=False):
     rollout_sleep: Switch
     steps_per_generation: Number
     iterations: Number
+    rollout_parallel: Number
     device: Any
     gpu: Any
     gpu_type: Any

@@ -1,0 +1,18 @@
+# The folders up to `report` must link by themselves, without SQLite, and call nothing that starts a process, loads a
+# library or opens a connection. Each such function is renamed to one that does not exist, so a call fails the link.
+if(NOT TRAINCAST_TESTS OR APPLE)
+  return()
+endif()
+enable_testing()
+pkg_check_modules(PORTABLE REQUIRED IMPORTED_TARGET jansson zlib libpcre2-8 yaml-0.1)
+set(folders "base|model|hardware|job|trainer|step|cost|estimate|plan|report")
+set(objects "$<FILTER:$<TARGET_OBJECTS:traincast_objects>,INCLUDE,/src/(${folders})/|/generated/(data|sources|readers)\\.c>")
+add_executable(test_portable tests/portable/main.c)
+target_include_directories(test_portable PRIVATE include src)
+target_link_libraries(test_portable PRIVATE ${objects} PkgConfig::PORTABLE m)
+add_dependencies(test_portable traincast_objects)
+foreach(function dlopen fork vfork posix_spawn posix_spawnp execv execve execvp popen system socket)
+  target_link_options(test_portable PRIVATE LINKER:--wrap=${function})
+endforeach()
+set_target_properties(test_portable PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+add_test(NAME test_portable COMMAND test_portable)
