@@ -49,7 +49,7 @@ static tc_status run(tc_call *call, tc_error *err) {
     return tc_call_emit(call, kept, err);
 }
 
-static const tc_field options[] = {{{"names", NULL, "only the names"}, TC_FIELD_SWITCH}, {0}};
+static const tc_field options[] = {{{"names", NULL, "only the names"}, TC_FIELD_SWITCH}, {{NULL}}};
 
 const tc_command tc_command_models = {
     .info = {"models", "[TEXT...]", "list the built-in models, or search their names, families and hub names",

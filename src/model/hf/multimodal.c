@@ -199,7 +199,9 @@ int tc_hf_add_image_text(tc_hf_model *model) {
     int ids = tc_hf_add_ids(model, text, "input_ids"),
         x = tc_hf_add_tokens(builder, text, ids, &model->table);
     x = add_marker_tokens(model, &family->audio, ids, add_marker_tokens(model, &family->vision, ids, x));
-    enter_text(model);
+    if (model->markers[0].rows) {
+        enter_text(model);
+    }
     x = merge(builder, merge(builder, x, attends ? TC_NO_OP : seen), heard);
     return tc_hf_add_stack(builder, text, text->names->layers, tc_hf_add_positions(builder, text, x),
                            attends ? seen : TC_NO_OP);

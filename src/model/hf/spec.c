@@ -17,7 +17,8 @@ static void refuse_value(tc_builder *builder, const tc_hf_spec *spec, const char
 static int64_t read_size(tc_builder *builder, const tc_hf_spec *spec, tc_hf_setting setting, const char *key,
                          const json_t *value) {
     bool may_be_zero = setting >= LATENT_QUERIES || setting == TOKEN_TYPES;
-    bool layers = setting == LAYERS || setting == DECODER_LAYERS;
+    bool layers =
+        setting == LAYERS || setting == DECODER_LAYERS || setting == GLOBAL_LAYERS || setting == STREAMS;
     bool automatic = (json_is_string(value) && strcmp(json_string_value(value), "auto") == 0) ||
                      (setting >= DISTANCE_BUCKETS && json_number_value(value) == -1);
     if ((json_is_null(value) || automatic) && setting >= FIRST_OPTIONAL_SIZE) {
