@@ -177,6 +177,19 @@ static void count_unknown(tc_builder *builder, const char *name) {
     }
 }
 
+/* A model runs without these kernels too, so the answer names them. */
+static void note_kernels(json_t *notes, tc_op_kind kind) {
+    if (kind == TC_OP_SELECTIVE_SCAN || kind == TC_OP_CHUNK_SCAN || kind == TC_OP_DELTA_RULE) {
+        tc_note(notes,
+                "Install %s and causal-conv1d: this is the cost of their kernels, and the fallback needs "
+                "more time and memory.",
+                kind == TC_OP_DELTA_RULE ? "flash-linear-attention" : "mamba-ssm");
+    } else if (kind == TC_OP_INDEXER) {
+        tc_note(notes, "Sparse attention's indexer is costed as a fused kernel; transformers' own code holds "
+                       "every head's scores in fp32.");
+    }
+}
+
 int tc_builder_add(tc_builder *builder, const tc_op *op) {
     tc_graph *graph = builder->graph;
     tc_op copy = *op;
@@ -188,6 +201,7 @@ int tc_builder_add(tc_builder *builder, const tc_op *op) {
     if (builder->status == TC_OK && !tc_op_is_sound(graph, op)) {
         return tc_builder_fail(builder, "%s has sizes that are not positive or do not suit its input", name);
     }
+    note_kernels(graph->notes, op->kind);
     if (op->kind == TC_OP_UNKNOWN) {
         count_unknown(builder, op->detail ? op->detail : name);
     }
