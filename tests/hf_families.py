@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import importlib
+import json
 import re
 
 import torch
@@ -312,3 +313,17 @@ def sample(model, config):
             "input_features": torch.zeros(1, config["num_mel_bins"], 2 * config["max_source_positions"])
         }
     return inputs | ({} if name.endswith("AudioClassification") else {"decoder_input_ids": target})
+
+
+def shortened(name, layers):
+    """A built-in model's config with only its first layers."""
+    lines = (ROOT / "data/hf-models.jsonl").read_text().splitlines()
+    config = next(json.loads(line) for line in lines if line.startswith(f'{{"name":"{name}"'))
+    text = config.get("text_config", config)
+    listed = "layers_block_type" if "layers_block_type" in text else "num_hidden_layers"
+    depth = len(text[listed]) if listed == "layers_block_type" else text[listed]
+    text |= {
+        key: value[:layers] for key, value in text.items() if isinstance(value, list) and len(value) == depth
+    }
+    text["num_hidden_layers"] = layers
+    return {key: value for key, value in config.items() if key not in ("name", "hub")}

@@ -8,7 +8,7 @@ import re
 import pytest
 import torch
 import transformers
-from hf_families import FAMILIES, FORMS, build, job_keys, model_classes, random_config, sample
+from hf_families import FAMILIES, FORMS, build, job_keys, model_classes, random_config, sample, shortened
 from peft import LoraConfig, get_peft_model
 from support import answer, answers
 from torch.utils.flop_counter import FlopCounterMode
@@ -201,3 +201,23 @@ def test_saved_training_arguments(tmp_path):
     (unmodelled,) = (note for note in ours["assumptions"] if note.startswith("Not modelled"))
     assert "auto_find_batch_size=true" in unmodelled
     assert not re.search("learning_rate|seed|adam_beta|checkpointing", unmodelled), unmodelled
+
+
+@pytest.mark.parametrize(
+    ("name", "layers"),
+    [
+        ("mamba-130m", 1),
+        ("falcon-h1-3b", 1),
+        ("granite-4.0-h-micro", 2),
+        ("qwen3.5-0.8b", 4),
+        ("lfm2-1.2b", 3),
+    ],
+)
+def test_scans_count_as_in_pytorch_at_real_widths(name, layers):
+    config = shortened(name, layers)
+    with torch.device("meta"):
+        model = build(getattr(transformers, config["architectures"][0]), config).requires_grad_(False)
+        with FlopCounterMode(display=False) as counter:
+            model(input_ids=torch.zeros(1, 128, dtype=torch.long))
+    ours = answers("describe", [{"model": config, "seq_len": 128}])[0]
+    assert ours["forward_flops"] == pytest.approx(counter.get_total_flops(), rel=0.01)

@@ -32,7 +32,7 @@ static bool is_wanted(const tc_call *call, const char *name, const json_t *model
 }
 
 static tc_status run(tc_call *call, tc_error *err) {
-    bool only_names = tc_call_switch(call, "names") || tc_call_argument_count(call) == 0; /* UNTIL */
+    bool only_names = tc_call_switch(call, "names");
     json_t *models = tc_builtin_models(), *kept = only_names ? json_array() : json_object(), *model;
     const char *name;
     json_object_foreach(models, name, model) {
