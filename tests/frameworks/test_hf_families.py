@@ -208,7 +208,7 @@ def test_saved_training_arguments(tmp_path):
     [
         ("mamba-130m", 1),
         ("falcon-h1-3b", 1),
-        ("granite-4.0-h-micro", 2),
+        ("granite-4.0-h-micro", 6),
         ("qwen3.5-0.8b", 4),
         ("lfm2-1.2b", 3),
     ],
