@@ -195,7 +195,8 @@ static void list_indexes(tc_hf_layer_kinds *kinds, tc_builder *builder, const un
     for (int kind = 0; kind < kinds->count && builder->status == TC_OK; kind++) {
         int *next = kinds->indexes[kind] =
             tc_arena_alloc(&builder->graph->arena, (size_t)kinds->repeats[kind], sizeof *next);
-        for (int i = 0; tc_builder_allocated(builder, next != NULL) && i < layers; i++) {
+        tc_builder_allocated(builder, next != NULL);
+        for (int i = 0; next && i < layers; i++) {
             if (kind_of[i] == (unsigned)kind) {
                 *next++ = i;
             }

@@ -105,8 +105,8 @@ static void read_list(tc_builder *builder, tc_hf_spec *spec, const tc_hf_entry *
     }
     size_t count = json_array_size(value);
     int64_t *items = tc_arena_alloc(&builder->graph->arena, count + 1, sizeof *items);
-    bool valid =
-        tc_builder_allocated(builder, items != NULL) && json_is_array(value) && count <= TC_HF_MOST_LAYERS;
+    tc_builder_allocated(builder, items != NULL);
+    bool valid = items && json_is_array(value) && count <= TC_HF_MOST_LAYERS;
     for (size_t i = 0; valid && i < count; i++) {
         const json_t *item = json_array_get(value, i);
         double number = json_is_number(item) ? json_number_value(item) : -1;
