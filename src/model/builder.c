@@ -247,7 +247,6 @@ void tc_builder_leave_idle(tc_builder *builder, tc_builder_mark mark) {
             weight->linear = op->kind == TC_OP_LINEAR && op->weights[0] == i ? op->linear : (tc_linear){0};
         }
         weight->op = TC_NO_OP;
-        weight->block = 0;
     }
     for (const tc_op *op = graph->ops + mark.ops; op < graph->ops + graph->op_count; op++) {
         for (int i = 0; i < op->input_count; i++) {
@@ -255,7 +254,11 @@ void tc_builder_leave_idle(tc_builder *builder, tc_builder_mark mark) {
         }
     }
     graph->op_count = mark.ops;
-    graph->block_count = mark.blocks;
+    for (tc_block *block = graph->blocks + mark.blocks; block < graph->blocks + graph->block_count; block++) {
+        block->first_op = mark.ops;
+        block->op_count = 0;
+        block->layer = false;
+    }
     tc_builder_end_block(builder);
 }
 

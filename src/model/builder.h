@@ -48,7 +48,8 @@ typedef struct tc_builder_mark {
 
 tc_builder_mark tc_builder_here(tc_builder *builder);
 
-/* Takes back the operators since `mark` but keeps their weights: a module that is loaded and never run. */
+/* Takes back the operators since `mark` but keeps their weights and blocks: a module that is loaded and never
+ * run. */
 void tc_builder_leave_idle(tc_builder *builder, tc_builder_mark mark);
 
 /* A scalar's shape for TC_NO_OP. */

@@ -222,7 +222,7 @@ static const tc_hf_entry t5[] = {{WIDTH, 512, "hidden_size d_model"},
                                  {PRE_NORM, true},
                                  {RMS_NORM, true},
                                  {TOKEN_HEAD_BIAS, true},
-                                 {EAGER_ONLY, true},
+                                 {MASKED, true},
                                  {FP32_SOFTMAX, true},
                                  {USUAL_TOKENS, 512},
                                  {0}};

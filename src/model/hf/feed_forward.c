@@ -9,6 +9,7 @@ static int add_gate(tc_builder *builder, const tc_hf_spec *spec, int gate, int u
         gate = tc_add_activation(builder, "gate_top",
                                  tc_add_elementwise(builder, "gate_excess", gate, cutoff, false), "relu");
     }
+    gate = spec->of[MIXER_BESIDE] ? tc_hf_add_scale(builder, "gate_multiplier", gate, 0) : gate;
     int activated = tc_hf_add_activation(builder, "act_fn", gate, spec->of[ACTIVATION]);
     return tc_add_elementwise(builder, "gating", activated, up, true);
 }

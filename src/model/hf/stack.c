@@ -42,7 +42,9 @@ static int add_mixing(tc_builder *builder, const tc_hf_spec *spec, int x, tc_hf_
     if (!spec->of[MIXER_BESIDE]) {
         return tc_hf_add_self_attention(builder, spec, x, context);
     }
-    int mixed = tc_hf_add_scale(builder, "ssm_out_multiplier", tc_hf_add_mixer(builder, spec, x), 0);
+    int mixed = tc_hf_add_scale(
+        builder, "ssm_out_multiplier",
+        tc_hf_add_mixer(builder, spec, tc_hf_add_scale(builder, "ssm_in_multiplier", x, 0)), 0);
     x = tc_hf_add_self_attention(builder, spec, tc_hf_add_scale(builder, "attention_in_multiplier", x, 0),
                                  context);
     return tc_add_elementwise(builder, "mixer_sum", mixed,

@@ -41,10 +41,19 @@ static void emit_products(tc_lowering *l, const char *name, tc_matmul products, 
     tc_emit_matmul(l, TC_BACKWARD, name, products, backward * l->role->takes)->call = TC_CALL_PYTHON;
 }
 
+/* Its last input of a sample's own is the gate. Others, such as A, serve the whole batch. */
+static bool is_gated(const tc_lowering *l, const tc_op *op) {
+    int batched = 0;
+    for (int i = 0; i < op->input_count; i++) {
+        batched += !tc_input(l, op, i)->unbatched;
+    }
+    return batched == GATED_INPUTS;
+}
+
 /* Mamba's functions save the projection before their convolution, and the scan's result before its gate. They
  * compute the convolution, Mamba 1's steps, and the output layer's input again. */
 static void keep_as_mamba(tc_lowering *l, const tc_op *op, tc_role *role) {
-    bool whole = op->input_count == GATED_INPUTS;
+    bool whole = is_gated(l, op);
     for (int i = 0; i < op->input_count; i++) {
         const tc_op *storage = &l->graph->ops[l->roles[op->inputs[i]].storage];
         if (!whole || storage->kind != TC_OP_SHORT_CONV) {
@@ -89,7 +98,7 @@ static void lower_chunks(tc_lowering *l, const tc_op *op, scan_sizes s) {
 void tc_lower_chunk_scan(tc_lowering *l, const tc_op *op, tc_role *role) {
     scan_sizes s = sizes_of(l, op, role);
     lower_chunks(l, op, s);
-    if (op->input_count == GATED_INPUTS) {
+    if (is_gated(l, op)) {
         emit_pass(l, TC_FORWARD, "gated norm", 1, 3 * s.output);
         emit_pass(l, TC_BACKWARD, "gated norm", 1, 6 * s.output);
     }
