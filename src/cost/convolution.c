@@ -12,6 +12,8 @@ static tc_kernel_time cost_depthwise(tc_rates *rates, const tc_convolution *conv
                         ? (conv->taps > 5 * 5 ? c->depthwise_wide_cycles : c->depthwise_cycles)
                     : conv->taps > 7 * 7 ? c->depthwise_large_cycles
                                          : c->depthwise_last_cycles;
+    /* cuDNN has quick channels_last kernels only for 16 bits. */
+    cycles *= conv->channels_last && tc_dtype_bytes(conv->dtype) > 2 ? c->depthwise_last_fp32 : 1;
     double flop_s = tc_matmul_engine(rates, conv->dtype == TC_IN_FP64 ? TC_IN_FP64 : TC_IN_FP32)->flop_s;
     double compute_s =
         conv->pixels * conv->groups * conv->outputs * conv->taps * fmax(cycles * rates->lane_s, 2 * flop_s);

@@ -10,22 +10,25 @@ static const double STREAM_SHARE = 0.9;
 typedef struct {
     double matmul_share;                                               /* of the peak */
     double stream_time, convolution_time, attention_time, launch_time; /* over CUDA's on such a data sheet */
+    double intensity; /* the most FLOPs for each byte of bandwidth; 0 for no such limit */
 } library;
 
-static library library_of(const tc_device *device, const tc_calibration *c) {
-    switch (device->design.library) {
+/* On Instinct, PyTorch's own kernels and its untuned choice of matmuls fall well behind the tuned stacks'. */
+static library library_of(const tc_rates *rates) {
+    const tc_calibration *c = rates->c;
+    double eager = rates->runtime->launcher == TC_BY_PYTHON ? c->cdna_eager_time : 1;
+    switch (rates->device->design.library) {
     case TC_CDNA:
-        return (library){c->cdna_matmul_share, c->rocm_stream_time, c->rocm_convolution_time,
-                         c->rocm_attention_time, 1};
+        return (library){c->cdna_matmul_share / sqrt(eager), eager, eager,
+                         c->rocm_attention_time * sqrt(eager), 1};
     case TC_RDNA:
-        return (library){c->rdna_matmul_share, c->rocm_stream_time, c->rocm_convolution_time,
-                         c->rocm_attention_time, 1};
+        return (library){c->rdna_matmul_share, 1, 1, c->rocm_attention_time, 1};
     case TC_TPU:
         return (library){c->tpu_matmul_share, 1, 1, c->tpu_attention_time, 1};
     case TC_GAUDI:
-        return (library){c->gaudi_matmul_share, c->gaudi_stream_time, 1, c->tpu_attention_time, 1};
+        return (library){c->gaudi_matmul_share, 1, 1, c->tpu_attention_time, 1, c->gaudi_intensity};
     case TC_METAL:
-        return (library){c->metal_matmul_share, c->metal_stream_time, c->rocm_convolution_time, 1,
+        return (library){c->metal_matmul_share, c->metal_stream_time, c->metal_stream_time, 1,
                          c->metal_launch_time};
     default:
         return (library){0, 1, 1, 1, 1};
@@ -78,7 +81,7 @@ static tc_engine plain_engine(const tc_rates *rates, tc_dtype dtype) {
     double share =
         (design->shared_fp32_lanes ? c->plain_dual_issue : 1) * (design->starved_fp32 ? c->plain_kepler : 1);
     if (design->library != TC_CUDA) {
-        return (tc_engine){1 / (library_of(device, c).matmul_share * share * device->fp32)};
+        return (tc_engine){1 / (library_of(rates).matmul_share * share * device->fp32)};
     }
     double pj = c->plain_pj * (design->silicon >= TC_4NM ? c->plain_pj_4nm : 1);
     return (tc_engine){soft_max(1 / (c->plain_share * clock_gain(rates) * share * device->fp32),
@@ -101,8 +104,9 @@ static tc_engine tensor_engine(const tc_rates *rates, tc_dtype dtype, double tra
     double width = device->design.fp32_as_bf16 ? 1 : tc_dtype_bytes(dtype) / 2,
            peak = tensor_peak(device, dtype);
     if (device->design.library != TC_CUDA) {
-        return (tc_engine){soft_max(1 / (library_of(device, c).matmul_share * peak), width * traffic_s),
-                           true};
+        library kernels = library_of(rates);
+        traffic_s = fmax(traffic_s, kernels.intensity > 0 ? 1 / (kernels.intensity * device->bandwidth) : 0);
+        return (tc_engine){soft_max(1 / (kernels.matmul_share * peak), width * traffic_s), true};
     }
     double pj = c->tensor_pj *
                 (silicon == TC_12NM_OR_OLDER ? c->tensor_pj_old
@@ -202,10 +206,11 @@ static void set_calls(tc_rates *rates, double correction) {
         [TC_CALL_TENSOR] = c->host_tensor_us,      [TC_CALL_COLLECTIVE] = c->host_collective_us,
         [TC_CALL_HOOK] = c->host_hook_us,          [TC_CALL_LOOP] = c->host_loop_us,
         [TC_CALL_SESSION] = c->tensorflow_step_us};
-    /* Unless the job says otherwise, an old card sits in an old machine. */
-    double speed = rates->job->host_speed > 0       ? rates->job->host_speed
-                   : rates->device->design.old_host ? 1 / c->host_old
-                                                    : 1;
+    /* Unless the job says otherwise, an old card sits in an old machine, and a gamer's in a desktop. */
+    double usual = rates->device->design.old_host ? c->host_old
+                   : rates->device->consumer      ? c->host_desktop
+                                                  : 1;
+    double speed = rates->job->host_speed > 0 ? rates->job->host_speed : 1 / usual;
     double scale = rates->device->vendor == TC_VENDOR_CPU ? 0 : 1e-6 * correction / speed;
     for (int i = 0; i < TC_CALL_COUNT; i++) {
         bool of_a_kernel = i < TC_CALL_TENSOR || runtime->launcher == TC_BY_REPLAY;
@@ -217,18 +222,19 @@ static void set_calls(tc_rates *rates, double correction) {
 void tc_rates_for(tc_rates *out, const tc_scenario *scenario, const tc_runtime *runtime) {
     const tc_device *device = scenario->device;
     const tc_calibration *c = scenario->calibration;
-    library kernels = library_of(device, c);
+
     double correction = exp(scenario->correction.log_factor);
     *out = (tc_rates){.device = device,
                       .c = c,
                       .job = &scenario->job,
                       .runtime = runtime,
                       .lane_s = 1 / (64 * device->multiprocessors * device->clock_hz),
-                      .kernel_s = c->kernel_us * 1e-6 * kernels.launch_time,
-                      .processors = device->design.tile > 0 ? 1 : device->multiprocessors,
-                      .convolution_time =
-                          kernels.convolution_time * (runtime->untuned_convolutions ? c->untuned_time : 1),
-                      .attention_time = kernels.attention_time};
+
+                      .processors = device->design.tile > 0 ? 1 : device->multiprocessors};
+    library kernels = library_of(out);
+    out->kernel_s = c->kernel_us * 1e-6 * kernels.launch_time;
+    out->convolution_time = kernels.convolution_time * (runtime->untuned_convolutions ? c->untuned_time : 1);
+    out->attention_time = kernels.attention_time;
     bool aged = runtime->old_kernels && device->vendor != TC_VENDOR_CPU;
     out->kernel_scale = correction * capped_time(out) * (aged ? c->old_library_time : 1);
     set_streams(out, kernels);

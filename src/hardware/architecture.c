@@ -66,8 +66,8 @@ static const tc_architecture rows[] = {
     {.name = "CDNA4", CDNA, .block_scaling = true, .host_gb_s = 63, .network_gbps = 400},
     {.name = "CDNA3", CDNA, .host_gb_s = 63, .network_gbps = 400},
     {.name = "CDNA", CDNA, .host_gb_s = 31, .network_gbps = 100},
-    {.name = "RDNA2", RDNA},
-    {.name = "RDNA", RDNA, .shared_fp32_lanes = true, .flash = 1},
+    {.name = "RDNA2", RDNA, .cache_mib = 128},
+    {.name = "RDNA", RDNA, .cache_mib = 80, .shared_fp32_lanes = true, .flash = 1},
 
     {.name = "TPU v3", TPU, .tile = 128, .node_devices = 1024, .torus_axes = 2, .network_gbps = 25},
     {.name = "TPU v4", TPU, .tile = 128, .node_devices = 4096, .torus_axes = 3, .network_gbps = 50},

@@ -29,8 +29,8 @@ typedef struct tc_architecture {
     tc_silicon silicon;
     bool unmeasured; /* no source timed a chip like it */
 
-    double tile;            /* the side that its matrix units pad a matmul to; 0 for a GPU's 64 */
-    double cache_mib;       /* of its largest chip's L2, for a sheet that states none */
+    double tile;      /* the side that its matrix units pad a matmul to; 0 for a GPU's 64 */
+    double cache_mib; /* of its largest chip's L2, for a sheet that states none; or AMD's Infinity Cache */
     bool needs_alignment;   /* sizes that are no whole 16-byte words leave the tensor cores */
     bool shared_fp32_lanes; /* half its fp32 lanes also do the integer work */
     bool starved_fp32;      /* its schedulers cannot keep the fp32 lanes busy */

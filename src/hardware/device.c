@@ -83,7 +83,10 @@ static void set_processors(tc_device *device, const tc_sheet *sheet, json_t *not
         tc_note(notes, "%s states no sm_count; %.0f multiprocessors at %.0f MHz would give its fp32 rate.",
                 device->name, device->multiprocessors, device->clock_hz / 1e6);
     }
-    device->cache_bytes = (isnan(sheet->l2_mib) ? device->design.cache_mib : sheet->l2_mib) * TC_GIB / 1024;
+    device->cache_bytes =
+        (isnan(sheet->l2_mib) || device->design.vendor == TC_VENDOR_AMD ? device->design.cache_mib
+                                                                        : sheet->l2_mib) *
+        TC_GIB / 1024;
     device->power_w = isnan(sheet->tdp_w) ? USUAL_POWER_W : sheet->tdp_w;
     if (isnan(sheet->tdp_w)) {
         tc_note(notes, "%s states no tdp_w; %.0f W is assumed.", device->name, device->power_w);
@@ -107,7 +110,8 @@ static void set_links(tc_device *device, const tc_sheet *sheet, json_t *notes) {
 static void set_class(tc_device *device, const tc_sheet *sheet) {
     bool nvidia = device->vendor == TC_VENDOR_NVIDIA && device->design.usable_share == 0;
     device->consumer = sheet->segment ? mentions(sheet->segment, "consumer")
-                                      : named(sheet, "GeForce") || named(sheet, "Titan");
+                                      : named(sheet, "GeForce") || named(sheet, "Titan") ||
+                                            tc_starts_with(sheet->device, "RX-");
     bool server =
         sheet->segment ? mentions(sheet->segment, "server") : !device->consumer && !named(sheet, "RTX");
     device->inline_ecc = nvidia && server && !device->hbm;
