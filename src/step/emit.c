@@ -52,10 +52,13 @@ tc_kernel *tc_emit_matmul(tc_lowering *l, tc_pass pass, const char *name, tc_mat
 }
 
 void tc_emit_matmuls(tc_lowering *l, const char *name, tc_matmul matmul, double left, double right) {
-    tc_emit_matmul(l, TC_FORWARD, name, matmul, 1);
+    /* Of an adapter's two matmuls, the one that widens adds into a tensor that is there. */
     tc_matmul gradient = matmul;
+    matmul.accumulates &= matmul.columns > matmul.depth;
+    tc_emit_matmul(l, TC_FORWARD, name, matmul, 1);
     gradient.columns = matmul.depth;
     gradient.depth = matmul.columns;
+    gradient.accumulates &= gradient.columns > gradient.depth;
     tc_emit_matmul(l, TC_BACKWARD, name, gradient, left);
     gradient = matmul;
     gradient.rows = matmul.depth;

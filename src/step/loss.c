@@ -9,8 +9,8 @@ static const double TILE_TOKENS = 4096, TILE_WORDS = 32768;
 /* Liger's chunk has about as many logits as the hidden states have elements, rounded up to a power of two. */
 static const double LIGER_ROUNDING = 1.5;
 
-/* torchtune's CEWithChunkedOutputLoss. */
-static const double TORCHTUNE_CHUNKS = 8;
+/* As in torchtune and torchtitan. */
+static const double USUAL_CHUNKS = 8;
 
 typedef struct {
     tc_lowering *l;
@@ -151,7 +151,7 @@ static void lower_chunks(const logits *x) {
     double width = (double)head->linear.inputs, words = (double)head->linear.outputs / l->tensor,
            tokens = x->elements / words;
     double e = l->operand_bytes, trained = l->use.no_gradients ? 0 : role->trains * width * words,
-           chunks = ceil(words / width / LIGER_ROUNDING);
+           chunks = l->job->liger ? ceil(words / width / LIGER_ROUNDING) : USUAL_CHUNKS;
     tc_size scratch = tc_sized(l, head, LIGER_ROUNDING * tokens * width * e);
     if (l->traits.chunks == TC_CHUNKS_TILES) {
         /* A tile of logits with its gradient, and fp32 sums for the input's gradient and the weight's. */
@@ -188,7 +188,7 @@ static void lower_by_kind(const logits *x) {
     } else if (never_whole(x->l)) {
         lower_chunks(x);
     } else if (is_chunked(x->l)) {
-        lower_pieces(x, job->compile ? 0 : FP32_BYTES, 1 / TORCHTUNE_CHUNKS);
+        lower_pieces(x, job->compile ? 0 : FP32_BYTES, 1 / USUAL_CHUNKS);
     } else if (job->fused_loss || job->compile) {
         lower_fused(x);
     } else if (code == TC_LOSS_PIECES) {

@@ -40,7 +40,7 @@ static int first_not_repeated(const tc_lowering *l, const tc_block *block) {
     for (; end > block->first_op; end--) {
         const tc_op *op = &l->graph->ops[end - 1];
         const tc_role *role = &l->roles[end - 1];
-        if (op->kind == TC_OP_LINEAR && role->adapted == 0 && !role->quantized) {
+        if (op->kind == TC_OP_LINEAR && ((role->adapted == 0 && !role->quantized) || l->job->compile)) {
             return end - 1;
         }
         if (op->kind != TC_OP_VIEW && (op->kind != TC_OP_ELEMENTWISE || op->multiplies)) {

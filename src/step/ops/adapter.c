@@ -94,15 +94,13 @@ void tc_lower_adapter(tc_lowering *l, const tc_op *op, tc_role *role, tc_matmul 
     down.unaligned = fmod(role->rank, 8) != 0;
     up = down;
     down.columns = up.depth = role->rank;
-    down.accumulates = up.accumulates = fused;
+    /* Inductor too turns the sum into an addmm. */
+    down.accumulates = up.accumulates = fused || l->job->compile;
     l->weight *= role->adapted;
     tc_emit_matmuls(l, "lora_A", down, role->passes, role->takes > 0);
     tc_emit_matmuls(l, "lora_B", up, role->takes > 0, role->takes > 0);
     bool own_input = l->job->lora_dropout > 0;
-    if (l->job->compile) {
-        tc_emit_streams(l, "adapter's sum", TC_CONTIGUOUSLY, 1, 3 * a.outputs * a.result_bytes,
-                        3 * a.inputs * a.input_bytes);
-    } else if (!fused) {
+    if (!fused && !l->job->compile) {
         own_input = lower_spelt_out(l, &a, role);
     }
     if (l->job->dora) {

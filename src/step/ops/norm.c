@@ -40,9 +40,8 @@ void tc_lower_norm(tc_lowering *l, const tc_op *op, tc_role *role) {
     }
     double in = tc_input_bytes(l, op, 0), out = tc_output_bytes(l, op, role);
     bool casts = in < out && !l->job->compile;
-    double rows = op->norm == TC_NORM_GROUP || l->job->compile
-                      ? 0
-                      : tc_elements(l, op) / (double)tc_shape_last(&op->shape);
+    double rows =
+        op->norm == TC_NORM_GROUP || l->fused ? 0 : tc_elements(l, op) / (double)tc_shape_last(&op->shape);
     tc_emit_streams(l, "cast", TC_CONTIGUOUSLY, casts, in + out, in + out);
     for (tc_pass pass = TC_FORWARD; pass <= TC_BACKWARD; pass++) {
         /* The input's gradient reads two tensors and writes one; the scale's reads both again. */

@@ -123,11 +123,12 @@ void tc_lower_embedding(tc_lowering *l, const tc_op *op, tc_role *role) {
 }
 
 /* Sorting, counting and gathering take about ten kernels. A loop over experts adds, for each, a search for
- * its tokens, a gather and a scatter. */
+ * its tokens, a gather and a scatter. Dispatchers such as DeepEP permute in one pass. */
 static void lower_routing(tc_lowering *l, const tc_op *op, const tc_role *role) {
     double bytes = 2 * fmax(tc_input_bytes(l, op, 0), tc_output_bytes(l, op, role));
     double launches = 10 + (l->traits.loops_over_experts ? 3 * (double)op->experts / l->expert : 0);
-    tc_emit_streams(l, tc_op_kind_name(op->kind), TC_GATHERED, launches, bytes, bytes);
+    tc_emit_streams(l, tc_op_kind_name(op->kind), l->job->expert_overlap ? TC_STRIDED : TC_GATHERED, launches,
+                    bytes, bytes);
 }
 
 void tc_lower_dispatch(tc_lowering *l, const tc_op *op, tc_role *role) {
