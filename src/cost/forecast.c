@@ -3,16 +3,19 @@
 
 #include "base/notes.h"
 #include "cost/memory.h"
+#include "cost/pauses.h"
 #include "cost/rates.h"
 #include "cost/recorded.h"
 #include "cost/timeline.h"
+#include "job/workload.h"
+#include "step/objectives.h"
 
 tc_status tc_forecast_time(tc_time *out, const tc_scenario *scenario, tc_error *err) {
     tc_step step;
     TC_TRY(tc_step_lower(&step, scenario, TC_WANTS_KERNELS, err));
     tc_cost_time(out, NULL, &step, scenario);
     tc_step_free(&step);
-    return TC_OK;
+    return tc_add_pauses(out, scenario, err);
 }
 
 tc_status tc_forecast_memory(tc_memory *out, const tc_scenario *scenario, tc_error *err) {
@@ -68,5 +71,8 @@ static tc_status choose_batch(tc_scenario *scenario, json_t *notes, tc_error *er
 
 tc_status tc_scenario_resolve(tc_scenario *scenario, json_t *notes, tc_error *err) {
     TC_TRY(tc_scenario_complete(scenario, notes, err));
-    return scenario->job.batch_size > 0 ? TC_OK : choose_batch(scenario, notes, err);
+    TC_TRY(tc_complete_phases(scenario, notes, err));
+    TC_TRY(scenario->job.batch_size > 0 ? TC_OK : choose_batch(scenario, notes, err));
+    tc_workload_settle(&scenario->job, scenario->graph->tokens, notes);
+    return TC_OK;
 }

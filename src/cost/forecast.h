@@ -14,19 +14,20 @@ typedef struct tc_time {
     double spread;                          /* the standard deviation of log time */
     double part_s[TC_TIME_PART_COUNT];      /* these add up to step_s */
     double setup_s;
-    double global_batch;        /* samples in a step */
-    double steps;               /* in the run; NaN if the job gives no length */
-    double total_s;             /* steps, set-up and overhead; NaN likewise */
-    double model_flops;         /* of a step, forward and backward, without recomputation */
-    double step_flops;          /* the matmuls and convolutions that one device runs in a step */
-    double least_step_s;        /* those at the data sheet's peak: no real step is faster */
-    double unmeasured_spread;   /* what phases that no measurement backs add to `spread` */
-    bool hand_written;          /* the trainer's habits are unknown */
-    double host_share;          /* how much step_s follows the host's speed, from 0 to 1 */
-    double convolution_share;   /* and that of convolution kernels */
-    double communication_share; /* and that of links */
-    double offload_share;       /* and that of the slot and the host's CPUs */
-    double power_w;             /* the mean draw of all devices */
+    double evaluation_s, saving_s; /* in the run */
+    double global_batch;           /* samples in a step */
+    double steps;                  /* in the run; NaN if the job gives no length */
+    double total_s;                /* steps, set-up and overhead; NaN likewise */
+    double model_flops;            /* of a step, forward and backward, without recomputation */
+    double step_flops;             /* the matmuls and convolutions that one device runs in a step */
+    double least_step_s;           /* those at the data sheet's peak: no real step is faster */
+    double unmeasured_spread;      /* what phases that no measurement backs add to `spread` */
+    bool hand_written;             /* the trainer's habits are unknown */
+    double host_share;             /* how much step_s follows the host's speed, from 0 to 1 */
+    double convolution_share;      /* and that of convolution kernels */
+    double communication_share;    /* and that of links */
+    double offload_share;          /* and that of the slot and the host's CPUs */
+    double power_w;                /* the mean draw of all devices */
 } tc_time;
 
 tc_status tc_forecast_time(tc_time *out, const tc_scenario *scenario, tc_error *err);

@@ -5,6 +5,7 @@
 #include "cost/cpu.h"
 #include "cost/interval.h"
 #include "cost/recorded.h"
+#include "job/workload.h"
 
 #include <string.h>
 
@@ -331,18 +332,6 @@ static double setup_s(const tc_step *step, const tc_scenario *scenario) {
            step->loaded_bytes / (c->setup_load_gb_s * 1e9);
 }
 
-static double run_steps(const tc_scenario *scenario, double global_batch) {
-    const tc_job *job = &scenario->job;
-    if (job->steps > 0) {
-        return (double)job->steps;
-    }
-    if (job->tokens > 0) {
-        double length = job->mean_seq_len > 0 ? job->mean_seq_len : (double)scenario->graph->tokens;
-        return ceil((double)job->tokens / (global_batch * length));
-    }
-    return job->samples > 0 ? ceil(ceil((double)job->samples / global_batch) * job->epochs) : NAN;
-}
-
 static void sum_up(tc_time *out, const whole_step *whole, const tc_step *step, const tc_scenario *scenario) {
     const tc_calibration *c = scenario->calibration;
     const tc_job *job = &scenario->job;
@@ -359,7 +348,7 @@ static void sum_up(tc_time *out, const whole_step *whole, const tc_step *step, c
     out->model_flops = step->model_flops;
     out->step_flops = whole->sum.flops;
     out->setup_s = setup_s(step, scenario) * exp(scenario->correction.setup_log_factor);
-    out->steps = run_steps(scenario, out->global_batch);
+    out->steps = tc_run_steps(job, scenario->graph->tokens, out->global_batch);
     out->total_s = out->steps * out->step_s + out->setup_s + job->overhead_s;
     double busy =
         (part_s[TC_TIME_COMPUTE] + part_s[TC_TIME_RECOMPUTE] + part_s[TC_TIME_OPTIMIZER]) / out->step_s;
@@ -377,8 +366,15 @@ void tc_cost_time(tc_time *out, double *phase_s, const tc_step *step, const tc_s
         double seconds = 0;
         if (next < step->kernel_runs.count && step->kernel_runs.items[next].phase == (int)i) {
             phase_tally tallied;
-            tally_phase(&tallied, &next, &rates, step, (int)i);
-            seconds = add_phase(&whole, &rates, step, &step->phases.items[i], &tallied);
+            tc_rates plain, *used = &rates;
+            tc_runtime eager = step->runtime;
+            if (step->phases.items[i].uncompiled) {
+                eager.launcher = TC_BY_PYTHON;
+                eager.fusion = TC_UNFUSED;
+                tc_rates_for(used = &plain, scenario, &eager);
+            }
+            tally_phase(&tallied, &next, used, step, (int)i);
+            seconds = add_phase(&whole, used, step, &step->phases.items[i], &tallied);
         }
         if (phase_s) {
             phase_s[i] = seconds;

@@ -6,6 +6,7 @@
 #include "model/trust.h"
 #include "estimate/scenario.h"
 #include "base/files.h"
+#include "job/workload.h"
 #include "store/record.h"
 
 #include <dirent.h>
@@ -78,6 +79,7 @@ static tc_status attach_job(tc_record *record, tc_record_files *files, tc_call *
     if (!scenario->job.device) {
         return tc_bad_input(err, "the job names no device");
     }
+    tc_objective_size_model(&scenario->job, NULL);
     TC_TRY(own_graph(&scenario->graph, files, call->session, &scenario->job, err));
     if (scenario->graph->job_defaults) {
         TC_TRY(json_object_update_missing(job, scenario->graph->job_defaults) == 0 ? TC_OK

@@ -1,6 +1,7 @@
 /* What most people would run, for each key that a job leaves out; and jobs that cannot run. */
 #include "base/notes.h"
 #include "base/units.h"
+#include "job/workload.h"
 #include "step/layout.h"
 #include "hardware/sheet.h"
 #include "step/recorded.h"
@@ -152,7 +153,7 @@ static tc_status check_length(tc_job *job, const tc_graph *graph, json_t *notes,
     if (job->tokens > 0 && (job->steps > 0 || job->samples > 0)) {
         return tc_bad_input(err, "steps, tokens and samples each give the run's length; keep one of them");
     }
-    if (job->epochs > 0 && job->samples == 0) {
+    if (job->epochs > 0 && job->samples == 0 && job->steps == 0 && !job->dataset) {
         return tc_bad_input(err, "epochs needs samples, the size of one epoch (ImageNet has 1.28M)");
     }
     if (graph->tokens == 0 && (job->tokens > 0 || job->mean_seq_len > 0)) {
@@ -260,6 +261,7 @@ tc_status tc_scenario_complete(tc_scenario *scenario, json_t *notes, tc_error *e
     TC_TRY(tc_trainer_complete(job, scenario->trainers, scenario->graph, notes, err));
     choose_software(job, scenario, notes);
     choose_machines(job, scenario->device, notes);
+    TC_TRY(tc_objective_complete(job, notes, err));
     TC_TRY(check_length(job, scenario->graph, notes, err));
     TC_TRY(check_precision(job, scenario->device, notes, err));
     TC_TRY(check_kernels(job, scenario->device, notes, err));

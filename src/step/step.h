@@ -64,10 +64,11 @@ typedef struct tc_run_of {
 
 typedef struct tc_phase {
     const char *name;
-    double times;  /* in a step */
-    bool closing;  /* the update: it follows the pipeline's last micro-batch */
-    bool resident; /* it holds no work, only what stays in memory */
-    double spread; /* added to that of its log time, where no measurement backs it */
+    double times;    /* in a step */
+    bool closing;    /* the update: it follows the pipeline's last micro-batch */
+    bool uncompiled; /* it runs the model as written, whatever the runtime compiles or replays */
+    bool resident;   /* it holds no work, only what stays in memory */
+    double spread;   /* added to that of its log time, where no measurement backs it */
 } tc_phase;
 
 typedef struct tc_stage {
