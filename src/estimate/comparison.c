@@ -221,7 +221,10 @@ tc_status tc_estimate_comparison(json_t **out, tc_call *call, const tc_scenario 
     if (status == TC_OK) {
         json_t *estimates = json_array();
         for (size_t i = 0; i < all.count; i++) {
-            json_array_append_new(estimates, tc_estimate_to_json(&all.rows[i].estimate));
+            json_t *estimate = tc_estimate_to_json(&all.rows[i].estimate);
+            bool foreign = !unplaced->job.device && tc_needs_porting(&unplaced->job, all.rows[i].device);
+            json_object_set_new(estimate, "needs_porting", json_boolean(foreign));
+            json_array_append_new(estimates, estimate);
         }
         *out = json_pack("{sososO}", "model", tc_json_string(unplaced->graph->name), "estimates", estimates,
                          "left_out", all.left_out);

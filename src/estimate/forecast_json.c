@@ -60,6 +60,7 @@ void tc_put_time(json_t *result, const tc_scenario *scenario, const tc_time *tim
     tc_json_set_number(result, "global_batch", time->global_batch);
     tc_json_set_number(result, "samples_per_s", samples_per_s);
     tc_json_set_number(result, "tokens_per_s", length > 0 ? samples_per_s * length : NAN);
+    tc_json_set_number(result, "step_flops", time->step_flops > 0 ? time->step_flops : NAN);
     tc_json_set_number(result, "mfu", time->model_flops / (time->step_s * devices * quoted_peak(scenario)));
     tc_json_set_number(result, "energy_kwh", time->power_w * time->total_s / TC_HOUR_S / 1000);
 }
@@ -97,6 +98,9 @@ void tc_put_memory(json_t *result, const tc_memory *memory, int64_t max_batch_si
     tc_json_set_number(result, "memory_reserved_bytes", round(memory->reserved_bytes));
     tc_json_set_number(result, "memory_bytes", round(memory->device_bytes));
     tc_json_set_number(result, "memory_needed_bytes", round(memory->needed_bytes));
+    tc_json_set_number(result, "memory_needed_bytes_low", round(memory->needed_bytes_low));
+    tc_json_set_number(result, "memory_needed_bytes_high", round(memory->needed_bytes_high));
+    tc_json_set_number(result, "fit_chance", memory->fit_chance);
     tc_json_set_number(result, "memory_capacity_bytes", round(memory->capacity_bytes));
     tc_json_set_number(result, "saved_for_backward_bytes", round(memory->saved_bytes));
     tc_json_set_number(result, "offloaded_bytes", round(memory->host_bytes));

@@ -110,6 +110,12 @@ tc_rental_end tc_rental_at(const tc_rental *rental, const tc_time *time, double 
     return end;
 }
 
+bool tc_needs_porting(const tc_job *job, const tc_device *device) {
+    const char *trainer = json_string_value(job->trainer);
+    bool portable = job->framework == TC_JAX || (trainer && tc_same_name(trainer, "maxtext"));
+    return device && device->design.library != TC_CUDA && !portable;
+}
+
 double tc_host_memory_bytes(const tc_job *resolved, const tc_memory *memory) {
     /* Each rank reads its weights through the host; where they are sharded, one rank may read or save all. */
     double per_node = (double)resolved->devices_per_node;

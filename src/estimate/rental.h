@@ -35,6 +35,9 @@ typedef struct tc_rental_end {
 
 tc_rental_end tc_rental_at(const tc_rental *rental, const tc_time *time, double step_s);
 
+/* Whether the job's code is probably CUDA's, and the device is not. */
+bool tc_needs_porting(const tc_job *job, const tc_device *device);
+
 /* The RAM to ask for on each node: what is offloaded or loaded, and the processes themselves. */
 double tc_host_memory_bytes(const tc_job *resolved, const tc_memory *memory);
 

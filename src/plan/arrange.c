@@ -3,6 +3,7 @@
 #include "plan/search.h"
 #include "estimate/scenario.h"
 #include "cost/interval.h"
+#include "cost/memory.h"
 
 #include <math.h>
 
@@ -18,12 +19,14 @@ typedef struct {
     tc_bounds *bounds;
     const tc_job *stated;
     tc_fleet_work work;
+    double sample_s; /* on one device at its peak */
     int64_t per_node;
     bool by_energy; /* the fastest arrangement need not be the cheapest */
     bool prunes;
     bool corrected; /* by the user's records, in a way that depends on the arrangement */
 
     tc_plan trial;
+    size_t too_big_in_chunks;       /* so many of the ways to recompute, for the trial's micro-batch */
     tc_plan fastest, fastest_roomy; /* their fleets are zeroed until one fits */
     tc_cutoff cutoff;
     tc_status status;
@@ -42,8 +45,28 @@ static bool could_matter(const arranger *self, double least_step_s) {
            least_total_s(self, least_step_s) <= allowance * fmax(self->cutoff.any_s, self->cutoff.roomy_s);
 }
 
+/* With every kernel at the peak rate, which needs no forecast. */
+static double rough_bound(const arranger *self) {
+    const tc_arrangement *at = &self->trial.arrangement;
+    double pass_s = self->sample_s * (double)at->batch_size / (double)(at->tensor * at->context);
+    return tc_bound_on_step(&self->work, &self->trial.fleet, at, pass_s);
+}
+
 static double bound(arranger *self) {
-    return self->prunes ? tc_bound_by_kernels(self->bounds, &self->trial.fleet, &self->trial.arrangement) : 0;
+    const tc_plan *trial = &self->trial;
+    double rough_s = self->prunes ? rough_bound(self) : 0;
+    return !self->prunes || !could_matter(self, rough_s)
+               ? rough_s
+               : tc_bound_on_step(&self->work, &trial->fleet, &trial->arrangement,
+                                  tc_bound_by_kernels(self->bounds, &trial->fleet, &trial->arrangement));
+}
+
+/* Until some plan fits, the one that comes nearest is worth knowing. */
+static bool cannot_fit(arranger *self) {
+    const tc_plan *trial = &self->trial;
+    return self->prunes && self->ranking->front_count > 0 &&
+           tc_bound_on_memory(self->bounds, &self->work, &trial->fleet, &trial->arrangement) >
+               tc_usable_bytes(trial->fleet.base->device);
 }
 
 static fit weigh(arranger *self, tc_scenario *scenario) {
@@ -85,8 +108,14 @@ static void try_recomputing(arranger *self) {
         if (!could_matter(self, least_s)) {
             return;
         }
+        /* Fewer chunks hold more micro-batches, unless there is only one. */
+        bool chunked = self->prunes && trial->arrangement.interleave > 1;
+        if ((chunked && i < self->too_big_in_chunks) || cannot_fit(self)) {
+            continue;
+        }
         tc_scenario scenario;
         fit room = weigh(self, &scenario);
+        self->too_big_in_chunks = chunked && room == TOO_BIG ? i + 1 : self->too_big_in_chunks;
         if (room < TIGHT ||
             (self->prunes && !self->corrected && room == TIGHT &&
              least_total_s(self, least_s) > self->cutoff.any_s) ||
@@ -119,6 +148,7 @@ static bool interleaves(const arranger *self, int64_t chunks) {
 static bool try_micro_batch(arranger *self) {
     const tc_space *space = self->space;
     tc_arrangement *at = &self->trial.arrangement;
+    self->too_big_in_chunks = 0;
     bool probed = self->problem->exhaustive || space->recompute.count == 1;
     for (size_t i = space->interleave.count; i-- > 0;) {
         int64_t chunks = at->interleave = space->interleave.values[i];
@@ -131,7 +161,8 @@ static bool try_micro_batch(arranger *self) {
             at->interleave = space->interleave.values[0];
             at->recompute = TC_RECOMPUTE_FULL;
             probed = true;
-            if (weigh(self, &leanest) == TOO_BIG) {
+            bool bounded = at->pipeline > 1 && self->ranking->front_count > 0;
+            if (bounded ? cannot_fit(self) : weigh(self, &leanest) == TOO_BIG) {
                 return false;
             }
             at->interleave = chunks;
@@ -147,7 +178,7 @@ static void try_micro_batches(arranger *self, int64_t share) {
     tc_arrangement *at = &self->trial.arrangement;
     /* Until some plan fits, the one that comes nearest is worth knowing. */
     if (self->prunes && self->ranking->front_count > 0 &&
-        tc_bound_on_memory(&self->work, &self->trial.fleet, at) >
+        tc_bound_on_state(&self->work, &self->trial.fleet, at) >
             self->trial.fleet.base->device->memory_bytes) {
         return;
     }
@@ -157,8 +188,7 @@ static void try_micro_batches(arranger *self, int64_t share) {
         at->grad_accum = share / at->batch_size;
         if (share % at->batch_size == 0 && (fits || at->grad_accum == 1) && at->grad_accum <= MOST_PASSES &&
             (!self->stated->batch_size || self->stated->batch_size == at->batch_size) &&
-            (!self->stated->grad_accum || self->stated->grad_accum == at->grad_accum) &&
-            could_matter(self, tc_bound_by_network(&self->work, &self->trial.fleet, at))) {
+            (!self->stated->grad_accum || self->stated->grad_accum == at->grad_accum)) {
             fits = try_micro_batch(self);
         }
     }
@@ -237,22 +267,20 @@ static bool measure_work(arranger *self) {
     if (tc_scenario_resolve(&plain, NULL, refusal) != TC_OK) {
         return false;
     }
-    const tc_device *device = plain.device;
-    double peak =
-        fmax(fmax(device->fp32, device->fp64),
-             fmax(fmax(device->fp16, device->bf16), plain.job.precision == TC_FP8 ? device->fp8 : 0));
     bool adam = plain.job.optimizer == TC_ADAM || plain.job.optimizer == TC_ADAMW;
     bool pure = plain.job.precision == TC_FP16 || plain.job.precision == TC_BF16;
+    self->sample_s = tc_bound_by_peak(self->bounds, fleet);
     self->per_node = plain.job.devices_per_node;
-    self->work =
-        (tc_fleet_work){.steps = self->space->steps,
-                        .least_fixed_s = tc_bound_on_fixed_time(&plain),
-                        .least_step_s = self->space->least_step_flops / (peak * (double)fleet->devices),
-                        .state_bytes = !adam  ? 0
-                                       : pure ? 4
-                                              : 8,
-                        .nodes = ceil((double)fleet->devices / (double)self->per_node),
-                        .network_gbps = plain.job.network_gbps};
+    self->work = (tc_fleet_work){.steps = self->space->steps,
+                                 .least_fixed_s = tc_bound_on_fixed_time(&plain),
+                                 .least_step_s = self->sample_s * (double)self->problem->global_batch /
+                                                 (double)fleet->devices,
+                                 .boundary_bytes = self->space->boundary_bytes,
+                                 .state_bytes = !adam  ? 0
+                                                : pure ? 4
+                                                       : 8,
+                                 .nodes = ceil((double)fleet->devices / (double)self->per_node),
+                                 .network_gbps = plain.job.network_gbps};
     self->status = tc_trainable_params(&self->work.trained_weights, plain.graph, &plain.job, self->err);
     return self->status == TC_OK;
 }

@@ -6,24 +6,33 @@
 
 /* Room for what the bounds do not follow, such as the embeddings' place in a pipeline. */
 #define MARGIN 0.98
+#define HALF_BYTES 2.0 /* no gradient or activation travels in less */
 
-enum { CACHE_SIZE = 1 << 14, MANY_REPLICAS = 1024 };
+enum { CACHE_SIZE = 1 << 16, MANY_REPLICAS = 1024 };
+
+typedef enum { PEAK = 1, KERNELS, MEMORY } question;
 
 typedef struct {
     const tc_scenario *base;
-    int32_t tensor, context, expert, batch_size;
-    int32_t recompute, sequence_parallel;
-} kernel_key;
+    int32_t tensor, context, expert, batch_size, pipeline;
+    int8_t recompute, sequence_parallel, question, accumulates;
+} key;
 
-typedef struct tc_kernel_time {
-    kernel_key key;
-    double seconds;
-} kernel_time;
+typedef struct {
+    double value;         /* seconds; or bytes, but for the next two */
+    double state_bytes;   /* the optimizer's, were it not sharded */
+    double outside_bytes; /* the context and libraries, which are fewer within one node */
+} reply;
+
+typedef struct tc_remembered {
+    key key;
+    reply reply;
+} remembered;
 
 /* Fibonacci hashing, a word at a time: a search asks millions of times. */
-static size_t slot_of(const kernel_key *key) {
-    uint64_t words[(sizeof *key + 7) / 8] = {0}, hash = 0;
-    memcpy(words, key, sizeof *key);
+static size_t slot_of(const key *asked) {
+    uint64_t words[(sizeof *asked + 7) / 8] = {0}, hash = 0;
+    memcpy(words, asked, sizeof *asked);
     for (size_t i = 0; i < TC_COUNT_OF(words); i++) {
         hash = (hash ^ (hash >> 32) ^ words[i]) * UINT64_C(0x9E3779B97F4A7C15);
     }
@@ -33,6 +42,61 @@ static size_t slot_of(const kernel_key *key) {
 void tc_bounds_free(tc_bounds *bounds) {
     free(bounds->cache);
     bounds->cache = NULL;
+}
+
+/* Among many replicas that shard what they can, the least work and the least state are left to each. */
+static reply forecast(const key *asked) {
+    tc_arrangement arrangement = {.tensor = asked->tensor,
+                                  .context = asked->context,
+                                  .pipeline = asked->pipeline,
+                                  .interleave = 1,
+                                  .expert = asked->expert,
+                                  .zero = asked->question == PEAK     ? 0
+                                          : asked->question == MEMORY ? 1
+                                                                      : 2,
+                                  .batch_size = asked->batch_size,
+                                  .grad_accum = asked->accumulates ? asked->pipeline : 1,
+                                  .recompute = (tc_recompute)asked->recompute,
+                                  .sequence_parallel = asked->sequence_parallel};
+    int64_t devices = arrangement.tensor * arrangement.context * arrangement.pipeline * arrangement.expert;
+    tc_fleet many = {asked->base, devices * MANY_REPLICAS, arrangement.tensor, 1e6};
+    tc_scenario scenario = tc_arranged(&many, &arrangement);
+    tc_time time;
+    tc_memory memory;
+    if (tc_scenario_resolve(&scenario, NULL, NULL) != TC_OK ||
+        (asked->question == MEMORY ? tc_forecast_memory(&memory, &scenario, NULL)
+                                   : tc_forecast_time(&time, &scenario, NULL)) != TC_OK) {
+        return (reply){0};
+    }
+    if (asked->question == MEMORY) {
+        double state = memory.part_bytes[TC_MEMORY_OPTIMIZER], outside = memory.part_bytes[TC_MEMORY_CONTEXT];
+        return (reply){memory.needed_bytes - state - outside,
+                       state * MANY_REPLICAS * (double)arrangement.context, outside};
+    }
+    return (reply){asked->question == PEAK ? time.least_step_s
+                                           : time.part_s[TC_TIME_COMPUTE] + time.part_s[TC_TIME_RECOMPUTE] +
+                                                 time.part_s[TC_TIME_TENSOR_PARALLEL]};
+}
+
+static reply recall(tc_bounds *bounds, question what, const tc_fleet *fleet, const tc_arrangement *at) {
+    if (!bounds->cache && !(bounds->cache = calloc(CACHE_SIZE, sizeof *bounds->cache))) {
+        return (reply){0};
+    }
+    key asked = {fleet->base,
+                 (int32_t)at->tensor,
+                 (int32_t)at->context,
+                 (int32_t)at->expert,
+                 (int32_t)at->batch_size,
+                 what == MEMORY ? (int32_t)at->pipeline : 1,
+                 (int8_t)at->recompute,
+                 (int8_t)at->sequence_parallel,
+                 (int8_t)what,
+                 (int8_t)(what == MEMORY && at->grad_accum >= at->pipeline)};
+    remembered *known = &bounds->cache[slot_of(&asked)];
+    if (memcmp(&known->key, &asked, sizeof asked) != 0) {
+        *known = (remembered){asked, forecast(&asked)};
+    }
+    return known->reply;
 }
 
 double tc_bound_on_fixed_time(const tc_scenario *scenario) {
@@ -45,70 +109,75 @@ double tc_bound_on_fixed_time(const tc_scenario *scenario) {
     return (1 - 1e-9) * (job->overhead_s + (as_shipped ? setup_s : 0));
 }
 
-double tc_bound_by_network(const tc_fleet_work *work, const tc_fleet *fleet,
-                           const tc_arrangement *arrangement) {
-    double stages = (double)arrangement->pipeline, machines = work->nodes / stages; /* that hold each stage */
-    double per_node = (double)fleet->devices / work->nodes;
-    if (machines < 2 || arrangement->expert > 1 || (double)arrangement->tensor > per_node) {
-        return 0;
-    }
-    /* Summing gradients takes two crossings. Sharding across machines repeats some for each micro-batch. */
-    bool across = arrangement->shard_group == 0 && arrangement->zero >= 2;
-    double passes = (double)arrangement->grad_accum;
-    double crossings = !across ? 2 : arrangement->zero == 3 ? 3 * passes : passes;
-    double bytes = 2 * work->trained_weights / stages * (1 - 1 / machines);
-    return MARGIN * crossings * bytes / (work->network_gbps * 1e9 / 8);
-}
-
-double tc_bound_on_memory(const tc_fleet_work *work, const tc_fleet *fleet,
-                          const tc_arrangement *arrangement) {
-    double parts = (double)(arrangement->tensor * arrangement->pipeline),
-           copies = (double)fleet->devices / parts;
-    double shards =
-        arrangement->shard_group > 0 ? (double)(arrangement->shard_group * arrangement->context) : copies;
-    /* ZeRO 1 shards the optimizer's state, 2 the gradients too, and 3 the weights. */
-    double bytes = work->state_bytes / (arrangement->zero >= 1 ? shards : 1) +
-                   2 / (arrangement->zero >= 2 ? shards : 1) + 2 / (arrangement->zero >= 3 ? shards : 1);
-    return fleet->base->job.offload > TC_NO_OFFLOAD
-               ? 0
-               : work->trained_weights * bytes / parts / (double)arrangement->expert;
-}
-
-/* Among many replicas that shard their gradients, the least work is left to each. */
-static double forecast_kernels(const tc_fleet *fleet, tc_arrangement arrangement) {
-    arrangement.pipeline = arrangement.interleave = arrangement.grad_accum = 1;
-    arrangement.zero = 2;
-    arrangement.shard_group = 0;
-    tc_fleet many = {fleet->base,
-                     arrangement.tensor * arrangement.context * arrangement.expert * MANY_REPLICAS,
-                     arrangement.tensor, 1e6};
-    tc_scenario scenario = tc_arranged(&many, &arrangement);
-    tc_time time;
-    if (tc_scenario_resolve(&scenario, NULL, NULL) != TC_OK ||
-        tc_forecast_time(&time, &scenario, NULL) != TC_OK) {
-        return 0;
-    }
-    return time.part_s[TC_TIME_COMPUTE] + time.part_s[TC_TIME_RECOMPUTE] +
-           time.part_s[TC_TIME_TENSOR_PARALLEL];
+double tc_bound_by_peak(tc_bounds *bounds, const tc_fleet *fleet) {
+    tc_arrangement whole = {
+        .tensor = 1, .context = 1, .expert = 1, .batch_size = 1, .recompute = TC_NO_RECOMPUTE};
+    return MARGIN * recall(bounds, PEAK, fleet, &whole).value;
 }
 
 double tc_bound_by_kernels(tc_bounds *bounds, const tc_fleet *fleet, const tc_arrangement *arrangement) {
-    if (!bounds->cache && !(bounds->cache = calloc(CACHE_SIZE, sizeof *bounds->cache))) {
+    return recall(bounds, KERNELS, fleet, arrangement).value;
+}
+
+/* What a stage's nodes send to sum their gradients, or to shard them. */
+static double gradient_traffic_s(const tc_fleet_work *work, const tc_fleet *fleet, const tc_arrangement *at) {
+    double stages = (double)at->pipeline, machines = work->nodes / stages;
+    if (machines < 2 || at->expert > 1 || (double)at->tensor > (double)fleet->devices / work->nodes) {
         return 0;
     }
-    kernel_key key = {fleet->base,
-                      (int32_t)arrangement->tensor,
-                      (int32_t)arrangement->context,
-                      (int32_t)arrangement->expert,
-                      (int32_t)arrangement->batch_size,
-                      (int32_t)arrangement->recompute,
-                      arrangement->sequence_parallel};
-    kernel_time *known = &bounds->cache[slot_of(&key)];
-    if (memcmp(&known->key, &key, sizeof key) != 0) {
-        *known = (kernel_time){key, forecast_kernels(fleet, *arrangement)};
+    /* Summing takes two crossings. ZeRO 3 across nodes gathers the weights twice in each pass. */
+    double crossings = at->shard_group == 0 && at->zero == 3 ? 2 * (double)at->grad_accum : 2;
+    return crossings * HALF_BYTES * work->trained_weights / stages * (1 - 1 / machines) /
+           (work->network_gbps * 1e9 / 8);
+}
+
+/* Each chunk passes its activations on and their gradients back, and waits for both. */
+static double pipeline_traffic_s(const tc_fleet_work *work, const tc_fleet *fleet, const tc_arrangement *at) {
+    double per_node = (double)fleet->devices / work->nodes,
+           in_stage = (double)(fleet->devices / at->pipeline);
+    if (at->pipeline == 1 || work->nodes < 2) {
+        return 0;
     }
+    double bytes = work->boundary_bytes * (double)at->batch_size / (double)(at->tensor * at->context);
+    return 2 * (double)at->interleave * bytes * fmin(per_node, in_stage) / (work->network_gbps * 1e9 / 8);
+}
+
+double tc_bound_on_step(const tc_fleet_work *work, const tc_fleet *fleet, const tc_arrangement *at,
+                        double pass_s) {
+    double stages = (double)at->pipeline, passes = (double)at->grad_accum, chunks = (double)at->interleave;
+    double bubble = fmax((stages - 1) / chunks, stages - passes + (passes - 1) / chunks);
+    double sends_s = pipeline_traffic_s(work, fleet, at), traffic_s = gradient_traffic_s(work, fleet, at);
     /* The bubble holds no share of the head, which is at most one stage's worth unless it sets the pace. */
-    double stages = (double)arrangement->pipeline;
-    double bubble = (stages - 1) / (double)arrangement->interleave * (1 - 1 / stages);
-    return MARGIN * known->seconds * ((double)arrangement->grad_accum + bubble) / stages;
+    double work_s = pass_s / stages * (passes + bubble * (1 - 1 / stages)) + sends_s * (passes + bubble);
+    /* Unless they are sharded, gradients travel beside the last pass alone. */
+    double before_s = at->zero <= 1 ? (pass_s / stages + sends_s) * (passes - 1) : 0;
+    return MARGIN * fmax(work_s, before_s + traffic_s);
+}
+
+static double share_of_weights(const tc_fleet_work *work, const tc_arrangement *at) {
+    return work->trained_weights / (double)(at->tensor * at->pipeline * at->expert);
+}
+
+static double shards_of(const tc_fleet *fleet, const tc_arrangement *at) {
+    return at->shard_group > 0 ? (double)(at->shard_group * at->context)
+                               : (double)fleet->devices / (double)(at->tensor * at->pipeline);
+}
+
+double tc_bound_on_state(const tc_fleet_work *work, const tc_fleet *fleet, const tc_arrangement *at) {
+    double shards = shards_of(fleet, at);
+    /* ZeRO 1 shards the optimizer's state, 2 the gradients too, and 3 the weights. */
+    double bytes = work->state_bytes / (at->zero >= 1 ? shards : 1) +
+                   HALF_BYTES / (at->zero >= 2 ? shards : 1) + HALF_BYTES / (at->zero >= 3 ? shards : 1);
+    return fleet->base->job.offload > TC_NO_OFFLOAD ? 0 : share_of_weights(work, at) * bytes;
+}
+
+double tc_bound_on_memory(tc_bounds *bounds, const tc_fleet_work *work, const tc_fleet *fleet,
+                          const tc_arrangement *at) {
+    /* Only pipelines come in numbers worth a forecast; and a trainer that has them shards in one way only. */
+    if (at->pipeline == 1 || at->zero > 1 || fleet->base->job.offload > TC_NO_OFFLOAD) {
+        return 0;
+    }
+    reply lean = recall(bounds, MEMORY, fleet, at);
+    return MARGIN * (lean.value + lean.state_bytes / (at->zero == 1 ? shards_of(fleet, at) : 1) +
+                     (work->nodes > 1 ? lean.outside_bytes : 0));
 }

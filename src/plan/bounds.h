@@ -4,9 +4,9 @@
 
 #include "plan/problem.h"
 
-/* Remembers the kernel times that it has asked for. Start with {0}. */
+/* Remembers the forecasts that it has asked for. Start with {0}. */
 typedef struct tc_bounds {
-    struct tc_kernel_time *cache;
+    struct tc_remembered *cache;
 } tc_bounds;
 
 void tc_bounds_free(tc_bounds *bounds);
@@ -17,23 +17,31 @@ typedef struct tc_fleet_work {
     double least_fixed_s; /* of total_s, whatever the steps take */
     double least_step_s;  /* with every device at its peak rate */
     double trained_weights;
-    double state_bytes; /* the least that the optimizer keeps for each */
+    double state_bytes;    /* the least that the optimizer keeps for each */
+    double boundary_bytes; /* of one sample, between two layers */
     double nodes, network_gbps;
 } tc_fleet_work;
 
 /* The least set-up and overhead of a resolved job, however it is arranged. */
 double tc_bound_on_fixed_time(const tc_scenario *scenario);
 
-/* The least step_s for the traffic that must cross the network. */
-double tc_bound_by_network(const tc_fleet_work *work, const tc_fleet *fleet,
-                           const tc_arrangement *arrangement);
+/* The time of one sample on one of the fleet's devices, at its peak rate. */
+double tc_bound_by_peak(tc_bounds *bounds, const tc_fleet *fleet);
+
+/* The time of one micro-batch through the whole model. Its kernels do not depend on the number of replicas or
+ * stages, so one forecast serves every fleet of the device. */
+double tc_bound_by_kernels(tc_bounds *bounds, const tc_fleet *fleet, const tc_arrangement *arrangement);
+
+/* The least step_s if a micro-batch takes `pass_s`: with the pipeline's bubble, and the traffic that must
+ * cross the network. */
+double tc_bound_on_step(const tc_fleet_work *work, const tc_fleet *fleet, const tc_arrangement *arrangement,
+                        double pass_s);
 
 /* The least bytes on a device for what is trained. */
-double tc_bound_on_memory(const tc_fleet_work *work, const tc_fleet *fleet,
-                          const tc_arrangement *arrangement);
+double tc_bound_on_state(const tc_fleet_work *work, const tc_fleet *fleet, const tc_arrangement *arrangement);
 
-/* The least step_s for the kernels and the pipeline's bubble. The kernels of one micro-batch do not depend on
- * the number of replicas or stages, so one forecast serves every fleet of the device. */
-double tc_bound_by_kernels(tc_bounds *bounds, const tc_fleet *fleet, const tc_arrangement *arrangement);
+/* The same with the activations, from one forecast for every fleet of the device. */
+double tc_bound_on_memory(tc_bounds *bounds, const tc_fleet_work *work, const tc_fleet *fleet,
+                          const tc_arrangement *arrangement);
 
 #endif

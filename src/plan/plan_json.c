@@ -74,7 +74,8 @@ static void put_layout(json_t *object, const tc_plan *plan, const tc_plan_proble
 }
 
 static json_t *risks_to_json(unsigned risks) {
-    static const char *const names[] = {"memory", "deadline", "budget", "unmeasured", "host-memory", "price"};
+    static const char *const names[] = {"memory",      "deadline", "budget", "unmeasured",
+                                        "host-memory", "price",    "porting"};
     json_t *list = json_array();
     for (size_t i = 0; i < TC_COUNT_OF(names); i++) {
         if (risks >> i & 1) {
@@ -106,6 +107,8 @@ static void put_outcome(json_t *object, const tc_plan *plan, const tc_ranking *r
     tc_json_set_number(object, "memory_bytes", round(plan->memory.device_bytes));
     tc_json_set_number(object, "memory_needed_bytes", round(plan->memory.needed_bytes));
     tc_json_set_number(object, "memory_capacity_bytes", round(plan->memory.capacity_bytes));
+    tc_json_set_number(object, "fit_chance",
+                       isnan(plan->memory.needed_bytes) ? NAN : plan->memory.fit_chance);
     tc_json_set_number(object, "offloaded_bytes", round(plan->memory.host_bytes));
     json_object_set_new(object, "tight", json_boolean(plan->memory.tight));
     json_object_set_new(object, "network_assumed", json_boolean(tc_plan_assumes_network(plan)));

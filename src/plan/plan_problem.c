@@ -68,7 +68,8 @@ static tc_status add_base(tc_planning *planning, const tc_job *job, const tc_dev
 static tc_status add_fine_tunings(tc_planning *planning, tc_job job, const tc_device *device,
                                   unsigned allowed, tc_error *err) {
     TC_TRY(add_base(planning, &job, device, err));
-    if ((allowed & ALLOW_OFFLOAD) && job.offload == 0 && device->vendor != TC_VENDOR_CPU) {
+    if ((allowed & ALLOW_OFFLOAD) && job.offload == 0 && job.sharding <= TC_DEEPSPEED &&
+        device->vendor != TC_VENDOR_CPU) {
         tc_job offloaded = job;
         offloaded.offload = TC_OFFLOAD_OPTIMIZER;
         TC_TRY(add_base(planning, &offloaded, device, err));
@@ -240,6 +241,7 @@ static tc_status read_limits(tc_planning *planning, const tc_call *call, tc_erro
     }
     problem->roomy_only = problem->safe_only || tc_call_switch(call, "no_tight");
     problem->for_skypilot = tool && strcmp(tool, "skypilot") == 0;
+    problem->for_config = tc_call_option(call, "config") != NULL;
     problem->exhaustive = tc_call_switch(call, "exhaustive");
     bool local = json_is_string(job->device) && tc_is_local_name(json_string_value(job->device));
     int64_t usual = job->devices            ? job->devices

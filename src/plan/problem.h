@@ -49,6 +49,7 @@ typedef struct tc_plan_problem {
     bool risky;          /* rank the others beside them */
     bool for_skypilot;   /* join machines only in clouds where SkyPilot can */
     bool passing_prices; /* the list was given to this command alone */
+    bool for_config;     /* the plan must be one that a trainer's own file can state */
     bool exhaustive;     /* forecast every arrangement, without bounds or short cuts */
     tc_session *session;
 

@@ -7,6 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool needs_porting(const tc_plan_problem *problem, const tc_scenario *base) {
+    return !json_object_get(problem->stated, "device") && tc_needs_porting(&base->job, base->device);
+}
+
 tc_status tc_ranking_open(tc_ranking *out, const tc_plan_problem *problem, tc_error *err) {
     *out = (tc_ranking){
         .problem = problem,
@@ -22,6 +26,7 @@ tc_status tc_ranking_open(tc_ranking *out, const tc_plan_problem *problem, tc_er
         out->least_startup_s = i == 0 ? startup_s : fmin(out->least_startup_s, startup_s);
     }
     for (size_t i = 0; i < problem->base_count; i++) {
+        out->has_native_device |= !needs_porting(problem, &problem->bases[i]);
         out->has_measured_device |= !tc_is_unmeasured(problem->bases[i].device);
     }
     for (size_t i = 0; i < TC_SHORTLIST_COUNT; i++) {
@@ -88,6 +93,7 @@ unsigned tc_plan_risks(const tc_plan *plan, const tc_ranking *ranking) {
            (tc_plan_deadline_chance(plan, problem->deadline_s) < TC_SAFE_CHANCE ? TC_RISK_DEADLINE : 0) |
            (tc_plan_budget_chance(plan, problem->budget_usd) < TC_SAFE_CHANCE ? TC_RISK_BUDGET : 0) |
            (plan->unmeasured && ranking->has_measured_device ? TC_RISK_UNMEASURED : 0) |
+           (ranking->has_native_device && needs_porting(problem, plan->fleet.base) ? TC_RISK_PORTING : 0) |
            (unknown_ram ? TC_RISK_HOST_MEMORY : 0) | (tc_quote_is_doubtful(quote) ? TC_RISK_PRICE : 0);
 }
 
@@ -243,8 +249,10 @@ tc_cutoff tc_ranking_cutoff(const tc_ranking *ranking, const tc_fleet *fleet) {
                                  seconds_until(ranking, fleet, weighed, expense(ranking, plan))));
     }
     tc_cutoff cutoff = {any_s, any_s};
+    bool foreign = ranking->has_native_device && needs_porting(ranking->problem, fleet->base);
     for (size_t i = 0; i < TC_SHORTLIST_COUNT; i++) {
-        if (takes_device(ranking, i, tc_is_unmeasured(fleet->base->device))) {
+        if (takes_device(ranking, i, tc_is_unmeasured(fleet->base->device)) &&
+            !(foreign && wants_safe(ranking, i))) {
             double list_s = list_cutoff(ranking, &ranking->lists[i], fleet);
             cutoff.any_s = wants_safe(ranking, i) ? cutoff.any_s : fmax(cutoff.any_s, list_s);
             cutoff.roomy_s = fmax(cutoff.roomy_s, list_s);

@@ -21,6 +21,7 @@ typedef enum {
     TC_RISK_UNMEASURED = 8, /* only where measurements back some other device of the problem */
     TC_RISK_HOST_MEMORY = 16,
     TC_RISK_PRICE = 32,
+    TC_RISK_PORTING = 64, /* likewise only where some other device needs none */
 } tc_risk;
 
 typedef enum {
@@ -38,7 +39,7 @@ typedef struct tc_ranking {
     tc_plan *front; /* whatever the limits, fastest first: nothing is both faster and cheaper than these */
     size_t front_count, front_capacity;
     bool priced; /* otherwise the front weighs GPU-hours */
-    bool has_measured_device;
+    bool has_measured_device, has_native_device;
     double least_startup_s; /* in any cloud */
 
     double least_host_bytes; /* that a plan offloaded on a node of an offer too small for it; else infinite */

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <math.h>
 
 #define MOST_SPLITS 1e8
 #define MOST_SPLITS_WITHOUT_BOUNDS 1e6
@@ -115,6 +116,7 @@ typedef struct {
     bool tensor, pipeline, context, expert;
     bool shards, shards_optimizer_alone, groups_shards;
     bool recomputes, recomputes_selectively;
+    bool megatron;
 } abilities;
 
 /* The job as two replicas would run it at this stage of ZeRO; false if they cannot. */
@@ -136,12 +138,13 @@ static abilities abilities_of(const tc_scenario *base) {
                      megatron || traits.context_parallel,
                      megatron || traits.expert_parallel,
                      .shards = one.job.framework != TC_TENSORFLOW && one.job.framework != TC_KERAS,
-                     .recomputes = true};
+                     .recomputes = true,
+                     .megatron = megatron};
     /* FSDP has no first stage, and DeepSpeed no longer shards within groups. */
     can.shards_optimizer_alone =
         megatron || (resolve_sharded(&sharded, base, 1) && sharded.job.sharding <= TC_DEEPSPEED);
     can.groups_shards = resolve_sharded(&sharded, base, 3) && sharded.job.sharding != TC_DEEPSPEED;
-    can.recomputes_selectively = can.tensor && can.pipeline;
+    can.recomputes_selectively = can.pipeline || traits.selective != TC_KEEP_ALTERNATE;
     return can;
 }
 
@@ -156,6 +159,9 @@ bool tc_space_lacks_splits(const tc_plan_problem *problem) {
 
 static bool list_memory_savers(tc_space *space, const tc_plan_problem *problem, abilities can) {
     const tc_job *job = &problem->bases->job;
+    if (problem->for_config && !can.megatron) {
+        can.groups_shards = can.recomputes_selectively = false;
+    }
     bool listed = add_choice(&space->zero, job->zero);
     if (!job->zero && !tc_problem_fixes(problem, "zero") && can.shards) {
         listed &= add_range(&space->zero, can.shards_optimizer_alone ? 1 : 2, 3);
@@ -225,7 +231,17 @@ static bool list_device_counts(tc_space *space, const tc_plan_problem *problem) 
                        multiply_choices(counts, &space->pipeline, most);
 }
 
-/* The forward pass's products are a bound on a step's work, even where attention skips half of its own. */
+/* The smallest output of a block that repeats, in 16 bits. */
+static double boundary_bytes(const tc_graph *graph) {
+    double elements = INFINITY;
+    for (const tc_block *block = graph->blocks; block < graph->blocks + graph->block_count; block++) {
+        if (block->repeat > 1 && block->op_count > 0) {
+            elements = fmin(elements, graph->ops[block->first_op + block->op_count - 1].elements);
+        }
+    }
+    return isinf(elements) ? 0 : 2 * elements;
+}
+
 static void measure_run(tc_space *space, const tc_plan_problem *problem) {
     for (size_t i = 0; i < problem->base_count && space->steps == 0; i++) {
         tc_fleet one = {&problem->bases[i], 1, 1};
@@ -234,7 +250,6 @@ static void measure_run(tc_space *space, const tc_plan_problem *problem) {
         if (tc_scenario_resolve(&whole, NULL, NULL) == TC_OK &&
             tc_forecast_time(&time, &whole, NULL) == TC_OK) {
             space->steps = time.steps;
-            space->least_step_flops = time.model_flops / 3;
         }
     }
 }
@@ -293,6 +308,7 @@ static tc_status check_size(const tc_space *space, const tc_plan_problem *proble
 
 static tc_status fill(tc_space *space, const tc_plan_problem *problem, tc_error *err) {
     measure_run(space, problem);
+    space->boundary_bytes = problem->bases->job.dataset ? 0 : boundary_bytes(problem->bases->mean_graph);
     if (!list_degrees(space, problem) || !list_device_counts(space, problem)) {
         return tc_no_memory(err);
     }

@@ -15,8 +15,9 @@ typedef struct tc_space {
     tc_choices batch_sizes;   /* the divisors of the global batch */
     tc_choices device_counts; /* those that some degrees and number of replicas multiply to */
     int64_t layers;
-    bool groups_shards;             /* ZeRO 3 may be kept within each node */
-    double steps, least_step_flops; /* of the run, whatever the arrangement; 0 if no device can run it */
+    bool groups_shards;    /* ZeRO 3 may be kept within each node */
+    double steps;          /* of the run, whatever the arrangement; 0 if no device can run it */
+    double boundary_bytes; /* the least that one sample passes from layer to layer */
     tc_fleet *fleets;
     size_t fleet_count, fleet_capacity;
 } tc_space;

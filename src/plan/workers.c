@@ -192,15 +192,18 @@ static tc_status resolve_one_worker(tc_workers *workers, tc_session *session, co
     return TC_OK;
 }
 
+static void join(tc_job *job, const tc_workers *workers) {
+    job->devices = workers->job.devices;
+    job->devices_per_node = (int64_t)workers->cluster.workers_per_machine;
+    job->network_gbps = workers->job.network_gbps > 0 ? workers->job.network_gbps : TC_SLOW_NETWORK_GBPS;
+}
+
 /* Data-parallel workers are forecast just as `devices` are: as if all were of this kind. */
 static tc_status forecast_together(tc_workers *workers, size_t index, tc_scenario *scenario, tc_time *time,
                                    tc_memory *memory, tc_session *session, tc_error *err) {
     double alone_s = time->step_s;
     bool forecast = !workers->link_measured && workers->kinds[index].spread > 0;
-    scenario->job.devices = workers->job.devices;
-    scenario->job.devices_per_node = (int64_t)workers->cluster.workers_per_machine;
-    scenario->job.network_gbps =
-        workers->job.network_gbps > 0 ? workers->job.network_gbps : TC_SLOW_NETWORK_GBPS;
+    join(&scenario->job, workers);
     TC_TRY(tc_session_place(scenario, session, scenario->device, NULL, err));
     TC_TRY(tc_forecast_time(time, scenario, err));
     TC_TRY(tc_forecast_memory(memory, scenario, err));
@@ -229,6 +232,12 @@ static tc_status forecast_kind(tc_workers *workers, size_t index, tc_session *se
     if (workers->job.strategy == TC_DATA_PARALLEL && workers->job.devices > 1) {
         TC_TRY(forecast_together(workers, index, &one, &time, &memory, session, err));
         workers->together = time;
+    }
+    if (workers->job.strategy == TC_PARAMETER_AVERAGING && kind->spread > 0 && !workers->link_measured) {
+        tc_scenario all = one;
+        join(&all.job, workers);
+        group->shared_s =
+            tc_forecast_all_reduce_s(&all, workers->cluster.up_bytes) / workers->cluster.frequency;
     }
     if (memory.needed_bytes / memory.capacity_bytes >=
         workers->memory.needed_bytes / workers->memory.capacity_bytes) {

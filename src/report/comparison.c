@@ -54,7 +54,8 @@ static void add_row(tc_table *table, const json_t *estimate) {
 }
 
 static bool is_gamble(const json_t *estimate) {
-    return tc_json_get_switch(estimate, "device_is_unmeasured") || tc_json_get_switch(estimate, "tight");
+    return tc_json_get_switch(estimate, "device_is_unmeasured") || tc_json_get_switch(estimate, "tight") ||
+           tc_json_get_switch(estimate, "needs_porting");
 }
 
 /* The rows are in order of cost, but the headline is the first with room to spare on measured hardware. */
@@ -70,9 +71,11 @@ const json_t *tc_best_compared(const json_t *estimates) {
 void tc_write_leading_gamble(tc_text *out, const json_t *estimates) {
     const json_t *first = json_array_get(estimates, 0);
     if (tc_json_get_switch(first, "fits") && is_gamble(first)) {
-        tc_text_printf(
-            out, "%s ranks first by its median forecast, but %s.", tc_json_get_string(first, "device"),
-            tc_json_get_switch(first, "tight") ? "its memory is tight" : "no measurement backs its forecast");
+        tc_text_printf(out, "%s ranks first by its median forecast, but %s.",
+                       tc_json_get_string(first, "device"),
+                       tc_json_get_switch(first, "tight")           ? "its memory is tight"
+                       : tc_json_get_switch(first, "needs_porting") ? "it does not run CUDA"
+                                                                    : "no measurement backs its forecast");
     }
 }
 
@@ -102,7 +105,7 @@ static void show_remedies(tc_page *page, const json_t *estimates) {
         if (change && !json_object_get(change, "devices") &&
             !tc_json_get_switch(estimate, "advice.0.changes_training")) {
             tc_text flags = {0};
-            tc_write_flags(&flags, change);
+            tc_write_remedy(&flags, tc_json_at(estimate, "advice.0"));
             const char *before = json_string_value(json_object_get(by_flags, tc_text_string(&flags)));
             json_object_set_new(by_flags, tc_text_string(&flags),
                                 json_sprintf("%s%s%s", before ? before : "", before ? ", " : "",

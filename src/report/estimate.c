@@ -2,9 +2,12 @@
 
 #include "estimate/forecast_json.h"
 #include "report/script.h"
+#include "report/plan.h"
+#include "report/step.h"
 
 #include <math.h>
 #include <string.h>
+#include <stdio.h>
 
 #define NOTICEABLE 0.05 /* as a log ratio */
 
@@ -140,15 +143,24 @@ void tc_write_remedy(tc_text *out, const json_t *remedy) {
     }
 }
 
+tc_label tc_format_fit_chance(const json_t *result) {
+    double chance = number(result, "fit_chance");
+    tc_label label = {""};
+    if (chance >= 0.01 && chance <= 0.99) {
+        snprintf(label.text, sizeof label.text, " (%.8s likely to fit)", tc_format_chance(chance).text);
+    }
+    return label;
+}
+
 static void show_fit(tc_page *page, const json_t *result) {
     bool fits = tc_json_get_switch(result, "fits"), tight = tc_json_get_switch(result, "tight");
     double most = number(result, "max_batch_size");
-    tc_page_line(page, "Memory  ", "%s: needs %s of %s; %s%s",
+    tc_page_line(page, "Memory  ", "%s: needs %s of %s%s; %s%s",
                  fits ? (tight ? "tight, but should fit" : "fits")
                       : (tight ? "tight, and may not fit" : "does not fit"),
                  tc_format_bytes(number(result, "memory_needed_bytes")).text,
                  tc_format_bytes(number(result, "memory_capacity_bytes")).text,
-                 most > 0 ? "the largest batch is " : "no batch fits",
+                 tc_format_fit_chance(result).text, most > 0 ? "the largest batch is " : "no batch fits",
                  most > 0 ? tc_format_integer(most).text : "");
     const json_t *advice = json_object_get(result, "advice"),
                  *swings = json_object_get(result, "sensitivity");
@@ -321,5 +333,6 @@ void tc_show_estimate(tc_page *page, const json_t *result) {
     show_swings(page, result);
     show_breakdown(page, result);
     tc_show_script_lines(page, result);
+    tc_show_step(page, result);
     tc_page_assumptions(page, result);
 }

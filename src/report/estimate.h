@@ -40,7 +40,8 @@ void tc_write_remedy(tc_text *out, const json_t *remedy);
 void tc_write_swing(tc_text *out, const json_t *swing, const json_t *result);
 void tc_write_comparison_verdict(tc_text *out, const json_t *result);
 void tc_write_leading_gamble(tc_text *out, const json_t *estimates);
-tc_label tc_format_batch(const json_t *estimate); /* "4x8" */
+tc_label tc_format_fit_chance(const json_t *result); /* " (83% likely to fit)", where it is in doubt */
+tc_label tc_format_batch(const json_t *estimate);    /* "4x8" */
 
 void tc_show_basis(tc_page *page, const char *lead, const json_t *result);
 void tc_show_revocations(tc_page *page, const char *lead, const json_t *result);

@@ -4,6 +4,7 @@
 #include "report/chart.h"
 #include "report/estimate.h"
 #include "estimate/forecast_json.h"
+#include "report/step.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -34,8 +35,9 @@ void tc_estimate_figures(tc_text *out, const json_t *result) {
                          tc_format_usd(number(result, "cost_usd_high")))},
         {"Memory needed", tc_format_bytes(number(result, "memory_needed_bytes"))}};
     tc_label *room = &figures[TC_COUNT_OF(figures) - 1].detail;
-    snprintf(room->text, sizeof room->text, "%s %.30s", verdict(result),
-             tc_format_bytes(number(result, "memory_capacity_bytes")).text);
+    snprintf(room->text, sizeof room->text, "%s %.16s%.24s", verdict(result),
+             tc_format_bytes(number(result, "memory_capacity_bytes")).text,
+             tc_format_fit_chance(result).text);
     tc_html_figures(out, figures, TC_COUNT_OF(figures));
 }
 
@@ -139,6 +141,7 @@ void tc_estimate_html(tc_text *out, const json_t *result) {
     tc_chart_bars(out,
                   &(tc_bars){"Where a step goes", TC_UNIT_SECONDS, bars, TC_TIME_PART_COUNT, .shares = true});
     tc_estimate_memory_chart(out, result);
+    tc_step_html(out, result);
     tc_html_assumptions(out, result);
     show_job(out, json_object_get(result, "job"));
     tc_html_end(out);

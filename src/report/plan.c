@@ -47,7 +47,8 @@ void tc_write_risks(tc_text *out, const json_t *plan, bool briefly) {
         {"budget", "may overspend", "it is under 90% likely to keep the budget"},
         {"unmeasured", "unmeasured", "no measurement backs a forecast for its device"},
         {"host-memory", "RAM unknown", "the offer does not state its RAM"},
-        {"price", "price unsure", "its price may be as little as half the real one"}};
+        {"price", "price unsure", "its price may be as little as half the real one"},
+        {"porting", "not CUDA", "its GPUs do not run CUDA, so the job may need porting"}};
     const json_t *names = json_object_get(plan, "risks");
     for (size_t i = 0; i < json_array_size(names); i++) {
         for (size_t j = 0; j < TC_COUNT_OF(risks); j++) {
@@ -156,10 +157,10 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
     tc_text_free(&text);
     tc_show_revocations(page, "Spot      ", best);
     if (!isnan(number(best, "memory_needed_bytes"))) {
-        tc_page_line(page, "Memory    ", "%s of %s%s",
+        tc_page_line(page, "Memory    ", "%s of %s%s%s",
                      tc_format_bytes(number(best, "memory_needed_bytes")).text,
                      tc_format_bytes(number(best, "memory_capacity_bytes")).text,
-                     tc_json_get_switch(best, "tight") ? ": tight, so it may not fit" : "");
+                     tc_json_get_switch(best, "tight") ? ": tight" : "", tc_format_fit_chance(best).text);
     }
     if (number(best, "offloaded_bytes") > 0) {
         tc_page_line(

@@ -150,7 +150,7 @@ def test_a_bad_line_gets_an_error_and_the_rest_are_answered():
         ("--precision fp8", ["precision", "A100", "amp-bf16"]),
         ("--input 3,0,224", ["input"]),
         ("--epochs 3", ["epochs needs samples"]),
-        ("--steps 5 --samples 5", ["keep one"]),
+        ("--steps 5 --tokens 5", ["keep one"]),
         ("--tokens 1B", ["tokens", "samples"]),
         ("--framework-version latest", ["framework_version"]),
         ("--device H1000", ["H100"]),

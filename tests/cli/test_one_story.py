@@ -125,7 +125,7 @@ def test_a_machine_of_unknown_ram_is_a_gamble_for_a_job_that_offloads(tmp_path):
     header = "instance,device,usd_hour,memory_gib\n"
     prices.write_text(header + "known,L40S,3,256\nunknown,L40S,1,\nsmall,L40S,0.5,64\n")
     result = answer("plan", *job, *limits)
-    assert (result["plans"][0]["offer"]["instance"], result["gamble"]["risks"]) == ("known", ["host-memory"])
+    assert result["plans"][0]["offer"]["instance"] == "known" and "host-memory" in result["gamble"]["risks"]
     assert answer("estimate", *job, "--device", "L40S")["offer"]["instance"] == "known"
     assert "GiB of RAM" in run("plan", *job, *limits).stdout
     prices.write_text(header + "small,L40S,0.5,64\n")

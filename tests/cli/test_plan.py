@@ -221,23 +221,21 @@ def test_plans_follow_the_users_own_fit(tmp_path):
     assert after == answer("plan", *words, "--exhaustive")["plans"][0]
 
 
-def test_a_plan_on_unmeasured_hardware_names_one_on_measured_hardware(tmp_path):
+def test_hardware_without_cuda_is_a_gamble_unless_it_is_named(tmp_path):
     (tmp_path / "prices.csv").write_text("device,usd_hour\nMI300X,0.1\nH100,3\n")
     words = (*RESNET, "--prices", tmp_path / "prices.csv", "--max-devices", 1)
     result = answer("plan", *words, "--html", tmp_path / "plan.html")
-    assert (result["gamble"]["device"], result["gamble"]["risks"]) == ("MI300X", ["unmeasured"])
-    assert result["plans"][0]["device"] == result["best_measured"]["device"] == "H100-SXM5-80GB"
-    assert "(unmeasured)" in (tmp_path / "plan.html").read_text()
-    assert "no measurement" in run("plan", *words, "--emit", "sbatch", "--risky").stderr
+    assert (result["gamble"]["device"], result["gamble"]["risks"]) == ("MI300X", ["porting"])
+    assert result["plans"][0]["device"] == "H100-SXM5-80GB"
+    assert "(not CUDA)" in (tmp_path / "plan.html").read_text()
+    assert "porting" in run("plan", *words, "--emit", "sbatch", "--risky").stderr
     assert "H100" in run("plan", *words, "--emit", "sbatch").stdout
     assert answer("plan", *words, "--device", "MI300X", "--safe")["plans"][0]["device"] == "MI300X"
 
-    barely = (*words, "--budget", result["best_measured"]["cost_usd"])
+    barely = (*words, "--budget", result["best_safe"]["cost_usd"])
     result = answer("plan", *barely)
-    assert (result["best_safe"], result["best_measured"]["budget_chance"]) == (
-        None,
-        pytest.approx(0.5, abs=0.01),
-    )
+    assert result["best_safe"] is None
+    assert result["plans"][1]["budget_chance"] == pytest.approx(0.5, abs=0.01)
     assert run("plan", *barely).stdout.startswith("Gamble ")
     refused = run("plan", *barely, "--emit", "sbatch", status=1)
     assert (refused.stdout, "--risky" in refused.stderr) == ("", True)
@@ -246,9 +244,9 @@ def test_a_plan_on_unmeasured_hardware_names_one_on_measured_hardware(tmp_path):
 
 @pytest.mark.parametrize(("more", "unmeasured"), [({}, True), ({"step_s": 0.1}, False)])
 def test_a_cluster_says_if_it_rests_on_unmeasured_hardware(more, unmeasured):
-    words = (*SERVED, "--workers", json.dumps([{"device": "T4"}, {"device": "MI300X"} | more]))
+    words = (*SERVED, "--workers", json.dumps([{"device": "T4"}, {"device": "DGX-Spark"} | more]))
     assert answer("estimate", *words)["device_is_unmeasured"] is unmeasured
-    assert answer("plan", *words)["plans"][0]["device_is_unmeasured"] is unmeasured
+    assert answer("plan", *words, "--usd-device-hour", 1)["plans"][0]["device_is_unmeasured"] is unmeasured
 
 
 def test_only_a_trainer_that_splits_models_gets_a_pipeline(tmp_path):

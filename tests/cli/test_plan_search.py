@@ -55,10 +55,13 @@ def every_job(base, offers, global_batch, most):
                         )
 
 
-def is_safe(estimate, any_measured, deadline):
+def is_safe(estimate, deadline):
     """The top of the 80% interval is the 90th percentile; a tenth more allows for its skew."""
-    unbacked = any_measured and estimate["device_is_unmeasured"]
-    return not estimate["tight"] and not unbacked and 1.1 * estimate["elapsed_s_high"] < deadline
+    return (
+        not estimate["tight"]
+        and estimate["device"] != "MI300X"
+        and 1.1 * estimate["elapsed_s_high"] < deadline
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -95,8 +98,7 @@ def test_the_best_plan_is_the_best_of_every_estimate(seed, tmp_path):
         result = answer("plan", *flags(base | limits), "--minimize", objective, "--risky")
         best = [plan[key] for plan in result["plans"][:1]]
         assert best == pytest.approx(sorted(point[index] for point in allowed)[:1], rel=1e-9)
-    measured = any(not e["device_is_unmeasured"] for e in estimates)
-    safe = [e["cost_usd"] for e in estimates if e["fits"] and is_safe(e, measured, 2 * deadline)]
+    safe = [e["cost_usd"] for e in estimates if e["fits"] and is_safe(e, 2 * deadline)]
     first = answer("plan", *flags(base | limits | {"deadline": 2 * deadline, "budget": 1e12}))["plans"][0]
     assert first["safe"] or not safe
     assert first["cost_usd"] <= min(safe, default=math.inf) * (1 + 1e-9)

@@ -8,6 +8,7 @@
 #include "report/estimate_page.h"
 #include "estimate/scenario.h"
 #include "api/emitting.h"
+#include "estimate/explain.h"
 #include <math.h>
 
 static const tc_field options[] = {
@@ -59,6 +60,11 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
         return tc_bad_input(
             err, "a Slurm script is for one kind of GPU; give one --device, or use `plan --emit sbatch`");
     }
+    if ((tc_call_switch(call, "explain") || tc_call_option(call, "chrome_trace")) &&
+        (tc_wants_cluster(&scenario.job) || tc_wants_comparison(&scenario.job))) {
+        return tc_bad_input(
+            err, "--explain and --chrome-trace show one GPU's step; give one --device, and no workers");
+    }
     if (tc_wants_cluster(&scenario.job)) {
         *view = &cluster_view;
         return answer_cluster(result, call, &scenario, notes, err);
@@ -78,7 +84,8 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
     }
     TC_TRY(emits ? check_submittable(&estimate.setup, call, err) : TC_OK);
     *result = tc_estimate_to_json(&estimate);
-    tc_status status = emits ? tc_call_add_script(*result, NULL, call, err) : TC_OK;
+    tc_status status = tc_call_explain(*result, call, &estimate.setup.scenario, err);
+    status = status == TC_OK && emits ? tc_call_add_script(*result, NULL, call, err) : status;
     if (status != TC_OK) {
         json_decref(*result);
     }
@@ -106,7 +113,7 @@ const tc_command tc_command_estimate = {
              "traincast estimate llama-3.1-8b --device L4,A10G,RTX-4090 --lora-rank 16 --weight-bits 4 "
              "--recompute full\n"},
     .most_arguments = 1,
-    .options = {options, tc_price_options, tc_answer_options, tc_slurm_options},
+    .options = {options, tc_price_options, tc_answer_options, tc_slurm_options, tc_explain_options},
     .takes_job = true,
     .takes_jobs = true,
     .runs_program = true,

@@ -85,11 +85,6 @@ static tc_status add_script(json_t *result, const tc_call *call, tc_error *err) 
     return tc_call_add_script(result, tc_json_at(result, "plans.0"), call, err);
 }
 
-static bool is_megatron(const json_t *job) {
-    const char *trainer = tc_json_get_string(job, "trainer");
-    return trainer && tc_starts_with(trainer, "megatron");
-}
-
 static void keep_model_whole(json_t *job) {
     json_t *ones = json_pack("{sisisisi}", "tensor_parallel", 1, "pipeline_parallel", 1, "context_parallel",
                              1, "expert_parallel", 1);
@@ -102,7 +97,7 @@ static tc_status answer(json_t **result, const tc_view **view, tc_call *call, js
     (void)view;
     const char *tool = tc_call_text(call, "emit");
     if ((tool && strcmp(tool, "deepspeed") == 0) ||
-        ((tc_call_option(call, "from") || tc_call_option(call, "config")) && !is_megatron(job))) {
+        (tc_call_option(call, "from") && !tc_call_option(call, "config"))) {
         keep_model_whole(job);
         tc_note_detail(notes,
                        "A settings file cannot make a script split its model, so only the parallel degrees "

@@ -25,7 +25,7 @@ static tc_status run(tc_call *call, tc_error *err) {
 
 const tc_command tc_command_prices_update = {
     .info = {"prices update", "", "download today's prices of every cloud in SkyPilot's catalogs",
-             "traincast prices update --help\n"},
+             "traincast prices update\n"},
     .options = {options},
     .view = {tc_prices_stored_text},
     .run = run};
