@@ -4,6 +4,7 @@
 #include "estimate/estimate.h"
 #include "estimate/forecast_json.h"
 #include "estimate/script.h"
+#include "estimate/workloads.h"
 
 #include <math.h>
 
@@ -62,6 +63,7 @@ json_t *tc_estimate_to_json(const tc_estimate *estimate) {
     if (estimate->swings.count > 0) {
         json_object_set_new(result, "sensitivity", swings_to_json(&estimate->swings, &scenario->job));
     }
+    tc_put_dataset(result, &scenario->job);
     tc_put_breakdown(result, &setup->time, &setup->memory);
     tc_put_recording(result, scenario);
     json_object_set_new(result, "job", tc_job_to_json(&scenario->job));

@@ -1,6 +1,7 @@
 #include "estimate/forecast_json.h"
 
 #include "base/units.h"
+#include "job/workload.h"
 
 #include <math.h>
 
@@ -43,24 +44,26 @@ static double quoted_peak(const tc_scenario *scenario) {
 
 void tc_put_time(json_t *result, const tc_scenario *scenario, const tc_time *time) {
     const tc_job *job = &scenario->job;
-    double devices = (double)job->devices, fixed_s = time->setup_s + job->overhead_s;
+    double devices = (double)job->devices,
+           fixed_s = time->setup_s + job->overhead_s + time->evaluation_s + time->saving_s;
     double length = job->mean_seq_len > 0 ? job->mean_seq_len : (double)scenario->graph->tokens;
     double samples_per_s = time->global_batch / time->step_s;
     tc_json_set_number(result, "step_s", time->step_s);
     tc_json_set_number(result, "step_s_low", time->step_s_low);
     tc_json_set_number(result, "step_s_high", time->step_s_high);
     tc_json_set_number(result, "setup_s", time->setup_s);
-    tc_json_set_number(result, "epoch_s",
-                       job->samples > 0 ? ceil((double)job->samples / time->global_batch) * time->step_s
-                                        : NAN);
+    tc_json_set_number(result, "epoch_s", tc_epoch_steps(job, time->global_batch) * time->step_s);
+    tc_json_set_number(result, "evaluation_s", time->evaluation_s);
+    tc_json_set_number(result, "saving_s", time->saving_s);
     tc_json_set_number(result, "total_s", time->total_s);
     tc_json_set_number(result, "total_s_low", time->steps * time->step_s_low + fixed_s);
     tc_json_set_number(result, "total_s_high", time->steps * time->step_s_high + fixed_s);
     tc_json_set_number(result, "steps", time->steps);
+    tc_json_set_number(result, "step_flops", time->step_flops > 0 ? time->step_flops : NAN);
     tc_json_set_number(result, "global_batch", time->global_batch);
     tc_json_set_number(result, "samples_per_s", samples_per_s);
-    tc_json_set_number(result, "tokens_per_s", length > 0 ? samples_per_s * length : NAN);
-    tc_json_set_number(result, "step_flops", time->step_flops > 0 ? time->step_flops : NAN);
+    tc_json_set_number(result, "tokens_per_s",
+                       length > 0 ? samples_per_s * length * tc_sample_sequences(job) : NAN);
     tc_json_set_number(result, "mfu", time->model_flops / (time->step_s * devices * quoted_peak(scenario)));
     tc_json_set_number(result, "energy_kwh", time->power_w * time->total_s / TC_HOUR_S / 1000);
 }

@@ -1,5 +1,6 @@
 #include "estimate/scenario.h"
 
+#include "estimate/workloads.h"
 #include "hardware/catalog.h"
 #include "model/models.h"
 #include "step/recorded.h"
@@ -93,13 +94,10 @@ static tc_status load_mean_graph(tc_scenario *scenario, tc_session *session, tc_
 
 tc_status tc_session_job(tc_scenario *out, tc_session *session, json_t *object, json_t *notes,
                          tc_error *err) {
-    const tc_surroundings *around = tc_session_surroundings(session);
     *out = (tc_scenario){0};
-    if (around->read_dataset && json_object_get(object, "dataset")) {
-        TC_TRY(around->read_dataset(object, session, notes, err));
-    }
     TC_TRY(tc_session_trainers(&out->trainers, session, object, err));
     TC_TRY(tc_job_parse(&out->job, object, err));
+    tc_objective_size_model(&out->job, notes);
     TC_TRY(tc_session_graph(&out->graph, session, out->job.model, &out->job.model_args, err));
     if ((out->recording = out->graph->recording)) {
         out->mean_graph = out->graph;
@@ -114,6 +112,7 @@ tc_status tc_session_job(tc_scenario *out, tc_session *session, json_t *object, 
         TC_TRY(tc_session_trainers(&out->trainers, session, object, err));
         TC_TRY(tc_job_parse(&out->job, object, err));
     }
+    TC_TRY(tc_session_workload(out, session, notes, err));
     tc_notes_merge(notes, out->graph->notes);
     note_unknown_operators(notes, out->graph);
     return load_mean_graph(out, session, err);

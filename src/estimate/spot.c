@@ -2,12 +2,9 @@
 
 #include "base/units.h"
 #include "base/notes.h"
+#include "cost/pauses.h"
 
 #include <stdlib.h>
-
-/* Assumed, not measured: a cloud disk or a bucket, and the time to open and commit a file there. */
-#define STORAGE_BYTES_PER_S 500e6
-#define STORAGE_DELAY_S 2.0
 
 enum { MANY_MACHINES = 16 }; /* the most that the records of availability ask for */
 
@@ -44,10 +41,11 @@ tc_status tc_spot_checkpoint_time(double *out, const tc_scenario *scenario, doub
     tc_payload payload;
     TC_TRY(tc_forecast_payload(&payload, scenario, err));
     double bytes = payload.weight_bytes + payload.optimizer_bytes;
-    *out = STORAGE_DELAY_S + bytes / (machines * STORAGE_BYTES_PER_S);
+    *out = tc_checkpoint_s(&payload, machines);
     if (notes) {
         tc_note_detail(notes, "A checkpoint of %s takes %s to write or read, at %.0f MB/s for each machine.",
-                       tc_format_bytes(bytes).text, tc_format_duration(*out).text, STORAGE_BYTES_PER_S / 1e6);
+                       tc_format_bytes(bytes).text, tc_format_duration(*out).text,
+                       TC_STORAGE_BYTES_PER_S / 1e6);
     }
     return TC_OK;
 }

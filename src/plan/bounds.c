@@ -1,5 +1,7 @@
 #include "plan/bounds.h"
 
+#include "job/workload.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,6 +65,9 @@ static reply forecast(const key *asked) {
     tc_scenario scenario = tc_arranged(&many, &arrangement);
     tc_time time;
     tc_memory memory;
+    if (tc_job_generates(&scenario.job) || scenario.job.group_by_length) {
+        return (reply){0}; /* a pass is then cheaper among many than alone */
+    }
     if (tc_scenario_resolve(&scenario, NULL, NULL) != TC_OK ||
         (asked->question == MEMORY ? tc_forecast_memory(&memory, &scenario, NULL)
                                    : tc_forecast_time(&time, &scenario, NULL)) != TC_OK) {

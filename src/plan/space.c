@@ -245,7 +245,10 @@ static double boundary_bytes(const tc_graph *graph) {
 static void measure_run(tc_space *space, const tc_plan_problem *problem) {
     for (size_t i = 0; i < problem->base_count && space->steps == 0; i++) {
         tc_fleet one = {&problem->bases[i], 1, 1};
-        tc_scenario whole = tc_arranged(&one, &(tc_arrangement){.batch_size = problem->global_batch});
+        /* A data set's samples are padded least one at a time. */
+        int64_t batch = one.base->job.dataset ? 1 : problem->global_batch;
+        tc_scenario whole = tc_arranged(
+            &one, &(tc_arrangement){.batch_size = batch, .grad_accum = problem->global_batch / batch});
         tc_time time;
         if (tc_scenario_resolve(&whole, NULL, NULL) == TC_OK &&
             tc_forecast_time(&time, &whole, NULL) == TC_OK) {

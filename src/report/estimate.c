@@ -4,6 +4,7 @@
 #include "report/script.h"
 #include "report/plan.h"
 #include "report/step.h"
+#include "report/workload.h"
 
 #include <math.h>
 #include <string.h>
@@ -88,6 +89,7 @@ static void show_time(tc_page *page, const json_t *result) {
         tc_page_line(page, "Time    ",
                      "never ends on spot: the nodes do not last from one checkpoint to the next");
     }
+    tc_show_time_terms(page, "        ", result);
     tc_show_revocations(page, "Spot    ", result);
     bool tokens = !isnan(number(result, "tokens_per_s"));
     tc_page_line(
@@ -330,7 +332,9 @@ void tc_show_estimate(tc_page *page, const json_t *result) {
         show_time(page, result);
     }
     show_cost(page, result);
+    tc_show_dataset(page, "Data    ", result);
     show_swings(page, result);
+    tc_show_lengths(page, result);
     show_breakdown(page, result);
     tc_show_script_lines(page, result);
     tc_show_step(page, result);
