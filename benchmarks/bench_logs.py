@@ -75,7 +75,7 @@ def other_output(i: int) -> str:
 
 def unknown_text(i: int) -> str:
     figures = f"loss {2 + 9 / (i + 1):.4f} | lr 3.00e-04 | grad_norm 1.25 | tok/s 81,920"
-    return f"2024-06-{1 + i // 86400:02} {i // 3600 % 24:02}:{i // 60 % 60:02}:{i % 60:02},177 INFO step {i} | {figures}\n"
+    return f"2024-06-{1 + i // 86400:02} {clock(i % 86400):0>8},177 INFO step {i} | {figures}\n"
 
 
 def unknown_json(i: int) -> str:

@@ -143,8 +143,8 @@ def test_an_imported_pilot_beyond_the_peak_is_not_used(tmp_path):
 
 
 def test_a_pilots_folders_stay_out_of_an_export(tmp_path):
-    (tmp_path / "secret").mkdir()
+    (tmp_path / "my secret").mkdir()
     config = {"model_type": "gpt2", "n_layer": 1}
-    (tmp_path / "secret" / "tiny.json").write_text(json.dumps(config))
-    pilot(tmp_path, LOG, "--model", "secret/tiny.json", "--device", "T4", *JOB, cwd=tmp_path)
+    (tmp_path / "my secret" / "tiny.json").write_text(json.dumps(config))
+    pilot(tmp_path, LOG, "--model", "my secret/tiny.json", "--device", "T4", *JOB, cwd=tmp_path)
     assert json.loads(run("db", "export").stdout)["job"]["model"] == "tiny.json"

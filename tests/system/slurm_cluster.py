@@ -39,7 +39,8 @@ JobAcctGatherParams=OverMemoryKill
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=localhost
 AccountingStoragePass={folder}/munge.socket
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000 Gres=gpu:h100:2
+GresTypes=gpu
 PartitionName=main Nodes=localhost Default=YES MaxTime=INFINITE
 """
 
@@ -158,6 +159,10 @@ def cluster():
         for file, content in [
             ("slurm.conf", SLURM_CONF.format(folder=folder).encode()),
             ("slurmdbd.conf", SLURMDBD_CONF.format(folder=folder).encode()),
+            (
+                "gres.conf",
+                b"Name=gpu Type=h100 File=/dev/null\nName=gpu Type=h100 File=/dev/zero\n",
+            ),  # pretend GPUs
             ("munge.key", os.urandom(128)),
         ]:
             (folder / file).touch(0o600)

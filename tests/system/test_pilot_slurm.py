@@ -61,6 +61,26 @@ def test_every_layout_of_sacct_reads_alike(slurm, pilot_job, layout):
     assert observed["requested_bytes"] == 2 * 2**30
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "--mem=1G --gres=gpu:1",
+        "--mem-per-cpu=1G",
+        "--gpus-per-node=2",
+        "--gpus=2 --mem-per-gpu=1G --cpus-per-gpu=1",
+        "--ntasks=1 --gpus-per-task=2",
+    ],
+)
+@pytest.mark.parametrize("flags", [[], ["--mem-per-cpu"]])
+def test_the_request_submits_around_any_job_script(slurm, lines, flags):
+    (slurm.folder / "report").write_text(
+        "JobID|Elapsed|AllocTRES|MaxRSS\n5|50:00|cpu=2,gres/gpu:h100=2,gres/gpu=2|\n5.batch|50:00||1G\n"
+    )
+    (slurm.folder / "own.sbatch").write_text(f"#!/bin/sh\n#SBATCH {lines}\ntrue\n")
+    slurm.pilot("report", "--script", "submit.sh", *flags)
+    slurm.run("sh", "submit.sh", "--test-only", "own.sbatch")
+
+
 def test_the_full_job_ends_within_both_limits(slurm, pilot_job, submitted, capsys):
     job = slurm.finished(*submitted["full"])
     assert job["state"] == "COMPLETED"

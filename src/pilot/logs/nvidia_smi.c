@@ -100,9 +100,9 @@ static void follow(tc_reading *reading) {
     reading->name = "nvidia-smi";
     reading->line->taken = true;
     count_device(reading);
-    if (*cells[NAME] && used >= IN_USE_BYTES) {
-        observed->mixed_gpus |=
-            *smi->name_in_use && strncmp(smi->name_in_use, cells[NAME], sizeof smi->name_in_use - 1) != 0;
+    if (*cells[NAME] && used >= IN_USE_BYTES &&
+        strncmp(smi->name_in_use, cells[NAME], sizeof smi->name_in_use - 1) != 0) {
+        observed->mixed_gpus = *smi->name_in_use;
         snprintf(smi->name_in_use, sizeof smi->name_in_use, "%s", cells[NAME]);
     }
     /* The card's size is that of the fullest, since a node may also have a small one for its screen. */
