@@ -209,6 +209,7 @@ void tc_observed_merge(tc_observed *into, tc_observed *other) {
         into->unfinished = other->unfinished;
         into->on_one_clock = other->on_one_clock;
         into->hides_validation = other->hides_validation;
+        into->has_untimed_pauses = other->has_untimed_pauses;
     }
     if (!tc_pace_is_timed(&into->epochs) && other->epochs.count > 0) {
         swap_paces(&into->epochs, &other->epochs);

@@ -35,8 +35,9 @@ typedef struct tc_observed {
     double last_epoch; /* as the log numbers it */
     tc_pace epochs, steps;
     tc_evaluations evaluations;
-    bool on_one_clock;     /* the laps leave out nothing between the first and the last */
-    bool hides_validation; /* the run validates, and its epochs' times are known to leave that out */
+    bool on_one_clock;       /* the laps leave out nothing between the first and the last */
+    bool has_untimed_pauses; /* lines tell of evaluation or saving, but not of how long it took */
+    bool hides_validation;   /* the run validates, and its epochs' times are known to leave that out */
     tc_scores scores;
 
     json_t *details; /* further keys of `observed`, or NULL */

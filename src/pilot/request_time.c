@@ -357,6 +357,12 @@ void tc_slurm_request_time(tc_slurm_request *request, const tc_observed *observe
         repeat_job(request, observed, run);
         return;
     }
+    if (observed->has_untimed_pauses && isnan(observed->elapsed_s) && pace.margin < NO_LAP_MARGIN) {
+        pace.margin = NO_LAP_MARGIN;
+        tc_note(request->reasoning,
+                "The log tells of evaluation or saving but does not time it, so the margin is wider. "
+                "The scheduler's report would show what it took.");
+    }
     double length = find_length(request, observed, run, &pace);
     request->start = run->resume ? pace.done : 0;
     double left = length - request->start;

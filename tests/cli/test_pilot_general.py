@@ -5,11 +5,12 @@
 import datetime
 import json
 import shlex
+import subprocess
 
 import pytest
 from cli.log_layouts import clock, invent
 from cli.pilot_logs import bar, pilot, sacct, save
-from support import refusal, run
+from support import TRAINCAST, refusal, run
 
 START = datetime.datetime(2026, 3, 31, 23, 58, tzinfo=datetime.UTC)  # midnight and a new month come soon
 
@@ -229,3 +230,29 @@ def test_a_log_cut_anywhere_keeps_its_pace(tmp_path):
     log = steps(lambda n, t: f"loss 2.1 elapsed {t + 1000:.1f} step {n}")
     for cut in range(1, 32, 2):
         assert pilot(tmp_path, log[:-cut])["observed"]["step_s"] == 0.5
+
+
+def test_a_pace_that_stays_slower_is_no_pause(tmp_path):
+    log = steps(lambda n, t: f"{at(t + max(0, n - 240) / 2)} step {n} loss 2.1")
+    assert pilot(tmp_path, log, "--steps", 10_000)["request"]["time_s"] > 9000
+
+
+def test_pauses_that_nothing_times_widen_the_margin(tmp_path):
+    log = steps(lambda n, t: f"step {n} loss 2.1 step_time 0.5s" + "\nevaluating" * (n % 100 == 0))
+    assert pilot(tmp_path, log, "--steps", 900)["request"]["margin"] == 0.2
+    assert pilot(tmp_path, [log, sacct(400)], "--steps", 9000)["request"]["time_s"] > 9000 * 0.95
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "step;time\n" + steps(lambda n, t: f"{n // 10}.000;{100 * t}"),
+        json.dumps([{"epoch": n // 4, "step": n, "time": 0.5, "loss": 2.1} for n in range(12)], indent=1),
+    ],
+    ids=["points between thousands", "figures on lines of their own"],
+)
+def test_what_could_be_misread_gives_no_request(tmp_path, log):
+    done = subprocess.run(
+        [TRAINCAST, "pilot", "--epochs=9", *save(tmp_path, log)], capture_output=True, text=True
+    )
+    assert (done.stdout + done.stderr).startswith(("No request: the files hold no times", "traincast: "))

@@ -31,7 +31,9 @@ static bool is_common(const tc_line_series *series, const tc_column *column) {
 
 /* Ranks that print out of turn make it fall as often as it rises. */
 static bool behaves_as_counter(const tc_column *column) {
-    if (!column->whole || column->rises == 0 || column->is_wall_clock || column->falls > column->rises + 1) {
+    bool may_be_thousands = fabs(column->resolution - 0.001) < 1e-9; /* 2.000, as much of Europe writes it */
+    if (!column->whole || may_be_thousands || column->rises == 0 || column->is_wall_clock ||
+        column->falls > column->rises + 1) {
         return false;
     }
     if (column->meaning.counts == TC_COUNTS_UNNAMED) {

@@ -162,13 +162,14 @@ static void use(tc_survey *out, const surveyor *all, const tc_layout *layout) {
 }
 
 /* A line with a time but no counter belongs to the epochs if it comes once with each. */
-static const tc_layout *time_of_epochs(const surveyor *all, const tc_layout *epochs) {
+static const tc_layout *time_of_epochs(const surveyor *all, const tc_layout *epochs, const tc_layout *steps) {
     const tc_layout *found = NULL;
     for (const tc_layout *layout = all->layouts; layout < all->layouts + all->window->kind_count; layout++) {
         size_t count = layout->kind->count, wanted = epochs->kind->count;
         bool in_step =
             count > 1 && (count == wanted || count + 1 == wanted) && layout->kind->last > epochs->kind->first;
-        if (layout->tells == TC_LINES_OF_TIMES && in_step &&
+        bool with_steps = steps && count + 1 >= steps->kind->count && count > epochs->advances + 1;
+        if (layout->tells == TC_LINES_OF_TIMES && in_step && !with_steps &&
             (!found || layout->picks.each_s > found->picks.each_s)) {
             found = layout;
         }
@@ -179,7 +180,7 @@ static const tc_layout *time_of_epochs(const surveyor *all, const tc_layout *epo
 static void choose(tc_survey *out, const surveyor *all) {
     const tc_layout *steps = best_of(all, TC_LINES_OF_STEPS, NULL),
                     *epochs = best_of(all, TC_LINES_OF_EPOCHS, NULL);
-    const tc_layout *times = epochs && !is_timed(epochs) ? time_of_epochs(all, epochs) : NULL;
+    const tc_layout *times = epochs && !is_timed(epochs) ? time_of_epochs(all, epochs, steps) : NULL;
     bool sure_epochs = (is_timed(epochs) && epochs->rival.count == 0) || times;
     if (steps && sure_epochs && (steps->rival.count > 0 || !is_timed(steps) || steps->advances == 0)) {
         steps = NULL;

@@ -59,6 +59,7 @@ static void take_pause(tc_reading *reading, tc_pattern *match) {
     (void)match;
     ((state *)reading->state)->paused = true;
     reading->observed->on_one_clock = false;
+    reading->observed->has_untimed_pauses = true;
 }
 
 static void take_validation(tc_reading *reading, tc_pattern *match) {

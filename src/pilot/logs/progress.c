@@ -266,6 +266,7 @@ static void take_step(tc_progress *p, const tc_mark *mark) {
             note_turn(p, step, epoch);
         }
     }
+    p->chores += p->saw_chore && p->lines > 0;
     p->lines++;
     p->step = step, p->epoch = epoch, p->clock_s = clock_s, p->work = FIGURE(WORK), p->eta_s = FIGURE(ETA);
     p->total = first_of(FIGURE(BATCHES), first_of(FIGURE(STEPS), p->total));

@@ -57,7 +57,7 @@ typedef struct tc_progress {
 
     tc_observed *by_steps; /* what the lines with a step or a batch say */
     double lines, first_step, step, stride, epoch, total, clock_s, work, usual_s, eta_s, stated_step_s;
-    double slow_lines, steps_run, resolution_s;
+    double chores, slow_lines, steps_run, resolution_s;
     bool within_epochs, from_zero, reached_total, clocked, was_slow, superseded;
     tc_lap open, in_epoch;
     double gaps, gaps_s;                   /* between epochs, on a clock */

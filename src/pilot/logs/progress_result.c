@@ -39,8 +39,14 @@ static tc_pauses remove_pauses(tc_pace *pace) {
     }
     double usual_s = usual_step_s(pace);
     gather_warm_up(pace, usual_s);
+    /* Laps that stay slow to the end are a new pace. */
+    size_t end = pace->count;
+    while (end > 1 && each_s(pace->laps[end - 1]) > PAUSE_LAP * usual_s) {
+        end--;
+    }
+    end = pace->count - end >= 3 ? end : pace->count;
     double at = pace->laps[0].count;
-    for (tc_lap *lap = pace->laps + 1; lap < pace->laps + pace->count; lap++) {
+    for (tc_lap *lap = pace->laps + 1; lap < pace->laps + end; lap++) {
         at += lap->count;
         if (each_s(*lap) > PAUSE_LAP * usual_s) {
             tc_pauses_add(&found, at, lap->seconds - lap->count * usual_s);
@@ -148,6 +154,7 @@ static void settle_steps(tc_progress *p, json_t *notes) {
     } else {
         set_stated_validation(out, &p->stated);
     }
+    out->has_untimed_pauses = p->chores > 0 && !p->clocked && seen.count + p->stated.count == 0;
     out->on_one_clock = p->clocked && (p->gaps > 0 || !tc_pace_is_timed(&out->epochs));
 }
 
