@@ -3,7 +3,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "pilot/logs/events.h"
-#include "pilot/logs/format.h"
+#include "pilot/logs/merge.h"
 #include "pilot/logs/tfrecord.h"
 
 #include <dirent.h>
@@ -13,12 +13,6 @@
 
 static const tc_log_format *const formats[] = {
 #define FORMAT(name) &tc_log_##name,
-#include "pilot/logs/formats.def"
-#undef FORMAT
-};
-
-enum {
-#define FORMAT(name) FORMAT_##name,
 #include "pilot/logs/formats.def"
 #undef FORMAT
 };
@@ -39,11 +33,6 @@ typedef struct {
     tc_pattern *pattern; /* compiled when first needed */
 } rule;
 
-typedef struct {
-    tc_observed *observed;
-    size_t format, source;
-} finding;
-
 struct tc_logs {
     rule rules[MOST_RULES];
     size_t rule_count;
@@ -59,9 +48,7 @@ struct tc_logs {
     tc_text piece; /* the start of a line that is still arriving */
     tc_error error;
 
-    finding *findings;
-    size_t finding_count, finding_capacity;
-    json_t *sources;
+    tc_findings found;
 };
 
 static size_t slot_of(const char *bytes) {
@@ -88,7 +75,7 @@ static void add_rule(tc_logs *logs, const tc_log_rule *row, size_t format) {
 
 tc_status tc_logs_new(tc_logs **out, tc_log_wishes asked, json_t *notes, tc_error *err) {
     tc_logs *logs = calloc(1, sizeof *logs);
-    if (!logs || !(logs->sources = json_array())) {
+    if (!logs || !(logs->found.sources = json_array())) {
         free(logs);
         return tc_no_memory(err);
     }
@@ -118,12 +105,12 @@ void tc_logs_free(tc_logs *logs) {
     for (size_t i = 0; i < logs->rule_count; i++) {
         tc_pattern_free(logs->rules[i].pattern);
     }
-    for (size_t i = 0; i < logs->finding_count; i++) {
-        tc_observed_free(logs->findings[i].observed);
+    for (size_t i = 0; i < logs->found.count; i++) {
+        tc_observed_free(logs->found.items[i].observed);
     }
-    free(logs->findings);
+    free(logs->found.items);
     tc_text_free(&logs->piece);
-    json_decref(logs->sources);
+    json_decref(logs->found.sources);
     free(logs);
 }
 
@@ -205,7 +192,7 @@ static void take_line(tc_logs *logs) {
         }
     }
     if (!line->taken && line->status == TC_OK) {
-        tc_log_general.take_rest(&logs->readings[FORMAT_general]);
+        tc_log_general.take_rest(&logs->readings[TC_FORMAT_general]);
     }
 }
 
@@ -277,42 +264,18 @@ void tc_logs_feed(tc_logs *logs, const char *bytes, size_t size, double at_s) {
 }
 
 static bool keep_finding(tc_logs *logs, tc_observed *observed, size_t format) {
-    if (!tc_reserve(&logs->findings, &logs->finding_capacity, logs->finding_count + 1, sizeof(finding))) {
+    if (!tc_reserve(&logs->found.items, &logs->found.capacity, logs->found.count + 1, sizeof(tc_finding))) {
         return false;
     }
-    logs->findings[logs->finding_count++] = (finding){observed, format, json_array_size(logs->sources)};
+    logs->found.items[logs->found.count++] =
+        (tc_finding){observed, format, json_array_size(logs->found.sources),
+                     format < FORMATS && formats[format]->last_resort};
     return true;
 }
 
 static void add_source(tc_logs *logs, const char *name, json_t *found, bool empty) {
-    json_array_append_new(
-        logs->sources, json_pack("{sososb}", "file", tc_json_string(name), "formats", found, "empty", empty));
-}
-
-/* It keeps what it knows besides the progress. */
-static void overrule(tc_reading *loser, tc_reading *winner, bool same_training) {
-    tc_observed *lost = loser->observed;
-    lost->steps_planned = same_training ? lost->steps_planned : NAN;
-    lost->steps_per_epoch = same_training ? lost->steps_per_epoch : NAN;
-    tc_scores_merge(&winner->observed->scores, &lost->scores);
-    tc_observed_restart(lost);
-    lost->evaluations = (tc_evaluations){0};
-    json_object_clear(lost->details);
-    tc_observed_merge(winner->observed, lost);
-    loser->name = NULL;
-}
-
-/* A log may have both a bar and lines of its own. Whichever accounts for more time is the training. */
-static void choose_last_resort(tc_reading *general, tc_reading *bars) {
-    if (!general->name || !bars->name || !tc_observed_is_timed(bars->observed)) {
-        return;
-    }
-    double lines_s = tc_observed_timed_s(general->observed), bars_s = tc_observed_timed_s(bars->observed);
-    if (lines_s > 1.03 * bars_s) {
-        overrule(bars, general, bars_s > lines_s / 3);
-    } else {
-        overrule(general, bars, false);
-    }
+    json_array_append_new(logs->found.sources, json_pack("{sososb}", "file", tc_json_string(name), "formats",
+                                                         found, "empty", empty));
 }
 
 tc_status tc_logs_end(tc_logs *logs, tc_error *err) {
@@ -323,7 +286,7 @@ tc_status tc_logs_end(tc_logs *logs, tc_error *err) {
             formats[i]->finish(reading);
         }
     }
-    choose_last_resort(&logs->readings[FORMAT_general], &logs->readings[FORMAT_tqdm]);
+    tc_choose_last_resort(&logs->readings[TC_FORMAT_general], &logs->readings[TC_FORMAT_tqdm]);
     json_t *found = json_array();
     bool timed = false;
     for (size_t i = 0; i < FORMATS; i++) {
@@ -344,7 +307,7 @@ tc_status tc_logs_end(tc_logs *logs, tc_error *err) {
 }
 
 static tc_status check_room(const tc_logs *logs, const char *path, tc_error *err) {
-    return json_array_size(logs->sources) < MOST_FILES
+    return json_array_size(logs->found.sources) < MOST_FILES
                ? TC_OK
                : tc_bad_input(err, "%s is over the limit of 4,096 files; name those of one run", path);
 }
@@ -388,9 +351,9 @@ static tc_status read_folder(tc_logs *logs, const char *folder, int depth, tc_er
 
 tc_status tc_logs_read_path(tc_logs *logs, const char *path, tc_error *err) {
     if (tc_is_folder(path)) {
-        size_t before = logs->finding_count;
+        size_t before = logs->found.count;
         TC_TRY(read_folder(logs, path, 0, err));
-        return logs->finding_count > before
+        return logs->found.count > before
                    ? TC_OK
                    : tc_bad_input(err, "%s: this folder holds no TensorBoard event file; name a log in it",
                                   path);
@@ -408,97 +371,13 @@ tc_status tc_logs_read_path(tc_logs *logs, const char *path, tc_error *err) {
 }
 
 json_t *tc_logs_sources(const tc_logs *logs) {
-    return logs->sources;
-}
-
-static double timed_s(const tc_observed *observed) {
-    return tc_pace_sum(&observed->steps, 0, observed->steps.count).seconds;
-}
-
-/* Within a format the furthest run leads, so that the order of the files does not matter. */
-static int compare_findings(const void *left, const void *right) {
-    const finding *a = left, *b = right;
-    double keys[][2] = {{(double)b->format, (double)a->format},
-                        {a->observed->epochs_done, b->observed->epochs_done},
-                        {a->observed->steps_seen, b->observed->steps_seen},
-                        {timed_s(a->observed), timed_s(b->observed)},
-                        {a->observed->elapsed_s, b->observed->elapsed_s}};
-    for (size_t i = 0; i < TC_COUNT_OF(keys); i++) {
-        double first = fmax(-1, keys[i][0]), second = fmax(-1, keys[i][1]);
-        if (first != second) {
-            return first > second ? -1 : 1;
-        }
-    }
-    return 0;
-}
-
-static const char *file_of(const tc_logs *logs, const finding *one) {
-    const char *file = tc_json_get_string(json_array_get(logs->sources, one->source), "file");
-    return file ? file : "";
-}
-
-/* Whether `one` times another run than the leading file of its format, and not an earlier job of that. */
-static bool is_rival(const tc_logs *logs, const finding *one, const finding *leader,
-                     const tc_observed *into) {
-    return leader && leader->format == one->format && tc_observed_is_timed(one->observed) &&
-           one->observed->last_epoch + 1 != into->first_epoch && !strstr(file_of(logs, one), "validation/") &&
-           !strstr(file_of(logs, leader), "validation/");
-}
-
-static bool is_meant(const tc_logs *logs, const tc_observed *report) {
-    return tc_job_is_meant(&logs->asked, report->job_id);
+    return logs->found.sources;
 }
 
 bool tc_logs_report_meant_job(const tc_logs *logs) {
-    for (size_t i = 0; i < logs->finding_count; i++) {
-        if (logs->findings[i].format <= FORMAT_seff && is_meant(logs, logs->findings[i].observed)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-bool tc_job_is_meant(const tc_log_wishes *asked, const char *id) {
-    return json_object_getn(asked->job_ids, id, strspn(id, "0123456789_")) ||
-           json_object_getn(asked->job_ids, id, strspn(id, "0123456789"));
+    return tc_findings_report_meant_job(&logs->found, &logs->asked);
 }
 
 void tc_logs_merge(tc_logs *logs, tc_observed *into) {
-    if (logs->finding_count > 0) {
-        qsort(logs->findings, logs->finding_count, sizeof(finding), compare_findings);
-    }
-    const finding *leader = NULL;
-    bool timed_by_trainer = false, any_meant = tc_logs_report_meant_job(logs);
-    for (size_t i = 0; i < logs->finding_count; i++) {
-        const finding *one = &logs->findings[i];
-        bool last_resort = one->format < FORMATS && formats[one->format]->last_resort;
-        const char *id = one->observed->job_id;
-        if (one->format <= FORMAT_seff && *id && !is_meant(logs, one->observed) && any_meant) {
-            tc_note(logs->line.notes, "%s is of another job, %s, and is not used.", file_of(logs, one), id);
-            continue;
-        }
-        if (*into->job_id && *id && tc_number_at(into->job_id) != tc_number_at(id)) {
-            bool unmeant =
-                one->format <= FORMAT_seff && !(is_meant(logs, into) && is_meant(logs, one->observed));
-            if (unmeant) {
-                tc_observed_add_other_job(into, id);
-            }
-            tc_note(logs->line.notes,
-                    "The files are of different jobs, %s and %s: the larger figures are used.", into->job_id,
-                    id);
-        }
-        if (last_resort && (timed_by_trainer || (leader && leader->format != one->format))) {
-            into->peak_gpu_bytes = fmax(into->peak_gpu_bytes, one->observed->peak_gpu_bytes);
-            into->epochs_planned =
-                isnan(into->epochs_planned) ? one->observed->epochs_planned : into->epochs_planned;
-            continue;
-        }
-        if (is_rival(logs, one, leader, into)) {
-            tc_note(logs->line.notes, "Several files time the training: %s got furthest, and sets the rate.",
-                    file_of(logs, leader));
-        }
-        leader = !leader && tc_observed_is_timed(one->observed) ? one : leader;
-        timed_by_trainer = timed_by_trainer || (!last_resort && tc_observed_is_timed(one->observed));
-        tc_observed_merge(into, one->observed);
-    }
+    tc_findings_merge(&logs->found, &logs->asked, into, logs->line.notes);
 }

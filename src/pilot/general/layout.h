@@ -63,7 +63,9 @@ void tc_layout_time(tc_layout *layout, tc_line_series *series, const tc_counters
 /* `stem` ends in an underscore if it takes the column's unit. */
 void tc_picks_add(tc_picks *picks, const tc_column *column, const char *stem);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `column` is a declaration */
 #define TC_EACH_COLUMN(column, series)                                                                       \
     for (const tc_column *column = (series)->columns; column < (series)->columns + (series)->count; column++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif
