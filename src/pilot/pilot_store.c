@@ -334,6 +334,18 @@ static tc_status fill_job(json_t *job, const tc_observed *observed, bool ran_her
     return TC_OK;
 }
 
+/* A recorded script states its batch size. */
+static void fill_from_recording(json_t *job, tc_session *session) {
+    tc_scenario own;
+    tc_error unused;
+    json_t *copy = json_object_get(job, "batch_size") ? NULL : json_deep_copy(job);
+    if (copy && tc_session_job(&own, session, copy, NULL, &unused) == TC_OK && own.recording &&
+        own.job.batch_size) {
+        tc_json_set_number(job, "batch_size", (double)own.job.batch_size);
+    }
+    json_decref(copy);
+}
+
 static double steady_step_s(const tc_observed *observed) {
     return observed->steps.count > 1 && isnan(observed->log_lines) ? tc_pace_steady(&observed->steps).each_s
                                                                    : observed->step_s;
@@ -398,6 +410,7 @@ tc_status tc_pilot_keep(json_t **out, tc_session *session, json_t *job, const tc
     }
     memory *known;
     tc_scenario scenario;
+    fill_from_recording(job, session);
     TC_TRY(fill_job(job, observed, ran_here, notes, err));
     TC_TRY(recall(&known, session, err));
     TC_TRY(place_pilot(&scenario, known, session, job, notes, err));
