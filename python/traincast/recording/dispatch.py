@@ -140,6 +140,12 @@ def _is_channels_last(tensor: Tensor) -> bool:
     return tensor.dim() == 4 and tensor.stride(1) == 1 and not tensor.is_contiguous()
 
 
+def _is_strided(tensors: list[Tensor]) -> bool:
+    """Whether an element-wise operator's operands are laid out unlike each other, as a slice or a broadcast is."""
+    whole = [tensor for tensor in tensors if tensor.numel() > 1 and tensor.layout is torch.strided]
+    return len({tuple(s for s, n in zip(t.stride(), t.shape, strict=True) if n > 1) for t in whole}) > 1
+
+
 class Call:
     """One operator on tensors of which some are hollow or on the GPU."""
 
@@ -322,6 +328,8 @@ class Call:
         ]
         if name.startswith(("_foreach", "_fused_a", "_fused_sgd", "_amp_foreach")):
             settings.append(("tensors", len(self.args[0])))
+        if torch.Tag.pointwise in self.operator.tags and _is_strided([*inputs, *outputs]):
+            settings.append(("strided", True))
         if name in ("mm", "bmm") and inputs[0].layout is torch.strided and inputs[0].stride(-1) > 1:
             settings.append(("transposed", True))
         if name in ("_to_copy", "copy_") and storage.on_gpu(inputs[-1]) != storage.on_gpu(outputs[0]):

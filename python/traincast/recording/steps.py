@@ -76,7 +76,6 @@ class Watcher:
         self.modules: dict[int, torch.nn.Module] = {}  # the outermost that have run
         self.backwards = 0
         self.sample: Any = None
-        self.depth = 0
         self.first_s = 0.0
         self.typical_marks: int | None = None  # set when the largest batch is put in
         self.lengths: list[length.Length] = []
@@ -92,6 +91,16 @@ class Watcher:
             init(optimizer, *args, **kwargs)
             self.optimizers[id(optimizer)] = optimizer
 
+        @wraps(torch.autograd, "_engine_run_backward")
+        def _(
+            run: Function, outputs: Any, seeds: Any, keep: bool, create_graph: bool, *args: Any, **kwargs: Any
+        ) -> Any:
+            before, tape.modules, tape.differentiable = (tape.modules, tape.differentiable), 0, create_graph
+            try:
+                return run(outputs, seeds, keep, create_graph, *args, **kwargs)
+            finally:
+                tape.modules, tape.differentiable = before
+
         @wraps(torch.autograd, "backward")
         def _(backward: Function, *args: Any, **kwargs: Any) -> None:
             outermost = torch._C._current_autograd_node() is None
@@ -102,13 +111,13 @@ class Watcher:
 
         @wraps(torch.nn.Module, "_call_impl")
         def _(call: Function, module: Any, *args: Any, **kwargs: Any) -> Any:
-            if not self.depth and torch._C._current_autograd_node() is None:
+            if not tape.modules and torch._C._current_autograd_node() is None:
                 self._entered(module, (args, {"": kwargs.get("input_ids"), **kwargs}))
-            self.depth += 1
+            tape.modules += 1
             try:
                 return call(module, *args, **kwargs)
             finally:
-                self.depth -= 1
+                tape.modules -= 1
 
     def _entered(self, module: torch.nn.Module, inputs: Any) -> None:
         first = next((tensor for tensor in loaders.tensors_of(inputs) if tensor.dim()), None)

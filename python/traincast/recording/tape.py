@@ -86,21 +86,24 @@ class Tape:
         self.facts: dict[str, Any] = {}
         self.compiling = 0
         self.updating = 0
+        self.modules = 0  # that are running, one within another
+        self.differentiable = False  # the backward pass that is running has create_graph
         self.overwritten: tuple[Block, int] | None = None
         self.unused: set[Block] = set()  # the caller's tensors that a recorded function has not touched
         self._origins: dict[int, Context] = {}  # of autograd's nodes, by their sequence numbers
 
     def context(self) -> Context:
+        """Within a backward pass, a forward one is known by its modules or by the graph that it builds."""
         node = torch._C._current_autograd_node()
-        if node is not None and not torch.is_grad_enabled() and not self.updating:
-            origin = self._origins.get(node._sequence_nr())
-            site, compiled = (origin.site, origin.compiled) if origin else (current_site(), False)
-            return Context(site, "backward", compiled)
-        phase = "optimizer" if self.updating else "forward" if node is None else "recompute"
-        compiled = self.compiling > 0
-        if node is not None and (origin := self._origins.get(node._sequence_nr())):
-            compiled |= origin.compiled
-        context = Context(current_site(), phase, compiled)
+        origin = self._origins.get(node._sequence_nr()) if node is not None else None
+        builds = torch.is_grad_enabled() and not self.differentiable
+        if node is not None and not (self.modules or builds or self.updating):
+            context = Context(
+                origin.site if origin else current_site(), "backward", bool(origin and origin.compiled)
+            )
+        else:
+            phase = "optimizer" if self.updating else "forward" if node is None else "recompute"
+            context = Context(current_site(), phase, self.compiling > 0 or bool(origin and origin.compiled))
         self._origins.setdefault(torch.autograd._get_sequence_nr() - 1, context)
         return context
 

@@ -331,10 +331,8 @@ bool tc_size_operator(tc_recorded_operator *op, tc_operands inputs, tc_operands 
     op->elements = fmax(nth(inputs, 0)->elements, op->written);
     op->width = size_of(nth(inputs, 0), -1);
     op->tensors = setting(&(call){.settings = settings}, "tensors");
-    /* PyTorch vectorises only where nothing is broadcast. */
-    for (int i = 0; !row && outputs.count == 1 && i < inputs.count; i++) {
-        bool broadcast = inputs.items[i]->elements > 1 && inputs.items[i]->elements < op->written;
-        op->runs = broadcast ? TC_RUNS_COPY : op->runs;
+    if (!row && tc_json_get_switch(settings, "strided")) { /* PyTorch cannot vectorise it */
+        op->runs = TC_RUNS_COPY;
     }
     return !row || !row->size || row->size(&(call){op, inputs, outputs, settings});
 }
