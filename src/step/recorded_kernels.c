@@ -187,10 +187,10 @@ static void lower_traffic(const source *s, tc_access access) {
 void tc_lower_recorded_event(tc_step *step, const tc_scenario *scenario, const tc_recorded_run *run,
                              const tc_recorded_event *event, double times) {
     static const tc_access accesses[] = {
-        [TC_RUNS_POINTWISE] = TC_CONTIGUOUSLY, [TC_RUNS_COPY] = TC_STRIDED,
-        [TC_RUNS_GATHER] = TC_STRIDED,         [TC_RUNS_ROW_NORM] = TC_BY_ROWS,
-        [TC_RUNS_SOFTMAX] = TC_AS_SCORES,      [TC_RUNS_LOG_SOFTMAX] = TC_AS_LOGITS,
-        [TC_RUNS_DEQUANTIZE] = TC_DEQUANTIZING};
+        [TC_RUNS_POINTWISE] = TC_CONTIGUOUSLY, [TC_RUNS_BROADCAST] = TC_SPELT_OUT,
+        [TC_RUNS_COPY] = TC_STRIDED,           [TC_RUNS_GATHER] = TC_STRIDED,
+        [TC_RUNS_ROW_NORM] = TC_BY_ROWS,       [TC_RUNS_SOFTMAX] = TC_AS_SCORES,
+        [TC_RUNS_LOG_SOFTMAX] = TC_AS_LOGITS,  [TC_RUNS_DEQUANTIZE] = TC_DEQUANTIZING};
     static const tc_transfer transfers[] = {[TC_RUNS_ALL_REDUCE] = TC_ALL_REDUCE,
                                             [TC_RUNS_ALL_GATHER] = TC_ALL_GATHER,
                                             [TC_RUNS_REDUCE_SCATTER] = TC_REDUCE_SCATTER,

@@ -141,7 +141,7 @@ def _is_channels_last(tensor: Tensor) -> bool:
 
 
 def _is_strided(tensors: list[Tensor]) -> bool:
-    """Whether an element-wise operator's operands are laid out unlike each other, as a slice or a broadcast is."""
+    """Whether the operands are laid out unlike each other, as a slice or a broadcast is."""
     whole = [tensor for tensor in tensors if tensor.numel() > 1 and tensor.layout is torch.strided]
     return len({tuple(s for s, n in zip(t.stride(), t.shape, strict=True) if n > 1) for t in whole}) > 1
 

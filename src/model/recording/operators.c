@@ -332,7 +332,7 @@ bool tc_size_operator(tc_recorded_operator *op, tc_operands inputs, tc_operands 
     op->width = size_of(nth(inputs, 0), -1);
     op->tensors = setting(&(call){.settings = settings}, "tensors");
     if (!row && tc_json_get_switch(settings, "strided")) { /* PyTorch cannot vectorise it */
-        op->runs = TC_RUNS_COPY;
+        op->runs = TC_RUNS_BROADCAST;
     }
     return !row || !row->size || row->size(&(call){op, inputs, outputs, settings});
 }

@@ -36,8 +36,9 @@ typedef struct tc_recorded_tensor {
 /* The kinds of kernel that PyTorch's operators run. */
 typedef enum {
     TC_RUNS_POINTWISE,
-    TC_RUNS_COPY,   /* of strided data, or a reduction */
-    TC_RUNS_GATHER, /* it touches only the rows that it picks */
+    TC_RUNS_BROADCAST, /* element-wise, on operands that are laid out unlike each other */
+    TC_RUNS_COPY,      /* of strided data, or a reduction */
+    TC_RUNS_GATHER,    /* it touches only the rows that it picks */
     TC_RUNS_ROW_NORM,
     TC_RUNS_SOFTMAX,
     TC_RUNS_LOG_SOFTMAX, /* a compiler joins those up to here */
