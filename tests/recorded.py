@@ -92,11 +92,12 @@ def run_for_real(script, arguments, updates):
                 return result
             tensors = [t for t in tree_leaves((args, result)) if isinstance(t, torch.Tensor)]
             tensors = [t for t in tensors if not t.is_sparse and not t.is_meta]
-            if any(
+            is_moved = operator._opname == "_to_copy" and "device" in kwargs
+            if is_moved or any(
                 t.requires_grad or isinstance(t, torch.nn.Parameter) or id(t.untyped_storage()) in live
                 for t in tensors
             ):
-                for tensor in tensors:
+                for tensor in tensors[-1:] if is_moved else tensors:
                     hold(tensor)
             if seen["updates"] >= 2 * updates:
                 seen["flops"] += count_flops(operator, args, result)

@@ -67,6 +67,7 @@ static void meet(walk *w, const tc_recorded_event *event, double times) {
         return;
     }
     end_chain(w);
+    w->is_open &= event->op->runs != TC_RUNS_WAIT;
     lower(w, event, times);
     w->is_open &= !tc_event_waits(event);
 }

@@ -228,7 +228,7 @@ void tc_lower_recorded_event(tc_step *step, const tc_scenario *scenario, const t
         lower_host_copy(&s);
         break;
     case TC_RUNS_WAIT:
-        emit(&s, TC_KERNEL_NONE, TC_CALL_OPERATOR);
+        emit(&s, TC_KERNEL_NONE, TC_CALL_OPERATOR)->calls = 2; /* the GPU idles until the next launch too */
         break;
     default:
         lower_traffic(&s, accesses[op->runs]);

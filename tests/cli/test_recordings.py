@@ -1,4 +1,4 @@
-"""Saved recordings: the allocator's model, what may vary, and damaged files. No Python records anything here."""
+"""Saved recordings: the allocator's model, what may vary, and damaged files."""
 
 import json
 import random
@@ -16,7 +16,7 @@ CUBLAS = 2 * 8.125 * MIB  # an A100's workspaces, for the forward and the backwa
 
 
 def one_run(sizes, events, batch_size=8, **facts):
-    """Event 0 is a matmul of 1,024 rows a sample, 1 a wait; then each size has its allocation and its free."""
+    """Event 0 is a matmul and 1 a wait; then each size has its allocation and its free."""
     table = [["run", 0, 0, "forward", False], ["run", 1, 0, "forward", False]]
     for size in sizes:
         table += [["allocate", size, 0, "activations"], ["free", len(table), -1]]
@@ -146,7 +146,7 @@ def test_advice_keeps_to_what_the_script_can_be_told():
     result = estimate(one_run([100 << 30], [2, 0, 3]))
     assert not result["fits"]
     assert all(
-        set(advice["settings"]) <= {"batch_size", "grad_accum", "devices"} for advice in result["advice"]
+        set(advice["change"]) <= {"batch_size", "grad_accum", "devices"} for advice in result["advice"]
     )
 
 
@@ -194,7 +194,7 @@ def test_the_first_version_opens_and_its_answer_repeats():
 def test_a_pilot_corrects_a_recording(tmp_path):
     step_ms = 3000 * answer("estimate", STORED, "--device", "L4")["step_s"]
     (tmp_path / "log").write_text("".join(f"iter {i}: loss 2.5, time {step_ms:.2f}ms\n" for i in range(50)))
-    run("pilot", tmp_path / "log", "--model", STORED, "--device", "L4")
+    run("pilot", tmp_path / "log", "--model", STORED, "--device", "L4", "--batch-size", 8)
     assert answer("estimate", STORED, "--device", "L4")["step_s"] == pytest.approx(step_ms / 1000, rel=0.02)
 
 

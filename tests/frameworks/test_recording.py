@@ -1,4 +1,4 @@
-"""What the stand-in GPU does with a script's habits. Most cases are functions, which need no new interpreter."""
+"""What the stand-in GPU does with a script's habits. Functions need no new interpreter."""
 
 import json
 import sys

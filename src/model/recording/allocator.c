@@ -19,8 +19,8 @@ enum {
     NONE = -1,
 };
 
-/* Looks at free blocks and moves of live ones: some seconds' worth, and a thousand times an 8B step's. */
-static const double MOST_WORK = 2e9;
+/* Looks at free blocks and moves of live ones: under a second's worth, and some hundred 8B steps'. */
+static const double MOST_WORK = 5e8;
 enum { EVENT_WORK = 40, MOST_BLOCKS = 1 << 22 };
 
 /* A part of a segment, between its neighbours. */
