@@ -104,11 +104,17 @@ def test_folding_changes_nothing():
     assert fold([7, *[1, 2, *[3, 4] * 5] * 30]) == [7, [30, 1, 2, [5, 3, 4]]]
 
 
-def test_waiting_for_the_gpu_costs_time():
-    rarely, often = (
-        estimate(one_run([], events))["step_s"] for events in ([[500, 0], [500, 1]], [[500, 0, 1]])
-    )
-    assert often > rarely
+def test_the_host_runs_ahead_only_until_it_waits():
+    def step_s(events):
+        run = one_run([], events)
+        run["tensors"].append(["float32", 8])
+        run["operators"].append(["add", [2], [2]])
+        run["events"].append(["run", 2, 0, "forward", False])
+        return estimate(run)["step_s"]
+
+    slow, many = [100, 0], [10_000, 2]  # the GPU is the limit in one, and the host in the other
+    assert step_s([slow, many]) < 0.9 * step_s([slow, 1, many])
+    assert step_s([slow, 1, many]) == pytest.approx(step_s([slow]) + step_s([many]), rel=0.01)
 
 
 def test_a_slow_loader_is_named_with_the_workers_that_it_needs():
