@@ -56,7 +56,8 @@ static void find_peak(double peak[TC_FOR_COUNT], const tc_bracket *around, const
 
 tc_memory tc_recorded_memory_at(const tc_scenario *scenario, double batch_size) {
     tc_bracket around = tc_recording_bracket(scenario->recording, batch_size);
-    const tc_recorded_memory *replayed = &tc_recording_nearest(scenario->recording, batch_size)->memory;
+    const tc_recorded_run *nearest = tc_recording_nearest(scenario->recording, batch_size);
+    const tc_recorded_memory *replayed = &nearest->memory;
     tc_runtime runtime = tc_recorded_runtime(scenario);
     double peak[TC_FOR_COUNT];
     find_peak(peak, &around, &scenario->job, batch_size);
@@ -69,6 +70,9 @@ tc_memory tc_recorded_memory_at(const tc_scenario *scenario, double batch_size) 
     double least =
         allocated + libraries + growth * (replayed->least_reserved_bytes - replayed->allocated_bytes);
     double ample = allocated + libraries + growth * (replayed->reserved_bytes - replayed->allocated_bytes);
+    /* Loading the model, or an evaluation before the first step, may need more than any step. */
+    bool as_recorded = batch_size == nearest->batch_size && (double)scenario->job.devices == nearest->devices;
+    least = fmax(least, as_recorded * (nearest->earlier_peak_bytes + libraries));
     double reserved = fmax(least, fmin(ample, capacity - outside));
     tc_memory memory = {.part_bytes = {peak[TC_FOR_WEIGHTS], peak[TC_FOR_GRADIENTS], peak[TC_FOR_OPTIMIZER],
                                        peak[TC_FOR_ACTIVATIONS], peak[TC_FOR_UPDATE] + peak[TC_FOR_WORKSPACE],

@@ -1,6 +1,7 @@
 """Writes the recorded steps in the form that src/model/recording/recording.h describes."""
 
 import collections
+import itertools
 import linecache
 import math
 import os
@@ -120,9 +121,13 @@ def _extent(step: Step) -> int:
     return sum(math.prod(spec[1:]) for operator in step.operators for spec in operator.outputs)
 
 
+def _change(event: Event) -> int:
+    block, sign = (event.block, -1) if isinstance(event, Free) else (event, 1)
+    return sign * block.size if isinstance(block, Block) and block not in tape.unused else 0
+
+
 def _growth(step: Step) -> int:
-    events = tape.events[step.before.position : step.marks[-1].position]
-    return sum(e.size if type(e) is Block else -e.block.size if type(e) is Free else 0 for e in events)
+    return sum(map(_change, tape.events[step.before.position : step.marks[-1].position]))
 
 
 def _representatives(steps: list[Step]) -> list[tuple[Step, float]]:
@@ -237,6 +242,9 @@ def write(watcher: Watcher) -> dict[str, Any]:
             for name in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
         ),
         "kept_bytes": max(0, min(map(_growth, steps))) if len(steps) > 1 else 0,
+        "earlier_peak_bytes": max(
+            itertools.accumulate(map(_change, tape.events[: steps[0].before.position])), default=0
+        ),
         "sampled_steps": sum(step.is_typical for step in steps),
         "steps": [writer.step(step, weight) for step, weight in _representatives(steps)],
         "guesses": [[writer.sites[site], choice] for site, choice in tape.guesses],

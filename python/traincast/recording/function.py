@@ -30,16 +30,14 @@ def _move_everything() -> list[Any]:
         if not tensor.is_leaf:
             continue
         tensor.grad = None
-        if tensor.is_meta or isinstance(tensor, torch.nn.Parameter):
-            moved = storage.hollow(tensor.shape, tensor.dtype, context)
-        else:
-            moved = tensor.detach().cuda()
-        if tensor.is_meta:
-            torch.utils.swap_tensors(
-                tensor, torch.Tensor._make_subclass(type(tensor), moved, tensor.requires_grad)
-            )
-        else:
-            tensor.data = moved
+        is_on_host = torch._C.TensorBase.device.__get__(tensor) == storage.HOST  # type: ignore[attr-defined]
+        if is_on_host and not isinstance(tensor, torch.nn.Parameter):
+            tensor.data = tensor.detach().cuda()
+        elif is_on_host:
+            tensor.data = storage.hollow(tensor.shape, tensor.dtype, context)
+        else:  # on meta, or on a real GPU that this copy of the process cannot reach
+            moved = storage.hollow(tensor.shape, tensor.dtype, context).requires_grad_(tensor.requires_grad)
+            torch._C._swap_tensor_impl(tensor, moved)
     return tensors
 
 

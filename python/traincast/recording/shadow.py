@@ -67,7 +67,7 @@ def _resolved(path: str, follow: bool, hops: int = 40) -> str:
 class Shadow:
     def __init__(self, scratch: str, writable: list[str]) -> None:
         self.root = os.path.join(scratch, "files")
-        self.writable = [*writable, "/dev", "/proc"]
+        self.writable = writable
         self.removed: set[str] = set()
         self.is_empty = True
 
@@ -76,7 +76,8 @@ class Shadow:
         if not isinstance(path, str | bytes | os.PathLike):
             return None
         whole = _resolved(os.fsdecode(path), follow)
-        return None if any(is_within(whole, folder) for folder in self.writable) else whole
+        is_device = whole.startswith(("/proc/", "/dev/")) and not is_within(whole, "/dev/shm")
+        return None if is_device or any(is_within(whole, folder) for folder in self.writable) else whole
 
     def _is_removed(self, whole: str) -> bool:
         return any(is_within(whole, gone) for gone in self.removed)
@@ -225,11 +226,15 @@ def _redirect_names(shadow: Shadow) -> None:
             shadow.is_empty = False
 
     def rename(function: Function, source: Any, target: Any, **kwargs: Any) -> None:
-        if not kwargs and os.path.isdir(source):  # an overlay cannot rename a folder that it has not made
+        if kwargs or not (shadow.guarded(source, follow=False) or shadow.guarded(target, follow=False)):
+            try:
+                return function(source, target, **kwargs)  # type: ignore[no-any-return]
+            except OSError as error:  # an overlay cannot rename a folder that it has not made
+                if error.errno != errno.EXDEV or kwargs:
+                    raise
+        if os.path.isdir(source):
             shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
             shutil.rmtree(source)
-        elif kwargs or not (shadow.guarded(source, follow=False) or shadow.guarded(target, follow=False)):
-            function(source, target, **kwargs)
         else:
             shutil.copyfile(source, target)
             os.remove(source)

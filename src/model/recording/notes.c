@@ -66,6 +66,11 @@ void tc_note_recorded_run(json_t *notes, const tc_recorded_run *run) {
     }
     note_guesses(notes, run, "branch", true);
     note_unknown_operators(notes, run);
+    if (run->earlier_peak_bytes > run->memory.least_reserved_bytes) {
+        tc_note(notes,
+                "The script holds %s before its steady step, which is more than in it, and sets the need.",
+                tc_format_bytes(run->earlier_peak_bytes).text);
+    }
     if (run->compiled) {
         tc_note(notes,
                 "torch.compile is timed as fused, but memory is that of eager code, which is usually more.");

@@ -156,7 +156,8 @@ typedef struct tc_recorded_guess {
 typedef struct tc_recorded_run {
     double batch_size, grad_accum, devices, devices_per_node, seq_len, mean_seq_len;
     double params, trainable_params, trainable_tensors, gradient_bytes;
-    double kept_bytes; /* that every step adds to what is held */
+    double kept_bytes;         /* that every step adds to what is held */
+    double earlier_peak_bytes; /* before the steady step */
     double sampled_steps;
     double steps, samples, epochs; /* the whole run; 0 where unknown */
     double loader_batch_s, loader_workers, loader_searched;

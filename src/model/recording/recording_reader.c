@@ -277,6 +277,7 @@ static void read_run(reading *r, const json_t *object) {
                           .trainable_tensors = amount(r, object, "trainable_tensors", 0, any),
                           .gradient_bytes = amount(r, object, "gradient_bytes", 0, any),
                           .kept_bytes = amount(r, object, "kept_bytes", 0, any),
+                          .earlier_peak_bytes = amount(r, object, "earlier_peak_bytes", 0, any),
                           .sampled_steps = amount(r, object, "sampled_steps", 0, any),
                           .steps = floor(amount(r, object, "length.steps", 0, any)),
                           .samples = floor(amount(r, object, "length.samples", 0, any)),
