@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import pytest
 from support import ROOT, answer, answers, refusal
@@ -122,3 +123,12 @@ def test_odd_values_get_an_answer_or_an_error():
     results = answers("estimate", jobs, status=1)
     assert len(results) == len(jobs) and all(each.get("error") or each["step_s"] > 0 for each in results)
     assert any("error" not in each for each in results)
+
+
+def test_a_pipeline_in_the_hubs_cache(folder, tmp_path_factory):
+    cache = tmp_path_factory.mktemp("hub")
+    shutil.copytree(folder, cache / "models--org--pipeline/snapshots/abc")
+    (cache / "models--org--pipeline/refs").mkdir()
+    (cache / "models--org--pipeline/refs/main").write_text("abc")
+    found = answer("describe", "hf:org/pipeline", env={"HF_HUB_CACHE": cache, "HF_HUB_OFFLINE": 1})
+    assert found["parts"] == answer("describe", SD)["parts"]

@@ -17,8 +17,16 @@ from .hollow import META, Hollow
 from .request import Request, UnknownName
 
 # These keys name code to fetch or to run, or a storage format; none changes a size.
-DROPPED = ("attn_implementation", "experts_implementation", "kernel_config", "use_kernels", "auto_map")
-DROPPED += ("quantization_config", "attn_implementation_internal", "custom_pipelines")
+DROPPED = (
+    "attn_implementation",
+    "experts_implementation",
+    "kernel_config",
+    "use_kernels",
+    "auto_map",
+    "quantization_config",
+    "attn_implementation_internal",
+    "custom_pipelines",
+)
 
 DTYPES = ("dtype", "torch_dtype")  # the job decides
 DEPTH = re.compile(r"(^|_)(layers?|depth|blocks)$")
@@ -64,11 +72,11 @@ def _classes_for(config: Any, tasks: tuple[str, ...]) -> Iterator[Any]:
     import transformers
 
     for task in tasks:
-        mapping = getattr(
+        mapping: Any = getattr(
             getattr(transformers, f"AutoModel{task and 'For'}{task}", None), "_model_mapping", ()
         )
         if type(config) in mapping:
-            found: Any = mapping[type(config)]  # type: ignore[index]
+            found: Any = mapping[type(config)]
             yield found[0] if isinstance(found, tuple | list) else found
 
 
@@ -153,7 +161,7 @@ def build_config(request: Request) -> Any:
         config.get_text_config(decoder=True).use_cache = False
         try:
             with torch.device(META):
-                return kind._from_config(config, dtype=torch.float32)
+                return kind._from_config(config).float()
         except (RuntimeError, NotImplementedError):  # its constructor reads values
             with Hollow():
-                return kind._from_config(config, dtype=torch.float32)
+                return kind._from_config(config).float()

@@ -35,9 +35,8 @@ def build_part(request: Request) -> Any:
     values = request.config or {}
     name = values["_class_name"]
     kind: Any = getattr(diffusers, name, None)
-    if not (inspect.isclass(kind) and issubclass(kind, diffusers.ModelMixin)):
+    if diffusers.ModelMixin not in getattr(kind, "__mro__", ()):
         raise UnknownName(f"diffusers {diffusers.__version__} does not know it either; upgrade diffusers")
-    diffusers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     with Hollow():
         return kind.from_config({key: value for key, value in harmless(values).items() if key[0] != "_"})
 
@@ -93,7 +92,7 @@ def _layouts(config: Any, latents: list[int]) -> Iterator[tuple[list[int], list[
 def _conditions(config: Any, takes: Any, grid: list[int], tokens: int) -> dict[str, Any]:
     """What a denoiser needs beside its tensors of floats. Masks that it can do without are left out."""
     axes = len(config.get("axes_dims_rope") or grid)
-    offered = {
+    offered: dict[str, Callable[[], Any]] = {
         "img_ids": lambda: torch.zeros(math.prod(grid), axes),
         "txt_ids": lambda: torch.zeros(tokens, axes),
         "img_shapes": lambda: [[tuple(grid)]],

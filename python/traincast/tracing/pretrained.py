@@ -80,6 +80,8 @@ def trace_pretrained(model: Any, request: Request) -> dict[str, Any]:
             failures.append(error)
             continue
         _check(graph, model, sample)
+        if (request.config or {}).get("quantization_config"):
+            graph.notes.append("The config's quantization_config is ignored: the job's weight_bits decides.")
         return _write(graph, model, sample)
     cause = next((each for each in failures if "seq_len" in str(each)), failures[0])
     raise InputError(

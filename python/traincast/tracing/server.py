@@ -86,6 +86,7 @@ def main() -> None:
     channel.send("ready")
     for message in channel:
         request = Request(**message)
+        answer: dict[str, Any]
         try:
             with _bounded(request):
                 trace = trace_built(build(request), request)
