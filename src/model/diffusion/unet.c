@@ -154,7 +154,7 @@ static void add_unet(tc_part *part) {
     } else if (part->input.rank != 3) {
         tc_builder_fail(builder, "input must be channels, height and width, such as 3,512,512");
     }
-    if (builder->status != TC_OK) {
+    if (builder->status != TC_OK || net.levels == 0) {
         return;
     }
     int64_t width = channels_at(&net, 0);

@@ -76,7 +76,8 @@ static void add_kl(tc_part *part) {
     size_t levels = tc_part_levels(part, "block_out_channels", 1);
     for (size_t i = 0; i < 2 * levels; i++) {
         const char *key = i < levels ? "down_block_types" : "up_block_types";
-        const char *type = tc_json_get_string(part->config, TC_NAMED("%s.%zu", key, i % levels));
+        const char *type =
+            tc_json_get_string(part->config, TC_NAMED("%s.%zu", key, i < levels ? i : i - levels));
         if (type && !tc_same_name(type, i < levels ? "DownEncoderBlock2D" : "UpDecoderBlock2D")) {
             builder->needs_trace = true;
             tc_builder_fail(builder, "the built-in AutoencoderKL has no such %s", key);
