@@ -265,6 +265,15 @@ static json_t *with_options(json_t *set, json_t *options) {
     return entry;
 }
 
+/* Trainers hold a count of samples out of all their data sets together. */
+static void share_holdout(json_t *entries) {
+    double count = tc_json_get_number(entries, "0.holdout"), sets = (double)json_array_size(entries);
+    for (size_t i = 0; count >= 1 && i < json_array_size(entries); i++) {
+        tc_json_set_number(json_array_get(entries, i), "holdout",
+                           floor(count * (double)(i + 1) / sets) - floor(count * (double)i / sets));
+    }
+}
+
 static void offer_dataset(json_t *job, const tc_settings *settings, tc_text *taken) {
     json_t *options = tc_settings_get(settings, "_dataset_options"), *own = json_object_get(job, "dataset");
     const json_t *sets = tc_settings_get(settings, "_datasets");
@@ -275,6 +284,7 @@ static void offer_dataset(json_t *job, const tc_settings *settings, tc_text *tak
         for (size_t i = 0; i < json_array_size(sets); i++) {
             json_array_append_new(entries, with_options(json_array_get(sets, i), options));
         }
+        share_holdout(entries);
         offer(job, "dataset", json_array_size(entries) == 1 ? json_array_get(entries, 0) : entries, taken);
         json_decref(entries);
     }
