@@ -11,6 +11,11 @@ CONFIGS, REPORTS, FAULTS = REFERENCE / "trainer-configs", REFERENCE / "reports",
 WRONG_IN_THE_REFERENCE = {"examples/magistral/magistral-small-fsdp-qlora.yaml": {"recomputes": True}}
 
 
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+
 def estimate(trainer, file):
     devices = "1" if "single_device" in file else "8"
     words = ["estimate", "llama-3.1-8b", "--from", file, "--device", "H100", "--devices", devices, "--json"]
@@ -39,8 +44,15 @@ def test_the_expected_jobs():
 
 @pytest.mark.parametrize("trainer", ["axolotl", "llama-factory", "torchtune", "trl"])
 def test_every_config_is_read_or_refused_by_name(trainer):
-    # The last three are about the stand-in model, or about what no GPU runs.
-    causes = ("--ignore", "trains nothing", "has no experts", "lora_targets", "does not run in fp32")
+    # The last four: the stand-in model, what no GPU runs, and a teacher that only the hub has.
+    causes = (
+        "--ignore",
+        "trains nothing",
+        "has no experts",
+        "lora_targets",
+        "does not run in fp32",
+        "teacher: ",
+    )
     for path in sorted((CONFIGS / trainer).rglob("*.*")):
         if path.is_file():
             done = estimate(trainer, str(path.relative_to(CONFIGS / trainer)))
