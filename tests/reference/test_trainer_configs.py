@@ -93,7 +93,7 @@ def test_dpo_runs_pairs_and_a_reference():
 
 def test_an_fp32_base():
     expected, result = report("33")
-    assert result["memory_bytes"] == pytest.approx(expected["memory_bytes"], rel=0.15)
+    assert result["memory_needed_bytes"] == pytest.approx(expected["memory_bytes"], rel=0.1)
 
 
 def test_a_large_qlora_does_not_fit():
