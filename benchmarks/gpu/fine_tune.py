@@ -51,4 +51,10 @@ if __name__ == "__main__":
             measured = train(json.loads(sys.argv[1]), scratch)
         except torch.cuda.OutOfMemoryError:
             measured = {"oom": True}
-    report(measured, trainer="transformers", trainer_version=transformers.__version__, optimizer="adamw")
+    report(
+        measured,
+        framework_version=torch.__version__.partition("+")[0],
+        trainer="transformers",
+        trainer_version=transformers.__version__,
+        optimizer="adamw",
+    )

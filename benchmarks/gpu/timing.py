@@ -33,5 +33,4 @@ class Steps:
 
 
 def report(measured: dict[str, Any], **job: Any) -> None:
-    job |= {"framework": "pytorch", "framework_version": torch.__version__.partition("+")[0]}
     print("\n" + json.dumps({"job": job, "measured": measured}))

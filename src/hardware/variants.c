@@ -163,12 +163,13 @@ static tc_status mac_of(json_t **out, const tc_device_table *table, const char *
     if (!is_apple(named) || (isnan(cores) && isnan(memory_gib))) {
         return TC_OK;
     }
+    double best_gib = 0;
     for (size_t i = 0; i < table->count; i++) {
         const tc_device *row = &table->devices[i];
-        bool too_small = best && best->sheet->memory_gib < memory_gib;
         if (tc_device_table_may_mean(table, chip, row) && (isnan(cores) || cores == row->sheet->sm_count) &&
-            (!best || too_small)) {
+            (best_gib == 0 || best_gib < memory_gib)) {
             best = row;
+            best_gib = row->sheet->memory_gib;
         }
     }
     if (!best) {

@@ -16,7 +16,7 @@ SETUP = {
 }
 # What is typed, and the words that the shell then runs.
 TYPED = {
-    "est\tllama-3.2-1\t": "estimate llama-3.2-1b",
+    "est\tllama-3.2-3\t": "estimate llama-3.2-3b",
     "db imp\tmy-r\t": "db import my-runs.jsonl",
     "plan --global-b\t8 --minimize g\t": "plan --global-batch 8 --minimize gpu-hours",
     "estimate --precision=amp-b\t": "estimate --precision=amp-bf16",
