@@ -143,7 +143,9 @@ class Bench:
             command = (sys.executable, str(HERE / "train.py"), network, str(batch), str(width))
 
             def run(command: tuple[str, ...] = command) -> Json:
-                step = json.loads(self.call(TRAINCAST, "trace", "--json", "--", *command))
+                step = json.loads(
+                    self.call(TRAINCAST, "trace", "--json", "--device", "local", "--", *command)
+                )
                 return self.record({"model": step}, self.call(*command))
 
             yield network, run

@@ -311,6 +311,8 @@ class EstimateKeywords(Job, total=False):
     verbose: Switch
     no_store: Switch
     max_time: Duration
+    explain: Switch
+    chrome_trace: Any
     html: Any
 
 

@@ -162,10 +162,19 @@ static bool has_thousands_mark(const char *shape) {
     return zero && zero[2] >= '0' && zero[2] <= '9';
 }
 
+/* A regular expression, as peft takes for its modules, is one item whatever commas and brackets it holds. */
+static bool is_pattern(const tc_field *field, const char *text) {
+    const char *closing = strpbrk(text, ")]");
+    bool is_list = *text == '[' && strchr("\"'", text[1]); /* of patterns, perhaps */
+    return field->type == TC_FIELD_LIST && !is_list &&
+           (strpbrk(text, "|*\\^$+?") || (closing && closing[1] > ' '));
+}
+
 static tc_status to_array(json_t **out, const tc_field *field, json_t *value, tc_error *err) {
     bool shape = field->type == TC_FIELD_SHAPE;
     json_t *items = json_is_array(value) ? json_incref(value)
-                    : json_is_string(value) && field->type != TC_FIELD_REPEATED
+                    : json_is_string(value) && field->type != TC_FIELD_REPEATED &&
+                            !is_pattern(field, json_string_value(value))
                         ? split(json_string_value(value), shape ? ",xX" : ",")
                         : json_pack("[O]", value);
     json_t *normal = json_array();

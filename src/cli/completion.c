@@ -111,13 +111,27 @@ static void offer_commands(const char *typed, const char *group) {
     }
 }
 
-static void offer_flag(const char *typed, const tc_option_info *option) {
-    name_text flag = flag_of_key(option->name);
-    offer(typed, flag.text, strlen(flag.text), option->help);
-    const char *alias;
-    for (size_t i = 0; (alias = tc_option_alias(option, i)); i++) {
-        flag = flag_of_key(alias);
-        offer(typed, flag.text, strlen(flag.text), option->help);
+static bool offer_flag(const char *typed, const char *key, const char *help) {
+    name_text flag = flag_of_key(key);
+    offer(typed, flag.text, strlen(flag.text), help);
+    return strncmp(flag.text, typed, strlen(typed)) == 0;
+}
+
+/* Aliases come only where no option's own name fits, so that they never stand in its way. */
+static void offer_flags(const char *typed, const char *command) {
+    const tc_option_info *option;
+    bool found = false;
+    for (option = common_options; option->name; option++) {
+        found |= offer_flag(typed, option->name, option->help);
+    }
+    for (size_t i = 0; (option = tc_option_at(command, i)); i++) {
+        found |= offer_flag(typed, option->name, option->help);
+    }
+    for (size_t i = 0; !found && (option = tc_option_at(command, i)); i++) {
+        const char *alias;
+        for (size_t j = 0; (alias = tc_option_alias(option, j)); j++) {
+            offer_flag(typed, alias, option->help);
+        }
     }
 }
 
@@ -131,12 +145,7 @@ static void offer_within(const tc_command_info *command, const char *before, con
         }
         offer_values(typed, option->choices ? "" : option->value);
     } else if (*typed == '-') {
-        for (option = common_options; option->name; option++) {
-            offer_flag(typed, option);
-        }
-        for (size_t i = 0; (option = tc_option_at(command->name, i)); i++) {
-            offer_flag(typed, option);
-        }
+        offer_flags(typed, command->name);
     } else {
         offer_values(typed, command->arguments);
     }

@@ -60,3 +60,10 @@ def test_help_leads_with_everyday_commands_and_lists_the_keys_once():
     assert re.findall(r"^  (\w+)  ", run("--help").stdout, re.MULTILINE)[:3] == ["estimate", "plan", "pilot"]
     assert re.search(r"^Adapters\n  --lora-rank", run("estimate", "--help").stdout, re.MULTILINE)
     assert "  --lora-rank" not in run("pilot", "--help").stdout
+
+
+def test_a_pattern_of_modules_stays_whole():
+    def trained(targets):
+        return answer("describe", "llama-2-7b", "--lora", "--target-modules", targets)["trainable_params"]
+
+    assert trained(r".*\.(q_proj|v_proj)") == trained(".*[qv]_proj") == trained("q_proj,v_proj")
