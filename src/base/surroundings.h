@@ -22,9 +22,6 @@ typedef struct tc_surroundings {
     tc_status (*local_device)(const struct tc_device **out, tc_session *session, const char *name,
                               json_t *notes, tc_error *err);
 
-    /* Fills the keys of a job's object that its data set tells. */
-    tc_status (*read_dataset)(json_t *job, tc_session *session, json_t *notes, tc_error *err);
-
     /* The lengths of a data set's samples. */
     tc_status (*take_census)(const struct tc_census **out, tc_session *session, const struct tc_job *job,
                              int want, bool ends_text, tc_error *err);

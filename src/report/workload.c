@@ -10,13 +10,17 @@ void tc_show_time_terms(tc_page *page, const char *lead, const json_t *result) {
     double evaluating = number(result, "evaluation_s"), saving = number(result, "saving_s");
     double length = number(result, "job.seq_len");
     bool measured = !isnan(number(result, "job.mean_seq_len"));
+    if (isnan(number(result, "total_s"))) {
+        return;
+    }
+    bool known = tc_json_at(result, "dataset") || tc_json_at(result, "recording") ||
+                 tc_json_at(result, "job.tokens") ||
+                 (tc_json_get_switch(result, "job.packing") && tc_json_at(result, "job.steps"));
     if (tc_json_at(result, "job.completion_len")) {
-        tc_page_line(page, lead, "%s",
-                     measured && !tc_json_at(result, "dataset")
-                         ? "generation is unmeasured"
-                         : "every completion is taken to be full, and generation is unmeasured");
-    } else if (!measured && !isnan(number(result, "tokens_per_s")) && !isnan(number(result, "total_s")) &&
-               !tc_json_at(result, "job.tokens") && !tc_json_get_switch(result, "job.packing")) {
+        tc_page_line(
+            page, lead, "%sgeneration is unmeasured",
+            measured && !tc_json_at(result, "dataset") ? "" : "every completion is taken to be full, and ");
+    } else if (!measured && !known && !isnan(number(result, "tokens_per_s"))) {
         tc_page_line(page, lead,
                      "every sample is taken to be full%s%s%s; --dataset FILE gives their real lengths",
                      isnan(length) ? "" : ", at ", isnan(length) ? "" : tc_format_integer(length).text,

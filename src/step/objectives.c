@@ -6,8 +6,9 @@
 #include "step/generate.h"
 #include "step/lowering.h"
 
-/* generalized_jsd_loss holds this many fp32 tensors of the logits' size beyond a cross-entropy's. */
-static const double DIVERGENCE_COPIES = 8;
+/* At its peak, GKD's generalized_jsd_loss holds this many fp32 tensors like the student's logits, beside
+ * those: counted on a CPU, forward and backward. */
+static const double DIVERGENCE_COPIES = 16;
 
 /* Some of a step's batches, at one length. */
 typedef struct {
@@ -38,10 +39,12 @@ static int choose_batches(batches out[2], const tc_step *step, const tc_scenario
     tc_padding padding = tc_job_padding(job, scenario->graph->tokens);
     double most = (double)scenario->graph->tokens, mean = fmin(padding.mean, most),
            target = round(padding.target_mean);
-    double high = fmin(most, ceil(mean + sqrt(padding.variance) - 1e-6));
+    /* Lengths have a long tail, so the short kind stays near the mean. */
+    double least = 1 + (double)job->completion_len, gap = fmin(sqrt(padding.variance), (mean - least) / 2);
+    double high = fmin(most, ceil(mean + (gap > 0 ? padding.variance / gap : 0) - 1e-6));
     double low = high - mean < 1e-6
                      ? high
-                     : fmax(1 + (double)job->completion_len, floor(mean - padding.variance / (high - mean)));
+                     : fmax(fmin(least, floor(mean)), floor(mean - padding.variance / (high - mean)));
     double share = high > low ? (mean - low) / (high - low) : 1;
     batches kinds[] = {batches_at(scenario, high, target, share),
                        batches_at(scenario, low, target, 1 - share)};
@@ -166,7 +169,7 @@ static void lower_divergence(tc_lowering *l) {
         tc_emit_streams(l, "divergence", TC_AS_LOGITS, DIVERGENCE_COPIES, 2 * bytes, 2 * bytes);
         tc_step_memory_run(l->step, "loss", TC_BACK, 1, TC_FORWARD);
         tc_step_borrow(l->step, TC_HOLDS_LOGITS, "loss", "the divergence's terms",
-                       tc_sized(l, output, bytes + bytes / DIVERGENCE_COPIES * 2));
+                       tc_sized(l, output, bytes));
     }
 }
 

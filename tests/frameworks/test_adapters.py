@@ -9,6 +9,8 @@ from support import answers
 SIZES = {"vocab_size": 96, "hidden_size": 32, "intermediate_size": 40, "num_hidden_layers": 6}
 SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 24}
+TOWER = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 3, "num_attention_heads": 2}
+TOWER |= {"model_type": "clip_vision_model", "image_size": 28, "patch_size": 14}
 MODELS = {
     "llama": ("LlamaForCausalLM", {}),
     "tied": ("LlamaForCausalLM", {"tie_word_embeddings": True}),
@@ -17,6 +19,11 @@ MODELS = {
     "alternating": ("Qwen3MoeForCausalLM", EXPERTS | {"decoder_sparse_step": 2}),
     "mixtral": ("MixtralForCausalLM", {"num_local_experts": 4}),
     "gpt_oss": ("GptOssForCausalLM", {"num_local_experts": 4}),
+    "gpt2": ("GPT2LMHeadModel", {}),
+    "llava": (
+        "LlavaForConditionalGeneration",
+        {"text_config": SIZES | {"model_type": "llama"}, "vision_config": TOWER},
+    ),
 }
 KEYS = {
     "target_modules": "lora_targets",
@@ -47,13 +54,26 @@ CASES = [
     ("mixtral", {"target_modules": ["q_proj", *MLP]}),
     ("gpt_oss", {"target_modules": ["q_proj", *MLP]}),
     ("gpt_oss", {"target_modules": ["q_proj"], "target_parameters": ["gate_up_proj", "down_proj"]}),
+    ("gpt2", {"target_modules": ["transformer.h.0.attn.c_attn", "mlp.c_proj"]}),
+    ("llava", {"target_modules": "all-linear"}),
+    ("llava", {"target_modules": r"model.language_model.layers.[\d]+.(mlp|self_attn).(up|q)_proj"}),
+    (
+        "llava",
+        {
+            "target_modules": ["q_proj"],
+            "layers_to_transform": [1],
+            "modules_to_save": ["multi_modal_projector"],
+        },
+    ),
 ]
 
 
 def build(name):
     architecture, more = MODELS[name]
     kind = getattr(transformers, architecture)
-    config = kind.config_class(**SIZES | more, architectures=[architecture])
+    config = kind.config_class(
+        **({} if "text_config" in more else SIZES) | more, architectures=[architecture]
+    )
     with torch.device("meta"):
         return kind(config), config.to_dict()
 
@@ -92,6 +112,8 @@ def test_frozen_modules():
             lambda n: "head" in n or (layer(n) > 3 and "mlp" in n),
         ),
         ("llama", {"last_layers": 2, "unfrozen": ["lm_head"]}, lambda n: layer(n) > 3 or "head" in n),
+        ("llava", {"frozen": ["vision_tower"]}, lambda n: "vision" not in n),
+        ("llava", {"frozen": ["vision_tower"], "images": 0}, lambda n: "vision" not in n),
         ("alternating", {"first_layers": 3}, lambda n: 0 <= layer(n) < 3),
     ]
     jobs, expected = [], []

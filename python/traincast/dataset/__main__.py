@@ -1,4 +1,4 @@
-"""Takes one request, reports progress, and answers with the lengths or an error."""
+"""For each request, reports progress, and answers with the lengths or an error."""
 
 import os
 import tempfile
@@ -13,17 +13,17 @@ def main() -> None:
     warnings.simplefilter("ignore")
     # No tensors are needed, and PyTorch would take most of the time and memory.
     os.environ.update(USE_TORCH="0", USE_TF="0", USE_JAX="0")
+    os.environ.update(TRANSFORMERS_VERBOSITY="error")
+    from traincast.dataset.lengths import measure
+
     for request in channel:
         with tempfile.TemporaryDirectory(prefix="traincast-") as scratch:
-            os.environ.update(
-                HF_DATASETS_CACHE=scratch, HF_UPDATE_DOWNLOAD_COUNTS="0", TRANSFORMERS_VERBOSITY="error"
-            )
-            from traincast.dataset.lengths import measure
-
             try:
                 answer = measure(request, scratch, lambda text: channel.send({"progress": text}))
             except Refusal as refusal:
                 answer = {"error": str(refusal)}
+            except OSError as error:
+                answer = {"error": str(error)}
         channel.send(answer)
 
 

@@ -185,7 +185,9 @@ class Builder:
             prompt = ALPACA.format(context, prompt, f"### Input:\n{extra}\n\n" if extra else "")
         elif extra:
             prompt += f"\n{extra}"
-        wholes = [self.renderer.plain(prompt + str(answer), ends=True) for answer in answers or [""]]
+        wholes: list[Text] = [
+            self.renderer.plain(prompt + str(answer), ends=True) for answer in answers or [""]
+        ]
         return (self.renderer.plain(prompt, ends=False) if prompt else None), wholes
 
     def _join_chat(
@@ -211,7 +213,7 @@ class Builder:
         tools = parts.get("tools") or None
         tools = json.loads(tools) if isinstance(tools, str) else tools
         render = self.renderer.chat
-        wholes = (
+        wholes: list[Text] = (
             [] if self.want == "prompt" and start else [render(start + end, tools) for end in endings or [[]]]
         )
         return (render(start, tools, opens=True) if start and (answers or not wholes) else None), wholes

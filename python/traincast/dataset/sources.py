@@ -97,7 +97,7 @@ class Source:
         self._readable = path
         try:
             self._sniff(scratch)
-            self._dataset = self._load()
+            self._dataset = self._load(scratch)
             self.features = self._dataset.features
         except (Refusal, ModuleNotFoundError):
             raise
@@ -128,16 +128,16 @@ class Source:
             if not self._readable.stat().st_size:
                 raise Refusal(f"{self.path} is empty")
 
-    def _load(self) -> Any:
+    def _load(self, scratch: str) -> Any:
         import datasets
 
+        datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # or it tells the hub of every local file
         datasets.disable_progress_bars()
         datasets.logging.set_verbosity(datasets.logging.CRITICAL)
-        options = self._options | ({"chunksize": CHUNK_BYTES} if self.builder == "json" else {})
-        options |= {"batch_size": 2048} if self.builder == "parquet" else {}
+        options = self._options | ({"batch_size": 2048} if self.builder == "parquet" else {})
         files = glob.escape(str(self._readable.absolute()))
         loaded = datasets.load_dataset(
-            self.builder, data_files=files, split="train", streaming=True, **options
+            self.builder, data_files=files, split="train", streaming=True, cache_dir=scratch, **options
         )
         return loaded._resolve_features()
 
