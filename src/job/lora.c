@@ -360,7 +360,14 @@ tc_tuning tc_tuning_of(const tc_job *job, const tc_graph *graph, const tc_op *op
         return (tc_tuning){.trained = trained, .reached = trained};
     }
     module self = module_of(graph, op);
-    return op->detached ? (tc_tuning){0} : recall(job, &self);
+    tc_tuning tuning = op->detached ? (tc_tuning){0} : recall(job, &self);
+    /* A module that is called twice has its adapter, or its copy, once. */
+    const tc_op *first = &graph->ops[graph->weights[op->weights[0]].op];
+    if (first != op && first->kind == op->kind && strcmp(first->name, op->name) == 0) {
+        tuning.params = 0;
+        tuning.copied = false;
+    }
+    return tuning;
 }
 
 static module idle_module(const tc_graph *graph, const tc_weight *weight) {
