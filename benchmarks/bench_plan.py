@@ -11,7 +11,7 @@ TRAINCAST = str(Path(os.environ.get("TRAINCAST_BUILD", "build")) / "traincast")
 LLAMA = "llama-3-70b --seq-len 8192 --tokens 100B --global-batch 1024 --max-devices 1024"
 
 
-def measure(arguments: str, target: str = "") -> None:
+def measure(arguments: str) -> None:
     seconds = []
     before = os.times()
     for _ in range(5):
@@ -26,12 +26,11 @@ def measure(arguments: str, target: str = "") -> None:
         seconds
     )
     print(f"plan {arguments}:")
-    print(
-        f"    {statistics.median(seconds):.2f} s{target}, {cpu:.2f} s of CPU, {considered:,} layouts forecast"
-    )
+    print(f"    {statistics.median(seconds):.2f} s, {cpu:.2f} s of CPU, {considered:,} layouts forecast")
 
 
 if __name__ == "__main__":
     for limits in ("", " --deadline 30d", " --minimize time", " --market spot"):
-        measure(LLAMA + limits, " (target 1 s)")
+        measure(LLAMA + limits)
+        measure(f"{LLAMA} --framework megatron{limits}")  # with tensor, pipeline and context parallelism
     measure("resnet50 --samples 1.28M --epochs 90 --global-batch 1024")

@@ -61,23 +61,33 @@ static double bound(arranger *self) {
                                   tc_bound_by_kernels(self->bounds, &trial->fleet, &trial->arrangement));
 }
 
-/* Until some plan fits, the one that comes nearest is worth knowing. */
+/* Until some plan fits, the one that comes nearest is worth knowing. Whole models have too few layouts to
+ * repay the bound's own forecasts. */
+static bool bounds_memory(const arranger *self) {
+    return self->prunes && self->ranking->front_count > 0 &&
+           self->space->tensor.count * self->space->pipeline.count > 1;
+}
+
 static bool cannot_fit(arranger *self) {
     const tc_plan *trial = &self->trial;
-    return self->prunes && self->ranking->front_count > 0 &&
+    return bounds_memory(self) &&
            tc_bound_on_memory(self->bounds, &self->work, &trial->fleet, &trial->arrangement) >
                tc_usable_bytes(trial->fleet.base->device);
 }
 
-static fit weigh(arranger *self, tc_scenario *scenario) {
-    tc_plan *trial = &self->trial;
+static bool resolve(arranger *self, tc_scenario *scenario) {
     tc_error *refusal = self->ranking->refusal.message[0] ? NULL : &self->ranking->refusal;
-    *scenario = tc_arranged(&trial->fleet, &trial->arrangement);
-    if (self->status != TC_OK || tc_scenario_resolve(scenario, NULL, refusal) != TC_OK ||
-        (self->status = tc_forecast_memory(&trial->memory, scenario, self->err)) != TC_OK) {
+    *scenario = tc_arranged(&self->trial.fleet, &self->trial.arrangement);
+    bool runs = self->status == TC_OK && tc_scenario_resolve(scenario, NULL, refusal) == TC_OK;
+    self->ranking->considered += runs;
+    return runs;
+}
+
+static fit weigh(arranger *self, const tc_scenario *scenario) {
+    tc_plan *trial = &self->trial;
+    if ((self->status = tc_forecast_memory(&trial->memory, scenario, self->err)) != TC_OK) {
         return CANNOT_RUN;
     }
-    self->ranking->considered++;
     if (!trial->memory.fits || (trial->memory.tight && self->problem->roomy_only)) {
         tc_ranking_add_misfit(self->ranking, trial);
         return TOO_BIG;
@@ -104,22 +114,31 @@ static void try_recomputing(arranger *self) {
     tc_plan *trial = &self->trial;
     for (size_t i = 0; i < self->space->recompute.count; i++) {
         trial->arrangement.recompute = (tc_recompute)self->space->recompute.values[i];
-        double least_s = bound(self);
-        if (!could_matter(self, least_s)) {
-            return;
-        }
         /* Fewer chunks hold more micro-batches, unless there is only one. */
         bool chunked = self->prunes && trial->arrangement.interleave > 1;
         if ((chunked && i < self->too_big_in_chunks) || cannot_fit(self)) {
             continue;
         }
+        double least_s = bound(self);
+        if (!could_matter(self, least_s)) {
+            return;
+        }
         tc_scenario scenario;
+        if (!resolve(self, &scenario)) {
+            continue;
+        }
+        /* Most of what the bound on memory lets through does fit, and is too slow. */
+        bool timed = bounds_memory(self) && !self->corrected;
+        if (timed && ((self->status = time_trial(self, &scenario)) != TC_OK ||
+                      !could_matter(self, trial->time.step_s))) {
+            return;
+        }
         fit room = weigh(self, &scenario);
         self->too_big_in_chunks = chunked && room == TOO_BIG ? i + 1 : self->too_big_in_chunks;
         if (room < TIGHT ||
             (self->prunes && !self->corrected && room == TIGHT &&
              least_total_s(self, least_s) > self->cutoff.any_s) ||
-            (self->status = time_trial(self, &scenario)) != TC_OK) {
+            (!timed && (self->status = time_trial(self, &scenario)) != TC_OK)) {
             continue;
         }
         if (self->by_energy) {
@@ -153,7 +172,8 @@ static bool try_micro_batch(arranger *self) {
     for (size_t i = space->interleave.count; i-- > 0;) {
         int64_t chunks = at->interleave = space->interleave.values[i];
         at->recompute = (tc_recompute)space->recompute.values[0];
-        if (!interleaves(self, chunks) || !could_matter(self, bound(self))) {
+        if (!interleaves(self, chunks) ||
+            !could_matter(self, bounds_memory(self) ? rough_bound(self) : bound(self))) {
             continue;
         }
         if (!probed) {
@@ -161,8 +181,8 @@ static bool try_micro_batch(arranger *self) {
             at->interleave = space->interleave.values[0];
             at->recompute = TC_RECOMPUTE_FULL;
             probed = true;
-            bool bounded = at->pipeline > 1 && self->ranking->front_count > 0;
-            if (bounded ? cannot_fit(self) : weigh(self, &leanest) == TOO_BIG) {
+            if (bounds_memory(self) ? cannot_fit(self)
+                                    : resolve(self, &leanest) && weigh(self, &leanest) == TOO_BIG) {
                 return false;
             }
             at->interleave = chunks;
@@ -271,16 +291,18 @@ static bool measure_work(arranger *self) {
     bool pure = plain.job.precision == TC_FP16 || plain.job.precision == TC_BF16;
     self->sample_s = tc_bound_by_peak(self->bounds, fleet);
     self->per_node = plain.job.devices_per_node;
-    self->work = (tc_fleet_work){.steps = self->space->steps,
-                                 .least_fixed_s = tc_bound_on_fixed_time(&plain),
-                                 .least_step_s = self->sample_s * (double)self->problem->global_batch /
-                                                 (double)fleet->devices,
-                                 .boundary_bytes = self->space->boundary_bytes,
-                                 .state_bytes = !adam  ? 0
-                                                : pure ? 4
-                                                       : 8,
-                                 .nodes = ceil((double)fleet->devices / (double)self->per_node),
-                                 .network_gbps = plain.job.network_gbps};
+    self->work = (tc_fleet_work){
+        .twin = tc_memory_twin(self->problem, fleet->base),
+        .steps = self->space->steps,
+        .least_fixed_s = tc_bound_on_fixed_time(&plain),
+        .least_step_s = self->sample_s * (double)self->problem->global_batch / (double)fleet->devices,
+        .straggling = 1 + plain.calibration->straggling * log2((double)fleet->devices),
+        .boundary_bytes = self->space->boundary_bytes,
+        .state_bytes = !adam  ? 0
+                       : pure ? 4
+                              : 8,
+        .nodes = ceil((double)fleet->devices / (double)self->per_node),
+        .network_gbps = plain.job.network_gbps};
     self->status = tc_trainable_params(&self->work.trained_weights, plain.graph, &plain.job, self->err);
     return self->status == TC_OK;
 }

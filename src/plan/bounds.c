@@ -17,7 +17,7 @@ typedef enum { PEAK = 1, KERNELS, MEMORY } question;
 typedef struct {
     const tc_scenario *base;
     int32_t tensor, context, expert, batch_size, pipeline;
-    int8_t recompute, sequence_parallel, question, accumulates;
+    int16_t recompute, sequence_parallel, question, zero, grad_accum, unused;
 } key;
 
 typedef struct {
@@ -53,11 +53,9 @@ static reply forecast(const key *asked) {
                                   .pipeline = asked->pipeline,
                                   .interleave = 1,
                                   .expert = asked->expert,
-                                  .zero = asked->question == PEAK     ? 0
-                                          : asked->question == MEMORY ? 1
-                                                                      : 2,
+                                  .zero = asked->zero,
                                   .batch_size = asked->batch_size,
-                                  .grad_accum = asked->accumulates ? asked->pipeline : 1,
+                                  .grad_accum = asked->grad_accum,
                                   .recompute = (tc_recompute)asked->recompute,
                                   .sequence_parallel = asked->sequence_parallel};
     int64_t devices = arrangement.tensor * arrangement.context * arrangement.pipeline * arrangement.expert;
@@ -92,16 +90,33 @@ static reply recall(tc_bounds *bounds, question what, const tc_fleet *fleet, con
                  (int32_t)at->context,
                  (int32_t)at->expert,
                  (int32_t)at->batch_size,
-                 what == MEMORY ? (int32_t)at->pipeline : 1,
-                 (int8_t)at->recompute,
-                 (int8_t)at->sequence_parallel,
-                 (int8_t)what,
-                 (int8_t)(what == MEMORY && at->grad_accum >= at->pipeline)};
+                 (int32_t)at->pipeline,
+                 (int16_t)at->recompute,
+                 at->sequence_parallel,
+                 (int16_t)what,
+                 (int16_t)at->zero,
+                 (int16_t)at->grad_accum};
     remembered *known = &bounds->cache[slot_of(&asked)];
     if (memcmp(&known->key, &asked, sizeof asked) != 0) {
         *known = (remembered){asked, forecast(&asked)};
     }
     return known->reply;
+}
+
+/* A device changes what a step holds only through the kernels that it has. */
+static bool holds_the_same(const tc_scenario *a, const tc_scenario *b) {
+    return a->job.precision == b->job.precision && a->job.offload == b->job.offload &&
+           a->job.lora_rank == b->job.lora_rank && a->job.weight_bits == b->job.weight_bits &&
+           a->device->design.library == b->device->design.library &&
+           (a->device->bf16 > 0) == (b->device->bf16 > 0) && (a->device->fp16 > 0) == (b->device->fp16 > 0);
+}
+
+const tc_scenario *tc_memory_twin(const tc_plan_problem *problem, const tc_scenario *base) {
+    const tc_scenario *twin = problem->bases;
+    while (!holds_the_same(twin, base)) {
+        twin++;
+    }
+    return twin;
 }
 
 double tc_bound_on_fixed_time(const tc_scenario *scenario) {
@@ -115,13 +130,21 @@ double tc_bound_on_fixed_time(const tc_scenario *scenario) {
 }
 
 double tc_bound_by_peak(tc_bounds *bounds, const tc_fleet *fleet) {
-    tc_arrangement whole = {
-        .tensor = 1, .context = 1, .expert = 1, .batch_size = 1, .recompute = TC_NO_RECOMPUTE};
+    tc_arrangement whole = {.tensor = 1,
+                            .context = 1,
+                            .expert = 1,
+                            .pipeline = 1,
+                            .batch_size = 1,
+                            .grad_accum = 1,
+                            .recompute = TC_NO_RECOMPUTE};
     return MARGIN * recall(bounds, PEAK, fleet, &whole).value;
 }
 
 double tc_bound_by_kernels(tc_bounds *bounds, const tc_fleet *fleet, const tc_arrangement *arrangement) {
-    return recall(bounds, KERNELS, fleet, arrangement).value;
+    tc_arrangement pass = *arrangement;
+    pass.pipeline = pass.grad_accum = 1;
+    pass.zero = 2;
+    return recall(bounds, KERNELS, fleet, &pass).value;
 }
 
 /* What a stage's nodes send to sum their gradients, or to shard them. */
@@ -156,7 +179,7 @@ double tc_bound_on_step(const tc_fleet_work *work, const tc_fleet *fleet, const 
     double work_s = pass_s / stages * (passes + bubble * (1 - 1 / stages)) + sends_s * (passes + bubble);
     /* Unless they are sharded, gradients travel beside the last pass alone. */
     double before_s = at->zero <= 1 ? (pass_s / stages + sends_s) * (passes - 1) : 0;
-    return MARGIN * fmax(work_s, before_s + traffic_s);
+    return MARGIN * work->straggling * fmax(work_s, before_s + traffic_s);
 }
 
 static double share_of_weights(const tc_fleet_work *work, const tc_arrangement *at) {
@@ -178,11 +201,24 @@ double tc_bound_on_state(const tc_fleet_work *work, const tc_fleet *fleet, const
 
 double tc_bound_on_memory(tc_bounds *bounds, const tc_fleet_work *work, const tc_fleet *fleet,
                           const tc_arrangement *at) {
-    /* Only pipelines come in numbers worth a forecast; and a trainer that has them shards in one way only. */
-    if (at->pipeline == 1 || at->zero > 1 || fleet->base->job.offload > TC_NO_OFFLOAD) {
+    bool alone = at->pipeline == 1 && shards_of(fleet, at) == 1; /* and so without the buffers of replicas */
+    if (alone || fleet->base->job.offload > TC_NO_OFFLOAD || at->pipeline > INT16_MAX) {
         return 0;
     }
-    reply lean = recall(bounds, MEMORY, fleet, at);
-    return MARGIN * (lean.value + lean.state_bytes / (at->zero == 1 ? shards_of(fleet, at) : 1) +
-                     (work->nodes > 1 ? lean.outside_bytes : 0));
+    tc_arrangement lean = *at;
+    int64_t full = at->pipeline > 2 ? at->pipeline : 2; /* more passes than this add nothing */
+    lean.grad_accum = at->grad_accum >= full ? full : 1;
+    lean.zero = at->zero > 1 ? at->zero : 1;
+    lean.batch_size = 1;
+    reply one = recall(bounds, MEMORY, &(tc_fleet){work->twin}, &lean);
+    /* The peak is the highest of several lines in the batch, so it never falls below a chord carried on. */
+    lean.batch_size = 2;
+    double each = at->batch_size > 1
+                      ? fmax(0, recall(bounds, MEMORY, &(tc_fleet){work->twin}, &lean).value - one.value)
+                      : 0;
+    double shards = at->zero > 0 ? shards_of(fleet, at) : 1;
+    double sharded = HALF_BYTES * share_of_weights(work, at) * (double)(at->zero > 1 ? at->zero - 1 : 0);
+    return MARGIN * (one.value + each * (double)(at->batch_size - 1) +
+                     (one.state_bytes + sharded) * fmax(0, 1 / shards - 1.0 / MANY_REPLICAS) +
+                     (work->nodes > 1 ? one.outside_bytes : 0));
 }

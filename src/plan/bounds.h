@@ -13,14 +13,18 @@ void tc_bounds_free(tc_bounds *bounds);
 
 /* What the bounds need to know of a fleet's job. */
 typedef struct tc_fleet_work {
+    const tc_scenario *twin; /* the first base whose step holds the same tensors, whatever its device */
     double steps;
     double least_fixed_s; /* of total_s, whatever the steps take */
     double least_step_s;  /* with every device at its peak rate */
     double trained_weights;
     double state_bytes;    /* the least that the optimizer keeps for each */
     double boundary_bytes; /* of one sample, between two layers */
+    double straggling;     /* the factor that waiting for the slowest rank puts on a step */
     double nodes, network_gbps;
 } tc_fleet_work;
+
+const tc_scenario *tc_memory_twin(const tc_plan_problem *problem, const tc_scenario *base);
 
 /* The least set-up and overhead of a resolved job, however it is arranged. */
 double tc_bound_on_fixed_time(const tc_scenario *scenario);
@@ -40,7 +44,7 @@ double tc_bound_on_step(const tc_fleet_work *work, const tc_fleet *fleet, const 
 /* The least bytes on a device for what is trained. */
 double tc_bound_on_state(const tc_fleet_work *work, const tc_fleet *fleet, const tc_arrangement *arrangement);
 
-/* The same with the activations, from one forecast for every fleet of the device. */
+/* The same with the activations, from one forecast for every fleet of like devices. */
 double tc_bound_on_memory(tc_bounds *bounds, const tc_fleet_work *work, const tc_fleet *fleet,
                           const tc_arrangement *arrangement);
 

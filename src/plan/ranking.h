@@ -43,7 +43,7 @@ typedef struct tc_ranking {
     double least_startup_s; /* in any cloud */
 
     double least_host_bytes; /* that a plan offloaded on a node of an offer too small for it; else infinite */
-    double considered;       /* arrangements whose memory was forecast */
+    double considered;       /* arrangements that were forecast */
     tc_plan nearest_to_fit;  /* of those that did not; its fleet is zeroed if there were none */
     tc_error refusal;        /* why the first arrangement that could not run was refused */
     size_t fleet_count;

@@ -295,7 +295,9 @@ static void show_breakdown(tc_page *page, const json_t *result) {
 void tc_write_trainer(tc_text *out, const json_t *result) {
     const char *trainer = tc_json_get_string(result, "trainer"),
                *version = tc_json_get_string(result, "job.trainer_version");
-    if (trainer) {
+    if (json_object_get(result, "recording")) {
+        tc_text_puts(out, "its recorded step");
+    } else if (trainer) {
         tc_text_printf(out, "%s%s%s", strcmp(trainer, "plain") == 0 ? "a plain loop" : trainer,
                        version ? " " : "", version ? version : "");
     }
