@@ -55,16 +55,30 @@ def _towers(model: Any) -> dict[str, Any]:
     )
 
 
+def facts_of(model: Any) -> dict[str, Any]:
+    """Empty unless the model is one of transformers', perhaps under peft's adapters."""
+    if type(model).__module__.startswith("peft.") and hasattr(model, "get_base_model"):
+        model = model.get_base_model()
+    if not any(kind.__module__ == "transformers.modeling_utils" for kind in type(model).__mro__):
+        return {}
+    name = type(model).__name__
+    facts: dict[str, Any] = {"family": model.config.model_type, **_towers(model)}
+    if head := next((head for head, endings in HEADS.items() if name.endswith(endings)), None):
+        facts["head"] = head
+    return facts
+
+
 def _write(graph: Graph, model: Any, sample: Sample) -> dict[str, Any]:
     import transformers
 
     name = type(model).__name__
     traced = f"{name} was traced with transformers {transformers.__version__}."
     graph.notes[:0] = [(traced, "detail"), *sample.notes]
-    facts: dict[str, Any] = {"family": model.config.model_type, **_towers(model)}
-    if head := next((head for head, endings in HEADS.items() if name.endswith(endings)), None):
-        facts["head"] = head
-    return write_document(graph, name) | {"input": sample.input, "tokens": sample.tokens, "facts": facts}
+    return write_document(graph, name) | {
+        "input": sample.input,
+        "tokens": sample.tokens,
+        "facts": facts_of(model),
+    }
 
 
 def trace_pretrained(model: Any, request: Request) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from .diffusion import build_part, trace_part
 from .document import write_document
 from .graph import default_note
 from .hollow import Hollow
-from .pretrained import trace_pretrained
+from .pretrained import facts_of, trace_pretrained
 from .request import Request as Request
 from .request import UnknownName
 
@@ -209,6 +209,8 @@ def trace_built(built: Built, request: Request) -> dict[str, Any]:
         )
     graph.notes += built.notes
     document = write_document(graph, request.model)
+    if facts := facts_of(built.module):
+        document["facts"] = facts
     sizes = {key: value for key in ("input", "classes", "vocab_size") if (value := getattr(request, key))}
     if request.seq_len:
         sizes["tokens"] = request.seq_len
