@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from . import detectors, fused
-from .graph import Op, Weight
+from .graph import Op, Weight, ancestors
 from .hollow import META, tensors_in
 from .tape import Tape
 
@@ -65,6 +65,18 @@ def _as_rotary(tape: Tape, rotate: Function) -> Function:
     return record
 
 
+def _gate_kernels(tape: Tape, module: Any, both: Tensor) -> int:
+    """Those before the product of the two halves, where the family spells its gate out; else 0."""
+    if not (hasattr(module, "gate_up_proj") and hasattr(module, "_apply_gate")):
+        return 0
+    start, result = len(tape.ops), tape.operand(module._apply_gate(both))
+    ran = ancestors([result], set(tape.ops[start:]).__contains__).intersection(tape.ops[start:])
+    kernels: int = (
+        sum(op.attributes.get("kernels", 1) for op in ran if op.kind in ("activation", "elementwise")) - 1
+    )
+    return kernels if kernels > 1 else 0
+
+
 def _as_routed_experts(tape: Tape, module: Any) -> Function:
     """Tokens are shared evenly among the experts, as the real routing is known only in a real run."""
     forward, gated = module.forward, hasattr(module, "gate_up_proj")
@@ -91,7 +103,13 @@ def _as_routed_experts(tape: Tape, module: Any) -> Function:
         routed = add("dispatch", width, [x, chosen], experts=experts)
         name, widened = ("gate_up_proj", 2 * inner) if gated else ("up_proj", inner)
         up = add("linear", widened, [routed], name, in_features=width, out_features=widened, experts=experts)
-        hidden = add("activation", inner, [add("view", inner, [up])], detail="gate")
+        hidden = add(
+            "activation",
+            inner,
+            [add("view", inner, [up])],
+            detail="gate",
+            kernels=_gate_kernels(tape, module, up),
+        )
         if gated:
             hidden = add(
                 "elementwise", inner, [hidden, add("view", inner, [up])], detail="multiply", multiplies=True
