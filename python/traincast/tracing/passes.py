@@ -92,7 +92,7 @@ def mark_head(graph: Graph) -> None:
 
 
 def mark_fp32_softmax(graph: Graph) -> None:
-    """The families with RMSNorm cast their scores to fp32 when attention is not fused, unless it has sinks."""
+    """The families with RMSNorm cast their scores to fp32 in eager attention, unless it has sinks."""
     with_rms = {op.region for op in graph.ops if op.attributes.get("norm") == "rms"}
     for op in graph.ops:
         if op.kind == "attention" and op.region in with_rms and not op.weights:
