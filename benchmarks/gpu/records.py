@@ -143,9 +143,7 @@ class Bench:
             command = (sys.executable, str(HERE / "train.py"), network, str(batch), str(width))
 
             def run(command: tuple[str, ...] = command) -> Json:
-                step = json.loads(
-                    self.call(TRAINCAST, "trace", "--json", "--device", "local", "--", *command)
-                )
+                step = json.loads(self.call(TRAINCAST, "trace", "--json", "--", *command))
                 return self.record({"model": step}, self.call(*command))
 
             yield network, run
@@ -163,6 +161,10 @@ def run_piece(bench: Bench, piece: str, output: Path) -> bool:
     for name, run in getattr(bench, piece)():
         try:
             record = {**run(), "source": "traincast", "id": f"{bench.device['device']}/{piece}/{name}"}
+            if piece == "scripts" and not bench.on_gpu:  # a script is recorded as it would run on a GPU
+                step_s = bench.answer("estimate", {**record["job"], "device": "L4"})["step_s"]
+                print(f"{name}: ran here; {step_s * 1e3:.2f} ms forecast for an L4, so there is no record")
+                continue
             with output.open("a") as file:
                 print(json.dumps(record), file=file)
             forecast, measured = bench.answer("estimate", record["job"]), record["measured"]

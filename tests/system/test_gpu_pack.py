@@ -24,7 +24,7 @@ def test_the_pack_is_small_and_carries_its_libraries(pack):
     assert all(str(pack) in line for line in own)
 
 
-@pytest.mark.parametrize("piece", ["kernels", "lora", "scripts"])
+@pytest.mark.parametrize("piece", ["kernels", "lora"])
 def test_a_piece_gives_errors_and_records(piece, pack, tmp_path):
     printed = subprocess.check_output(
         [sys.executable, pack / "records.py", piece, "--tiny"], cwd=tmp_path, text=True
@@ -32,3 +32,9 @@ def test_a_piece_gives_errors_and_records(piece, pack, tmp_path):
     assert "median error" in printed
     assert json.loads((tmp_path / "gpu-records.jsonl").read_text())["measured"]["step_s"] > 0
     assert answer("db import", tmp_path / "gpu-records.jsonl")["imported"] == 1
+
+
+def test_a_script_is_recorded_and_run(pack, tmp_path):
+    command = [sys.executable, pack / "records.py", "scripts", "--tiny"]
+    assert "ms forecast for an L4" in subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert not (tmp_path / "gpu-records.jsonl").exists()
