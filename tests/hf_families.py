@@ -326,4 +326,8 @@ def shortened(name, layers):
         key: value[:layers] for key, value in text.items() if isinstance(value, list) and len(value) == depth
     }
     text["num_hidden_layers"] = layers
+    if text.get("per_layer_config"):
+        text["per_layer_config"] = {
+            key: own for key, own in text["per_layer_config"].items() if int(key) < layers
+        }
     return {key: value for key, value in config.items() if key not in ("name", "hub")}

@@ -6,10 +6,19 @@ typedef struct {
     int gate;  /* on the output; or TC_NO_OP */
 } projections;
 
+static int add_copy(tc_builder *builder, int x) {
+    return tc_add_simple(builder, TC_OP_COPY, "contiguous", x, tc_builder_shape(builder, x));
+}
+
 static int add_scores(tc_builder *builder, const tc_hf_spec *spec, const tc_hf_attention_names *names,
                       projections in, bool windowed) {
     const int64_t *of = spec->of;
     bool cross = names == &spec->names->cross, in_windows = windowed && of[WINDOWS];
+    if (of[COPIES_HEADS]) {
+        in.queries = add_copy(builder, tc_hf_add_scale(builder, "query_scale", in.queries, 0));
+        in.keys = add_copy(builder, in.keys);
+        in.values = add_copy(builder, in.values);
+    }
     int64_t queries = tc_hf_rows(builder, in.queries);
     int64_t groups = in_windows ? of[WINDOWS] : of[SEQUENCES] ? of[SEQUENCES] : 1;
     tc_op op = {.kind = TC_OP_ATTENTION,

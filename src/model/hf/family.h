@@ -192,6 +192,7 @@ typedef enum {
     FULL_LAST,    /* the last layer has no window */
     WINDOW_IF_ROTARY,
     BARE_FIRST_LAYER, /* it has no norm before attention */
+    COPIES_HEADS,     /* queries are scaled, and all three made contiguous, before attention */
     QUERY_GATE,
     VALUE_NORM,
     SPLIT_PROJECTIONS,  /* a delta net's four inputs each have their own */

@@ -148,5 +148,6 @@ int tc_hf_add_feed_forward(tc_builder *builder, const tc_hf_spec *spec, int x, b
     if (!spec->of[SHARED_EXPERT_WIDTH]) {
         return routed;
     }
-    return tc_add_elementwise(builder, "mlp.shared_sum", routed, add_shared_expert(builder, spec, x), false);
+    return tc_add_elementwise(builder, sparse_path(spec, "shared_sum").text, routed,
+                              add_shared_expert(builder, spec, x), false);
 }

@@ -201,8 +201,10 @@ int tc_hf_add_vocabulary_head(tc_builder *builder, const tc_hf_spec *spec, int x
         op.weights[op.weight_count++] = tc_builder_weight(builder, TC_SHAPE(of[VOCABULARY]));
     }
     x = tc_builder_add(builder, &op);
-    if (of[LOGIT_CAP] && (x = tc_add_activation(builder, "logit_softcapping", x, "tanh")) != TC_NO_OP) {
-        builder->graph->ops[x].activation.kernels = 3; /* cap * tanh(x / cap) */
+    if (of[LOGIT_CAP]) {
+        x = tc_add_activation(builder, "logit_softcapping", tc_hf_add_scale(builder, "logit_scale", x, 0),
+                              "tanh");
+        x = tc_hf_add_scale(builder, "logit_scale", x, 0);
     }
     return x;
 }

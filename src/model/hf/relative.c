@@ -47,10 +47,16 @@ static int add_term(tc_builder *builder, const tc_hf_spec *spec, const char *nam
         return TC_NO_OP;
     }
     int64_t tokens = tc_hf_rows(builder, content);
-    int x =
-        of[SHARED_DISTANCE_KEYS]
-            ? tc_hf_add_product(builder, name, distances, builder->graph->ops[other].weights[0], of[WIDTH])
-            : tc_add_linear(builder, name, distances, of[WIDTH], true, TC_SPLIT_COLUMNS);
+    int x = tc_hf_add_dropout(builder, "pos_dropout", distances, of[RESIDUAL_DROPOUT]);
+    if (of[SHARED_DISTANCE_KEYS]) {
+        tc_op again = builder->graph->ops[other];
+        again.shape = tc_builder_shape(builder, x);
+        again.inputs = &x;
+        x = tc_builder_add(builder, &again);
+    } else {
+        x = tc_add_linear(builder, name, x, of[WIDTH], true, TC_SPLIT_COLUMNS);
+    }
+    x = tc_hf_add_features(builder, TC_OP_COPY, "distance_heads", x, of[WIDTH]);
     x = tc_hf_add_matmul(builder, "distance_scores", content, x,
                          TC_SHAPE(of[HEADS], tokens, tc_hf_rows(builder, distances)), of[HEAD_WIDTH]);
     x = tc_add_simple(builder, TC_OP_COPY, "distance_gather", x, TC_SHAPE(of[HEADS], tokens, tokens));

@@ -48,8 +48,10 @@ int tc_hf_add_qwen_images(tc_hf_model *model, const tc_hf_spec *vision) {
         of[WINDOWS] = tc_size_product(
             model->images, tc_size_product(tc_hf_divide_up(rows, side), tc_hf_divide_up(columns, side)));
     }
-    int patches = tc_hf_add_stack(builder, &tower, tower.names->layers,
-                                  tc_hf_add_positions(builder, &tower, x), TC_NO_OP);
+    if (of[LEARNED_POSITIONS] && (x = tc_hf_add_positions(builder, &tower, x)) != TC_NO_OP) {
+        builder->graph->ops[x].in_place = true; /* they are cast to the patches' format, which stays */
+    }
+    int patches = tc_hf_add_stack(builder, &tower, tower.names->layers, x, TC_NO_OP);
     x = add_qwen_merger(model, &tower, "merger", patches, false);
     /* DeepStack: the features of a few earlier layers are added to the language model's first layers. */
     for (int64_t i = 0; i < of[TAPPED_LAYERS] && builder->status == TC_OK; i++) {
