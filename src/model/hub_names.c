@@ -39,7 +39,7 @@ static size_t next_word(const char **at) {
     }
 }
 
-static bool is_copy_of(const char *name, const char *original) {
+bool tc_is_hub_copy(const char *name, const char *original) {
     size_t owner = strcspn(name, "/"), publisher = strcspn(original, "/");
     bool trusted = (owner == publisher && strncasecmp(name, original, owner) == 0) ||
                    is_among(name, owner, mirrors, TC_COUNT_OF(mirrors));
@@ -86,12 +86,15 @@ json_t *tc_builtin_models(void) {
 }
 
 bool tc_builtin_of_hub_name(tc_text *out, const char *hub_name) {
+    if (tc_hf_builtin_of_hub_name(out, hub_name)) {
+        return true;
+    }
     json_t *models = tc_builtin_models(), *model, *known;
     const char *name, *found = NULL;
     size_t i;
     json_object_foreach(models, name, model) {
         json_array_foreach(json_object_get(model, "hub_names"), i, known) {
-            found = !found && is_copy_of(hub_name, json_string_value(known)) ? name : found;
+            found = !found && tc_is_hub_copy(hub_name, json_string_value(known)) ? name : found;
         }
     }
     tc_text_puts(out, found ? found : "");

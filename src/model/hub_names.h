@@ -10,4 +10,10 @@ json_t *tc_builtin_models(void);
 /* Adds those of data/hf-models.jsonl to such an object. */
 void tc_hf_builtin_describe(json_t *models);
 
+/* Whether `name` is the model `original` of the hub, or a copy with the same sizes. */
+bool tc_is_hub_copy(const char *name, const char *original);
+
+/* Like tc_builtin_of_hub_name, in data/hf-models.jsonl alone. */
+bool tc_hf_builtin_of_hub_name(tc_text *out, const char *hub_name);
+
 #endif

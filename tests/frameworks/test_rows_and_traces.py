@@ -10,10 +10,10 @@ from support import answers
 # Built-in models at their real widths, cut to their first layers, with the keys of a sample.
 CASES = [
     ("llama-3.2-1b", 4, {}),
-    ("qwen3.5-35b-a3b", 4, {}),
+    ("deepseek-v2-lite", 3, {}),
     ("granite-4.0-h-micro", 6, {}),
     ("gemma-4-31b", 6, {}),
-    ("qwen3-vl-4b", 4, {"images": 1, "input": [3, 512, 512]}),
+    ("qwen3.5-0.8b", 4, {"images": 1, "input": [3, 512, 512]}),
 ]
 
 

@@ -6,7 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char table_name[] = "hf-models.jsonl";
+static const char table_name[] = "hf-models.jsonl", hub_opening[] = "\"hub\":\"";
+enum { HUB_NAME_BYTES = 128 };
 
 typedef struct {
     char name[64];
@@ -85,16 +86,39 @@ static const char *text_of(const row *at, const char *opening) {
     return found ? found + strlen(opening) : "";
 }
 
+/* Moves `at` past the next of a row's hub names, and copies it. False after the last. */
+static bool next_hub_name(char out[HUB_NAME_BYTES], const char **at) {
+    size_t length = strcspn(*at, " \"");
+    snprintf(out, HUB_NAME_BYTES, "%.*s", (int)length, *at);
+    *at += length + ((*at)[length] == ' ');
+    return length > 0;
+}
+
+bool tc_hf_builtin_of_hub_name(tc_text *out, const char *hub_name) {
+    tc_text table = {0};
+    tc_error ignored;
+    bool readable = tc_data_read(&table, table_name, &ignored) == TC_OK, found = false;
+    for (row at = {0}; readable && !found && next_row(&at, &table);) {
+        char known[HUB_NAME_BYTES];
+        for (const char *hub = text_of(&at, hub_opening); !found && next_hub_name(known, &hub);) {
+            found = tc_is_hub_copy(hub_name, known);
+        }
+        tc_text_puts(out, found ? at.name : "");
+    }
+    tc_text_free(&table);
+    return found;
+}
+
 void tc_hf_builtin_describe(json_t *models) {
     tc_text table = {0};
     tc_error ignored;
     bool readable = tc_data_read(&table, table_name, &ignored) == TC_OK;
     for (row at = {0}; readable && next_row(&at, &table);) {
         json_t *model = json_object_get(models, at.name);
-        const char *family = text_of(&at, "\"model_type\":\""), *hub = text_of(&at, "\"hub\":\"");
+        const char *family = text_of(&at, "\"model_type\":\""), *hub = text_of(&at, hub_opening);
         json_object_set_new(model, "family", json_stringn(family, strcspn(family, "\"")));
-        for (size_t length; (length = strcspn(hub, " \"")) > 0; hub += length + (hub[length] == ' ')) {
-            json_array_append_new(json_object_get(model, "hub_names"), json_stringn(hub, length));
+        for (char known[HUB_NAME_BYTES]; next_hub_name(known, &hub);) {
+            json_array_append_new(json_object_get(model, "hub_names"), json_string(known));
         }
     }
     tc_text_free(&table);
