@@ -200,7 +200,7 @@ def test_the_first_version_opens_and_its_answer_repeats():
 def test_a_pilot_corrects_a_recording(tmp_path):
     step_ms = 3000 * answer("estimate", STORED, "--device", "L4")["step_s"]
     (tmp_path / "log").write_text("".join(f"iter {i}: loss 2.5, time {step_ms:.2f}ms\n" for i in range(50)))
-    run("pilot", tmp_path / "log", "--model", STORED, "--device", "L4", "--batch-size", 8)
+    run("pilot", tmp_path / "log", "--model", STORED, "--device", "L4")
     assert answer("estimate", STORED, "--device", "L4")["step_s"] == pytest.approx(step_ms / 1000, rel=0.02)
 
 

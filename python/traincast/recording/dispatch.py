@@ -244,6 +244,8 @@ class Call:
             tape.wait()
             if any(map(values.is_made_up, deciding)) and "ctc" not in self.kind.name:
                 tape.guess("shape")
+        if self.kind.name == "torchvision::nms" and self.destination and not known:  # it keeps every box
+            return storage.adopt(torch.arange(len(self.args[0])), self.destination, guessed=True)
         if known or not is_index:
             return self._compute()
         indices: list[Any] = []
@@ -272,6 +274,10 @@ class Call:
             layouts, small = self._shapes()
         except NotImplementedError:
             return self._without_shape_function()
+        except RuntimeError as error:
+            if "data-dependent shape" not in str(error):  # as a library's shape function says it
+                raise
+            return self._shaped_by_data(known)
         if name == "_to_copy" and self.from_gpu and not self.destination:
             self._read(self.inputs[0])
             known |= math.prod(layouts.shape) <= values.MOST_INTEGERS and not self.inputs[0].requires_grad

@@ -124,7 +124,13 @@ class Watcher:
         if next(module.parameters(), None) is not None:
             self.modules[id(module)] = module
             if self.sample is None and first is not None and torch.is_grad_enabled():
-                self.sample = first.dtype, first.shape
+                listed = inputs[0][0] if inputs[0] else ()  # detectors take a list of images
+                is_list = (
+                    first.dim() == 3
+                    and isinstance(listed, list)
+                    and all(isinstance(each, torch.Tensor) for each in listed)
+                )
+                self.sample = first.dtype, torch.Size([len(listed), *first.shape]) if is_list else first.shape
 
     def weights(self) -> list[Any]:
         trained = [

@@ -53,7 +53,7 @@ static void note_unknown_operators(json_t *notes, const tc_recorded_run *run) {
     }
     if (names.count > 0) {
         tc_note(notes,
-                "The time is too low, as these operators are charged only for moving their tensors: %s.",
+                "The time may be too low, as these operators are charged only for moving their tensors: %s.",
                 tc_text_string(&names.text));
     }
     tc_text_free(&names.text);
