@@ -83,7 +83,7 @@ static json_t *decided_keys(const tc_recording *recording) {
     if (run->seq_len > 0) {
         tc_json_set_number(keys, "seq_len", run->seq_len);
     }
-    if (run->mean_seq_len > 0 && run->mean_seq_len < run->seq_len) {
+    if (run->mean_seq_len > 0 && run->mean_seq_len <= run->seq_len) {
         tc_json_set_number(keys, "mean_seq_len", run->mean_seq_len);
     }
     return keys;

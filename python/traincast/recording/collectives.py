@@ -9,7 +9,7 @@ import torch.distributed as dist
 import torch.multiprocessing
 
 from . import storage, values
-from .dispatch import Layout, StandIn, _as_meta, mapped, tensors_in
+from .dispatch import Layout, StandIn, as_meta, mapped, tensors_in
 from .patching import Refusal, returning, wraps
 from .tape import Operator, spec, tape
 
@@ -79,7 +79,7 @@ def _functional(operator: Any, args: Any, kwargs: Any) -> Any:
     result = args[0]
     if not name.endswith("_"):
         context = tape.context() if storage.on_gpu(inputs[0]) else None
-        result = mapped(lambda t: Layout(t).make(context), operator(*mapped(_as_meta, args), **kwargs))
+        result = mapped(lambda t: Layout(t).make(context), operator(*mapped(as_meta, args), **kwargs))
     _record(name, inputs, tensors_in([result]), group)
     return result
 

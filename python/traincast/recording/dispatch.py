@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from . import storage, values
 from .patching import Refusal
 from .tape import Context, Operator, spec, tape
 
-Tensor = torch.Tensor
 _META = torch.device("meta")
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
@@ -130,7 +130,7 @@ class Layout:
         return storage.view_of(storage.new_storage(self.size, context), self.dtype, self.shape, self.strides)
 
 
-def _as_meta(tensor: Tensor) -> Tensor:
+def as_meta(tensor: Tensor) -> Tensor:
     if tensor.layout is not torch.strided:
         return torch.empty(tensor.shape, dtype=tensor.dtype, device=_META)
     return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=_META)
@@ -172,7 +172,7 @@ class Call:
         key += (torch.get_default_dtype(),)  # type: ignore[assignment]
         if key not in self.layouts:
             shaper = SHAPERS.get(self.kind.name)
-            result = shaper(*mapped(_as_meta, self.args)) if shaper else self._call(_as_meta, _META)
+            result = shaper(*mapped(as_meta, self.args)) if shaper else self._call(as_meta, _META)
             if self.kind.name == "convolution" and any(map(_is_channels_last, self.args[:2])):
                 result = result.contiguous(memory_format=torch.channels_last)  # as cuDNN leaves it
             small = all(Layout(tensor).is_small for tensor in tensors_in([result]))
@@ -184,7 +184,7 @@ class Call:
         guessed = self.kind.name not in _SHAPE_ONLY and any(map(values.is_made_up, self.inputs))
         convert = values.on_host
         if self.kind.name in _SHAPE_ONLY:
-            convert = lambda tensor: torch.empty_like(_as_meta(tensor))  # noqa: E731
+            convert = lambda tensor: torch.empty_like(as_meta(tensor))  # noqa: E731
         elif any(storage.is_hollow(tensor) and tensor.numel() > _MOST_ON_HOST for tensor in self.inputs):
             raise Refusal(f"the operator {self.kind.name} needs the values of a tensor too large to make up")
         result = self._call(convert, storage.HOST)
@@ -252,7 +252,7 @@ class Call:
         for index in self.args[1]:
             is_mask = index is not None and index.dtype in (torch.bool, torch.uint8)
             indices += values.on_host(index).nonzero().unbind(1) if is_mask else [index]
-        return Layout(self.operator(*mapped(_as_meta, (self.args[0], indices)))).make(self.destination)
+        return Layout(self.operator(*mapped(as_meta, (self.args[0], indices)))).make(self.destination)
 
     def _results(self) -> Any:
         name = self.kind.name

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from . import storage
 from .dispatch import COMPOSITE, mapped, tensors_in
 from .patching import on_import, wraps
 from .tape import Operator, spec, tape
 
-aten, Tensor = torch.ops.aten, torch.Tensor
+aten = torch.ops.aten
 _HALVES = (torch.float16, torch.bfloat16)
 _AUTOCAST = torch._C.DispatchKey.AutocastCUDA
 
@@ -27,7 +28,7 @@ _FP32_RESULT = "prod softmax log_softmax cumprod cumsum linalg_vector_norm linal
 _PROMOTE = "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add"
 
 _cast_weights: dict[int, tuple[Tensor, Tensor]] = {}
-_libraries = []  # a registration lasts as long as its library
+_libraries: list[Any] = []  # a registration lasts as long as its library
 
 
 def _is_eligible(tensor: Tensor) -> bool:

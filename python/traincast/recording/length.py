@@ -12,8 +12,10 @@ from typing import Any
 from .tape import USER, owners
 
 _EPOCHS = ("num_train_epochs", "max_epochs", "num_epochs", "n_epochs", "total_epochs", "epochs", "nepochs")
-_STEPS = ("max_train_steps", "max_steps", "max_iters", "num_training_steps", "total_steps", "train_steps")
-_STEPS += ("num_steps", "num_iters", "num_iterations", "n_steps", "iterations", "iters", "steps")  # type: ignore[assignment]
+_STEPS = (
+    *("max_train_steps", "max_steps", "max_iters", "num_training_steps", "total_steps", "train_steps"),
+    *("num_steps", "num_iters", "num_iterations", "n_steps", "iterations", "iters", "steps"),
+)
 _HOLDERS = ("args", "opt", "opts", "cfg", "config", "conf", "hparams", "FLAGS", "self")
 
 Length = dict[str, Any]  # "steps" or "epochs", and "source"

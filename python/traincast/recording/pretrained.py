@@ -59,7 +59,7 @@ def _patch_transformers(modeling: Any) -> None:
     # Before 5, weights were widened to fp32 unless the caller said otherwise.
     usual = "auto" if int(transformers.__version__.partition(".")[0]) >= 5 else torch.float32
 
-    def from_pretrained(cls: Any, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+    def from_pretrained(cls: Any, /, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
         name, config = pretrained_model_name_or_path, kwargs.pop("config", None)
         asked = [kwargs.pop(key, None) for key in ("dtype", "torch_dtype")]
         kernels = {
@@ -101,7 +101,7 @@ def _patch_transformers(modeling: Any) -> None:
 
 
 def _patch_diffusers(modeling: Any) -> None:
-    def from_pretrained(cls: Any, pretrained_model_name_or_path: Any, **kwargs: Any) -> Any:
+    def from_pretrained(cls: Any, /, pretrained_model_name_or_path: Any, **kwargs: Any) -> Any:
         if kwargs.get("quantization_config"):
             raise Refusal("it quantizes a diffusers model, which cannot be stood in for")
         config = cls.load_config(
@@ -118,7 +118,7 @@ def _patch_diffusers(modeling: Any) -> None:
 
 
 def _patch_pipelines(pipelines: Any) -> None:
-    def download(cls: Any, name: str, **kwargs: Any) -> Any:
+    def download(cls: Any, /, name: str, **kwargs: Any) -> Any:
         from huggingface_hub import snapshot_download
 
         location = {key: kwargs[key] for key in _LOCATION[:-1] if key in kwargs}

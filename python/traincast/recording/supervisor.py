@@ -88,7 +88,7 @@ def end_group(leader: int) -> None:
 
 
 def _children() -> list[int]:
-    found = []
+    found: list[int] = []
     for listing in glob.glob("/proc/self/task/*/children"):
         with contextlib.suppress(OSError), open(listing) as file:
             found += map(int, file.read().split())

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch import device as Device
 from torch.utils._device import DeviceContext, _device_constructors
 
 from . import storage, values
@@ -13,7 +15,6 @@ from .patching import returning, wraps
 from .storage import CUDA, STAND_IN, on_gpu
 from .tape import tape
 
-Tensor, Device = torch.Tensor, torch.device
 Function = Callable[..., Any]
 _native_device = Tensor.device.__get__  # type: ignore[attr-defined]
 _FACTORIES = """empty zeros ones full rand randn randint randperm arange linspace eye empty_like zeros_like
