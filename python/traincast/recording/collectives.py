@@ -61,7 +61,7 @@ def _in_place(operator: Any, args: Any, kwargs: Any) -> Any:
         _share(outputs, inputs)
     done: torch.futures.Future[Any] = torch.futures.Future()
     done.set_result(outputs)
-    work = torch._C._distributed_c10d._create_work_from_future(done).boxed()
+    work = torch._C._distributed_c10d._create_work_from_future(done).boxed()  # type: ignore[attr-defined]
     return (args[0], work) if len(operator._schema.returns) == 2 else work
 
 
@@ -73,7 +73,7 @@ def _functional(operator: Any, args: Any, kwargs: Any) -> Any:
     group = (
         args[-1]
         if isinstance(args[-1], dist.ProcessGroup)
-        else dist.distributed_c10d._resolve_process_group(args[-1])
+        else dist.distributed_c10d._resolve_process_group(args[-1])  # type: ignore[attr-defined]
     )
     inputs = tensors_in(args[:1])
     result = args[0]
@@ -103,7 +103,7 @@ def install() -> None:
         wraps(module, "init_process_group")(start)
         wraps(module, "new_group")(divide)
         module.is_nccl_available = returning(True)  # type: ignore[attr-defined]
-    dist.barrier = dist.monitored_barrier = lambda *args, **kwargs: tape.wait()
+    dist.barrier = dist.monitored_barrier = lambda *args, **kwargs: tape.wait()  # type: ignore[assignment]
     parallel: Any = torch.nn.parallel.distributed
     parallel._verify_param_shape_across_processes = returning(None)
 
@@ -115,4 +115,4 @@ def install() -> None:
     def spawn(fn: Function, args: Any = (), *rest: Any, **kwargs: Any) -> None:
         fn(0, *args)
 
-    torch.multiprocessing.spawn = torch.multiprocessing.start_processes = spawn  # type: ignore[assignment]
+    torch.multiprocessing.spawn = torch.multiprocessing.start_processes = spawn  # type: ignore[attr-defined]

@@ -142,7 +142,7 @@ def _compiled(function: Function) -> Function:
     return run
 
 
-class Compiled(torch._dynamo.OptimizedModule):  # type: ignore[misc,name-defined]
+class Compiled(torch._dynamo.OptimizedModule):
     """Trainers know this class, and look for the model in its _orig_mod."""
 
     def _initialize(self) -> None:
@@ -156,7 +156,7 @@ def _compile(model: Any = None, **options: Any) -> Any:
         tape.facts["cuda_graphs"] = True
     if options.get("disable"):
         return model
-    return Compiled(model, None) if isinstance(model, torch.nn.Module) else _compiled(model)
+    return Compiled(model, None) if isinstance(model, torch.nn.Module) else _compiled(model)  # type: ignore[arg-type]
 
 
 def enter_thread() -> None:
@@ -167,15 +167,15 @@ def enter_thread() -> None:
 def leave_thread() -> None:
     """For the host's own work, such as a loader's."""
     if isinstance(_get_current_dispatch_mode(), StandIn):
-        _pop_mode()  # type: ignore[no-untyped-call]
+        _pop_mode()
 
 
 def install() -> None:
     _patch_cuda()
     kernels.install()
     tensors.install()
-    torch.compile = _compile  # type: ignore[assignment]
-    torch.jit.script = lambda code, *args, **kwargs: code
+    torch.compile = _compile
+    torch.jit.script = lambda code, *args, **kwargs: code  # type: ignore[assignment]
     torch.set_num_threads(1)
 
     @wraps(threading.Thread, "_bootstrap_inner")

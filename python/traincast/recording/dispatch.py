@@ -225,7 +225,7 @@ class Call:
                 memory = tensor.untyped_storage()
                 if layout.size > memory.nbytes():
                     memory = storage.new_storage(layout.size, self.destination)
-                tensor.set_(memory, 0, layout.shape, layout.strides)  # type: ignore[call-overload]
+                tensor.set_(memory, 0, layout.shape, layout.strides)
         return tuple(self.written) if isinstance(layouts, tuple) else self.written[0]
 
     def _read(self, tensor: Tensor) -> None:
@@ -375,7 +375,7 @@ def names_gpu(device: torch.device | None) -> bool:
     return device is not None and (device.type == "cuda" or device == storage.STAND_IN)
 
 
-class StandIn(TorchDispatchMode):
+class StandIn(TorchDispatchMode):  # type: ignore[no-untyped-call]
     supports_higher_order_operators = True
     handlers: dict[str, Callable[..., Any]] = {}  # noqa: RUF012 (by namespace)
     hollow_host = False  # while a model is built whose weights would be overwritten

@@ -229,12 +229,12 @@ def write(watcher: Watcher) -> dict[str, Any]:
         "trainable_params": sum(map(elements, trained)),
         "trainable_tensors": len(trained),
         "has_trainer": watcher.stated is not None,
-        "has_cudnn_attention": torch.__version__ >= "2.9" and torch.backends.cuda.cudnn_sdp_enabled(),
+        "has_cudnn_attention": torch.__version__ >= "2.9" and torch.backends.cuda.cudnn_sdp_enabled(),  # type: ignore[no-untyped-call]
         "gradient_bytes": sum(weight.numel() * weight.element_size() for weight in trained),
         "tf32_matmul": torch.backends.cuda.matmul.fp32_precision == "tf32"
         if hasattr(torch.backends.cudnn, "conv")
         else torch.backends.cuda.matmul.allow_tf32,
-        "tf32_conv": torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
+        "tf32_conv": torch.backends.cudnn.conv.fp32_precision == "tf32"
         if hasattr(torch.backends.cudnn, "conv")
         else torch.backends.cudnn.allow_tf32,
         "expandable_segments": any(

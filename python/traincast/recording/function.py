@@ -30,7 +30,7 @@ def _move_everything() -> list[Any]:
         if not tensor.is_leaf:
             continue
         tensor.grad = None
-        is_on_host = torch._C.TensorBase.device.__get__(tensor) == storage.HOST  # type: ignore[attr-defined]
+        is_on_host = torch._C.TensorBase.device.__get__(tensor) == storage.HOST
         if is_on_host and not isinstance(tensor, torch.nn.Parameter):
             tensor.data = tensor.detach().cuda()
         elif is_on_host:

@@ -27,7 +27,7 @@ def _build(make: Function, *args: Any, **kwargs: Any) -> Any:
 
 def _quantize(model: Any, settings: Any, dtype: torch.dtype) -> None:
     """bitsandbytes' own layers then quantize themselves, on their way to the GPU."""
-    from transformers.quantizers import AutoHfQuantizer
+    from transformers.quantizers import AutoHfQuantizer  # type: ignore[attr-defined]
 
     method = settings.get("quant_method") if isinstance(settings, dict) else settings.quant_method
     if (method := getattr(method, "value", method)) not in ("bitsandbytes", None):

@@ -272,7 +272,7 @@ def _audit(shadow: Shadow, port: int | None, confined: bool) -> Callable[[str, t
             if not confined and args[2] & _WRITING:
                 check(args[0], None, True)
         elif event in _CHANGES:
-            for path, folder in _CHANGES[event]:
+            for path, folder in _CHANGES[event]:  # type: ignore[attr-defined]
                 check(
                     args[path], None if folder is None else args[folder], event in ("os.chmod", "os.truncate")
                 )

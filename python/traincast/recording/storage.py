@@ -54,7 +54,7 @@ def _seed() -> torch.Tensor:
 
     class Wrapper(torch.Tensor):
         @classmethod
-        def __torch_dispatch__(cls, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        def __torch_dispatch__(cls, *args: Any, **kwargs: Any) -> Any:
             return NotImplemented
 
     wrapper = torch.Tensor._make_wrapper_subclass(Wrapper, (0,), device=STAND_IN)
@@ -102,7 +102,7 @@ def view_of(
         blank = (
             SEEDS[dtype].data if storage.device == STAND_IN else _native_empty(0, dtype=dtype, device=HOST)
         )
-        return blank.set_(storage, offset, shape, strides)  # type: ignore[call-overload,no-any-return]
+        return blank.set_(storage, offset, shape, strides)
 
 
 def hollow(shape: Sequence[int], dtype: torch.dtype, context: Context | None) -> torch.Tensor:

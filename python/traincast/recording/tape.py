@@ -104,7 +104,7 @@ class Tape:
         else:
             phase = "optimizer" if self.updating else "forward" if node is None else "recompute"
             context = Context(current_site(), phase, self.compiling > 0 or bool(origin and origin.compiled))
-        self._origins.setdefault(torch.autograd._get_sequence_nr() - 1, context)
+        self._origins.setdefault(torch.autograd._get_sequence_nr() - 1, context)  # type: ignore[attr-defined]
         return context
 
     def run(self, operator: Operator, context: Context | None = None) -> None:

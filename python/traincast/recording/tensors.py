@@ -16,7 +16,7 @@ from .storage import CUDA, STAND_IN, on_gpu
 from .tape import tape
 
 Function = Callable[..., Any]
-_native_device = Tensor.device.__get__  # type: ignore[attr-defined]
+_native_device = Tensor.device.__get__
 _FACTORIES = """empty zeros ones full rand randn randint randperm arange linspace eye empty_like zeros_like
     ones_like full_like rand_like randn_like"""
 _MOST_FROZEN_VALUES = 4096  # a small weight that is not trained may be a table that the code reads
@@ -142,7 +142,7 @@ def _patch_factories() -> None:
     for name in ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Byte", "Bool"):
         host_type = getattr(torch, f"{name}Tensor")
         setattr(torch.cuda, f"{name}Tensor", _legacy_type(host_type.dtype, host_type))
-    Tensor.new_tensor = lambda self, data, dtype=None, device=None, **kwargs: torch.tensor(  # type: ignore[method-assign,misc,assignment]
+    Tensor.new_tensor = lambda self, data, dtype=None, device=None, **kwargs: torch.tensor(  # type: ignore[assignment,method-assign]
         data, dtype=dtype or self.dtype, device=self.device if device is None else device, **kwargs
     )
 

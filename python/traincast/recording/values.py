@@ -89,7 +89,7 @@ def choose_positions(name: str, named: dict[str, Any], shape: torch.Size) -> tor
     offsets = torch.arange(shape[axis], device=storage.HOST).view(
         [-1] + [1] * (len(shape) - 1 - axis % len(shape))
     )
-    return (torch.randint(count, first, generator=generator, device=storage.HOST) + offsets) % count
+    return (torch.randint(count, first, generator=generator, device=storage.HOST) + offsets) % count  # type: ignore[no-any-return]
 
 
 class Guess(float):
