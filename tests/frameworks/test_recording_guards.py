@@ -52,6 +52,7 @@ except PermissionError:
 
 TRAINING = """
 import torch
+os.makedirs("out", exist_ok=True)
 model = torch.nn.Linear(8, 8).cuda()
 optimizer = torch.optim.SGD(model.parameters())
 for step in range(100):
@@ -179,7 +180,18 @@ def test_ctrl_c_leaves_nothing_behind(project):
     )
     (project / "train.py").write_text(script)
     mark = f"RECORDED_IN={project}"
-    command = ["env", mark, TRAINCAST, "estimate", "--device", "T4", "--", "python", "train.py"]
+    command = [
+        "env",
+        "--default-signal=INT",
+        mark,
+        TRAINCAST,
+        "estimate",
+        "--device",
+        "T4",
+        "--",
+        "python",
+        "train.py",
+    ]
     with subprocess.Popen(command, cwd=project, start_new_session=True) as process:
         wait_until(lambda: "sleep" in processes_with(mark))
         os.killpg(process.pid, signal.SIGINT)

@@ -18,7 +18,7 @@ from . import kernels, tensors
 from .dispatch import StandIn, mapped
 from .patching import returning, wraps
 from .storage import CUDA
-from .tape import PLUMBING, current_site, owners, tape
+from .tape import PLUMBING, USER, owners, tape
 
 Function = Callable[..., Any]
 CAPABILITY, MEMORY_BYTES = (8, 0), 80 << 30  # an A100's, which has bf16 and FlashAttention
@@ -53,8 +53,7 @@ def _asked(answer: Any) -> Function:
     """The user's code may choose by the GPU, and would then choose otherwise on another."""
 
     def ask(*args: Any, **kwargs: Any) -> Any:
-        user, library = current_site()
-        if user and not library:
+        if owners[sys._getframe(1).f_code.co_filename] == USER:
             tape.guess("gpu")
         return answer
 

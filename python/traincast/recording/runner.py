@@ -88,7 +88,7 @@ def _failure(error: BaseException) -> dict[str, Any]:
     else:
         usual = "If it runs on a real GPU, a value that the stand-in made up may be the cause"
         advice = next((advice for cues, advice in _ADVICE if any(cue in last for cue in cues)), usual)
-    return {"error": f"it failed with {last}. {advice}", "output": text}
+    return {"error": f"it failed with {last.rstrip('.')}. {advice}", "output": text}
 
 
 def _seed() -> None:
