@@ -65,6 +65,7 @@ enum { TC_JOB_MOST_BYTES = 1280 };
 
 /* Zero and NULL mean not given, unless TC_JOB_STATES says otherwise. Strings and JSON are borrowed from the
  * object that was parsed. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): its members are the keys, in their order */
 typedef struct tc_job {
     tc_model_args model_args;
 #define TC_KEY(type, name, ...) type name;
