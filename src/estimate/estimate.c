@@ -72,7 +72,7 @@ static tc_status explain_cost(const tc_estimate *estimate, tc_session *session, 
     tc_job job = setup->scenario.job;
     tc_prices *prices = NULL;
     if (!tc_job_has_own_price(&job)) {
-        TC_TRY(tc_session_prices(&prices, session, err));
+        TC_TRY(tc_session_prices_of(&prices, session, setup->scenario.device, err));
     }
     job.offloaded_bytes = setup->memory.host_bytes * (double)job.devices_per_node;
     tc_quote_explain(&setup->rental.quote, prices, &job, setup->scenario.device, estimate->notes);

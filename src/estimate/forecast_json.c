@@ -30,6 +30,9 @@ const tc_part_name tc_memory_part_names[TC_MEMORY_PART_COUNT] = {{"weights_bytes
 /* The peak that MFU is quoted against: that of the job's number format, and bf16's for fp8. */
 static double quoted_peak(const tc_scenario *scenario) {
     const tc_device *device = scenario->device;
+    if (device->design.fp32_as_bf16 && scenario->job.precision != TC_FP64) {
+        return device->bf16;
+    }
     const double peaks[] = {[TC_FP32] = 0,
                             [TC_TF32_CONV] = device->tf32,
                             [TC_TF32] = device->tf32,
@@ -38,7 +41,9 @@ static double quoted_peak(const tc_scenario *scenario) {
                             [TC_FP16] = device->fp16,
                             [TC_BF16] = device->bf16,
                             [TC_FP8] = device->bf16,
-                            [TC_FP64] = device->fp64};
+                            [TC_FP64] = device->fp64,
+                            [TC_MXFP8] = device->bf16,
+                            [TC_NVFP4] = device->bf16};
     return peaks[scenario->job.precision] > 0 ? peaks[scenario->job.precision] : device->fp32;
 }
 
@@ -92,6 +97,7 @@ void tc_put_basis(json_t *result, const tc_scenario *scenario) {
     tc_json_set_string(
         result, "trainer",
         json_string_value(json_is_object(trainer) ? json_object_get(trainer, "name") : trainer));
+    tc_json_set_string(result, "trainer_version", scenario->job.trainer_version);
     tc_json_set_number(result, "pilots", scenario->correction.pilots);
     tc_json_set_number(result, "fitted_records", scenario->correction.fitted_records);
 }

@@ -12,6 +12,7 @@
 #include <string.h>
 #include <math.h>
 
+#define BUILT_IN_NAME "prices/offers.csv"
 #define IMPORTED_NAME "prices.csv"
 #define IMPORTED_TITLE "# traincast prices format "
 enum { IMPORTED_FORMAT = 1 };
@@ -24,6 +25,9 @@ const tc_field tc_price_options[] = {
 typedef struct {
     tc_prices prices;
     bool loaded;
+    tc_prices first; /* the built-in offers of the first device that was asked for */
+    const char *first_device;
+    unsigned long first_request;
     json_t *paths; /* this request's */
     unsigned long paths_request, loaded_request;
 } price_cache;
@@ -32,6 +36,8 @@ static void close_cache(void *state) {
     price_cache *cache = state;
     tc_offers_free(&cache->prices.offers);
     tc_terms_free(&cache->prices.terms);
+    tc_offers_free(&cache->first.offers);
+    tc_terms_free(&cache->first.terms);
     json_decref(cache->paths);
     free(cache);
 }
@@ -135,10 +141,15 @@ static tc_status load(price_cache *cache, tc_session *session, const char *impor
     }
     TC_TRY(paths      ? tc_session_read_offers(offers, session, paths, err)
            : imported ? read_offers(offers, session, tc_input_read, imported, err)
-                      : read_offers(offers, session, tc_data_read, "prices/offers.csv", err));
+                      : read_offers(offers, session, tc_data_read, BUILT_IN_NAME, err));
     TC_TRY(tc_offers_index(offers, err));
     cache->loaded = true;
     return TC_OK;
+}
+
+static bool find_imported(tc_text *path) {
+    return tc_home_path(path, TC_HOME_DATA, IMPORTED_NAME, NULL) == TC_OK &&
+           tc_file_exists(tc_text_string(path));
 }
 
 tc_status tc_session_prices(tc_prices **out, tc_session *session, tc_error *err) {
@@ -146,8 +157,7 @@ tc_status tc_session_prices(tc_prices **out, tc_session *session, tc_error *err)
     TC_TRY(tc_session_service(&cache, session, &price_service, err));
     if (!cache->loaded || cache->loaded_request != tc_session_request_number(session)) {
         tc_text path = {0};
-        bool imported = tc_home_path(&path, TC_HOME_DATA, IMPORTED_NAME, NULL) == TC_OK &&
-                        tc_file_exists(tc_text_string(&path));
+        bool imported = find_imported(&path);
         tc_status status = load(cache, session, imported ? tc_text_string(&path) : NULL, err);
         tc_text_free(&path);
         TC_TRY(status);
@@ -155,6 +165,49 @@ tc_status tc_session_prices(tc_prices **out, tc_session *session, tc_error *err)
     }
     *out = &cache->prices;
     return TC_OK;
+}
+
+/* The header, and the rows that name the device. The built-in table has full names and no quotes. */
+static tc_status read_rows_of(tc_text *out, const char *device, tc_error *err) {
+    tc_text all = {0};
+    TC_TRY(tc_data_read(&all, BUILT_IN_NAME, err));
+    const char *text = tc_text_string(&all), *at = text + strcspn(text, "\n") + 1;
+    tc_text_append(out, text, (size_t)(at - text));
+    while ((at = strstr(at, device))) {
+        const char *start = at;
+        while (start[-1] != '\n') {
+            start--;
+        }
+        at += strcspn(at, "\n");
+        tc_text_append(out, start, (size_t)(at - start));
+        tc_text_puts(out, "\n");
+    }
+    tc_text_free(&all);
+    return out->failed ? tc_no_memory(err) : TC_OK;
+}
+
+tc_status tc_session_prices_of(tc_prices **out, tc_session *session, const tc_device *device, tc_error *err) {
+    price_cache *cache;
+    TC_TRY(tc_session_service(&cache, session, &price_service, err));
+    unsigned long request = tc_session_request_number(session);
+    const tc_device_table *known;
+    if (!cache->first_device && !cache->loaded && !cache->paths && !getenv("TRAINCAST_DATA")) {
+        tc_text path = {0};
+        bool imported = find_imported(&path);
+        tc_text_free(&path);
+        TC_TRY(tc_session_devices(&known, session, err));
+        if (!imported && device >= known->devices && device < known->devices + known->count) {
+            cache->first_device = device->name;
+            TC_TRY(tc_terms_load(&cache->first.terms, err));
+            TC_TRY(read_offers(&cache->first.offers, session, read_rows_of, device->name, err));
+            TC_TRY(tc_offers_index(&cache->first.offers, err));
+            cache->first_request = request + 1;
+        }
+    }
+    *out = &cache->first;
+    return cache->first_request == request + 1 && cache->first_device == device->name
+               ? TC_OK
+               : tc_session_prices(out, session, err);
 }
 
 tc_status tc_session_quote(tc_quote *out, tc_session *session, const tc_job *job, const tc_job *stated,

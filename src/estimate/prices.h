@@ -13,6 +13,9 @@ tc_status tc_call_use_prices(const tc_call *call, tc_error *err);
 /* That list, or else the imported one, or else the built-in one. It lasts until the request ends. */
 tc_status tc_session_prices(tc_prices **out, tc_session *session, tc_error *err);
 
+/* A list that has at least this device's offers of that one. It spares one estimate from reading them all. */
+tc_status tc_session_prices_of(tc_prices **out, tc_session *session, const tc_device *device, tc_error *err);
+
 /* The cheapest way to run a resolved job on `device`, or the job's own price. `stated` is the job before it
  * was resolved, `total_s` may be NaN, and `power_w` is the draw of all devices. Having no price is no error:
  * the figures are NaN, and `notes` says why. tc_quote_to_json gives the answer's `offer`. */

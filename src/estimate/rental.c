@@ -64,11 +64,12 @@ tc_status tc_rent_cheapest(tc_rental *out, const tc_offer **nearest, tc_session 
         return tc_rent(out, session, NULL, NULL, scenario, time, NULL, err);
     }
     tc_prices *prices;
-    TC_TRY(tc_session_prices(&prices, session, err));
+    TC_TRY(tc_session_prices_of(&prices, session, scenario->device, err));
     tc_job job = scenario->job;
     job.offloaded_bytes = memory->host_bytes * (double)job.devices_per_node;
     tc_quote quote = tc_quote_cheapest(prices, &job, stated, scenario->device, time->total_s);
-    if (!quote.offer) {
+    if (!quote.offer && (job.cloud || job.region)) {
+        TC_TRY(tc_session_prices(&prices, session, err));
         TC_TRY(tc_prices_check_limits(prices, &job, err));
     }
     *nearest = quote.approximate ? quote.offer : NULL;

@@ -20,7 +20,8 @@ static bool in_fp32(tc_job *job, const tc_job *used, const tc_scenario *scenario
 }
 
 static bool in_pure_bf16(tc_job *job, const tc_job *used, const tc_scenario *scenario) {
-    bool open = !job->precision && used->precision == TC_AMP_BF16 && scenario->graph->tokens > 0;
+    bool open = !job->precision && used->precision == TC_AMP_BF16 && !used->weight_bits &&
+                scenario->graph->tokens > 0;
     job->precision = TC_BF16;
     return open;
 }

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "estimate/forecast_json.h"
+#include "estimate/workloads.h"
 
 #include <math.h>
 
@@ -119,6 +120,7 @@ json_t *tc_plan_to_json(const tc_plan *plan, const tc_scenario *placed, const tc
     json_object_set_new(object, "job", job_of(plan, placed, ranking->problem));
     tc_json_set_string(object, "device", placed->device->name);
     tc_put_basis(object, placed);
+    tc_put_dataset(object, &placed->job);
     put_layout(object, plan, ranking->problem);
     put_outcome(object, plan, ranking);
     tc_json_set_number(object, "host_memory_bytes", round(tc_host_memory_bytes(&placed->job, &plan->memory)));

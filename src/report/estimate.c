@@ -294,12 +294,16 @@ static void show_breakdown(tc_page *page, const json_t *result) {
 
 void tc_write_trainer(tc_text *out, const json_t *result) {
     const char *trainer = tc_json_get_string(result, "trainer"),
-               *version = tc_json_get_string(result, "job.trainer_version");
+               *version = tc_json_get_string(result, "trainer_version");
     if (json_object_get(result, "recording")) {
         tc_text_puts(out, "its recorded step");
     } else if (trainer) {
         tc_text_printf(out, "%s%s%s", strcmp(trainer, "plain") == 0 ? "a plain loop" : trainer,
                        version ? " " : "", version ? version : "");
+    }
+    const char *library = tc_json_get_string(result, "job.sharding");
+    if (trainer && library && number(result, "job.zero") > 0) {
+        tc_text_printf(out, " and %s", library);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "report/plan.h"
 #include "report/estimate.h"
+#include "report/workload.h"
 
 #include <math.h>
 #include <stdint.h>
@@ -141,6 +142,7 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
     tc_page_line(page, "Time      ", "%s (80%% within %s)%s",
                  tc_format_duration(number(best, "elapsed_s")).text, format_interval(best).text,
                  tc_text_string(&text));
+    tc_show_time_terms(page, "          ", best);
     tc_text_clear(&text);
     if (!isnan(number(best, "budget_chance"))) {
         tc_text_printf(&text, "; %s likely to keep within %s",
@@ -155,6 +157,7 @@ static void show_best(tc_page *page, const json_t *result, const json_t *best) {
                      tc_format_usd(number(best, "usd_hour")).text, tc_text_string(&text));
     }
     tc_text_free(&text);
+    tc_show_dataset(page, "Data      ", best);
     tc_show_revocations(page, "Spot      ", best);
     if (!isnan(number(best, "memory_needed_bytes"))) {
         tc_page_line(page, "Memory    ", "%s of %s%s%s",
