@@ -120,6 +120,7 @@ json_t *tc_plan_to_json(const tc_plan *plan, const tc_scenario *placed, const tc
     json_object_set_new(object, "job", job_of(plan, placed, ranking->problem));
     tc_json_set_string(object, "device", placed->device->name);
     tc_put_basis(object, placed);
+    tc_put_time(object, placed, &plan->time);
     tc_put_dataset(object, &placed->job);
     put_layout(object, plan, ranking->problem);
     put_outcome(object, plan, ranking);

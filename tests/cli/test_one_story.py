@@ -153,3 +153,23 @@ def test_an_answer_says_that_a_pilot_moved_it_and_a_flag_leaves_that_out(tmp_pat
     assert after["pilots"] == 1 and after["step_s"] > 1.5 * before["step_s"]
     assert "1 pilot" in run("estimate", *job, env=env).stdout.splitlines()[1]
     assert answer("estimate", *job, "--no-store", env=env) == before
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_forecast_passes_the_peak_however_it_is_corrected(seed, tmp_path):
+    draw = random.Random(seed)
+    env = {"TRAINCAST_HOME": tmp_path}
+    job = {
+        "model": draw.choice(["resnet50", "bert-base-uncased"]),
+        "device": draw.choice(["A100", "L4", "H100"]),
+    }
+    flags = ("--model", job["model"], "--device", job["device"], "--batch-size", 8)
+    before = answer("estimate", *flags, env=env)
+    step_s = before["step_s"] * before["mfu"] / 0.95  # a small batch, run almost at the peak
+    (tmp_path / "log").write_text("".join(f"step {i} took {step_s:.7f}\n" for i in range(1, 60)))
+    pattern = r"step (?<step>\d+) took (?<step_s>[\d.]+)"
+    run("pilot", tmp_path / "log", "--pattern", pattern, "--steps", 1000, *flags, env=env)
+    jobs = [job | {"batch_size": 2**power, "grad_accum": draw.choice([1, 8])} for power in range(10)]
+    results = answers("estimate", [job | {"batch_size": 8}, *jobs], env=env)
+    assert results[0]["pilots"] == 1
+    assert max(result["mfu"] for result in results) <= 1 + 1e-9
