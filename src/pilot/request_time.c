@@ -11,7 +11,9 @@
 #define PART_EPOCH_MARGIN 0.3 /* the end of an epoch, with its validation, was never seen */
 #define SETUP_MARGIN 0.25
 #define UNSEEN_SETUP_S 60.0
-#define SETUP_SHARE 0.1    /* of a pilot; more that its log does not account for may come with every epoch */
+#define SETUP_SHARE 0.1 /* of a pilot; more that its log does not account for may come with every epoch */
+#define USUAL_SETUP_S                                                                                        \
+    30.0 /* Python, a framework and CUDA take about this to start, however short the pilot */
 #define LONG_SETUP_S 600.0 /* likewise, where one clock times all of the log */
 #define MINUTE_S 60.0
 #define MOST_JOBS 10000 /* Slurm's default MaxJobCount, for all users together */
@@ -187,6 +189,9 @@ static double find_length(tc_slurm_request *request, const tc_observed *observed
 static bool accounts_for(double unaccounted_s, const tc_observed *observed, const rate *pace, double ran) {
     double allowed_s =
         pace->on_one_clock ? fmax(LONG_SETUP_S, observed->elapsed_s / 2) : SETUP_SHARE * observed->elapsed_s;
+    if (!observed->hides_validation && !observed->has_untimed_pauses && !(observed->last_at_s > 0)) {
+        allowed_s = fmax(allowed_s, USUAL_SETUP_S);
+    }
     /* A job that was stopped may have been within an epoch, or between two lines of its log. */
     if (tc_observed_was_killed(observed) && (!pace->in_epochs || observed->unfinished.count == 0)) {
         allowed_s += pace->each_s * (pace->in_epochs ? 1 : ran / fmax(1, (double)observed->steps.count));

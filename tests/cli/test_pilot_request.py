@@ -222,6 +222,10 @@ def test_time_that_the_log_leaves_out_is_never_asked_for_only_once(tmp_path, hid
     assert needed_s < request["time_s"] < 1.15 * needed_s
 
 
+def test_a_tiny_pilot_may_be_mostly_set_up(tmp_path):
+    assert pilot(tmp_path, [keras([2] * 3), sacct(26)])["request"]["setup_s"] == 20
+
+
 def test_the_epoch_that_a_time_limit_cut_off_is_not_spread_over_the_others(tmp_path):
     assert pilot(tmp_path, [keras([60] * 3), sacct(240, "TIMEOUT")])["request"]["epoch_s"] == 60
 

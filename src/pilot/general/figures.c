@@ -63,7 +63,8 @@ static bool unit_names_next(const tc_figure *figure, const char *value_end, cons
     }
     tc_figure bare = {figure->label, figure->start, figure->start, value_end, value_end};
     tc_meaning meaning = tc_meaning_of(&bare, "");
-    return meaning.named && !meaning.times && !meaning.is_speed;
+    bool wants_unit = meaning.times ? isnan(meaning.unit_s) : meaning.is_speed;
+    return meaning.named && !wants_unit;
 }
 
 static bool scan_value(tc_figure *figure, const char *at) {

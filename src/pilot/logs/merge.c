@@ -25,6 +25,7 @@ void tc_choose_last_resort(tc_reading *general, tc_reading *bars) {
     if (lines_s > 1.03 * bars_s) {
         overrule(bars, general, bars_s > lines_s / 3);
     } else {
+        bars->observed->on_one_clock |= general->observed->on_one_clock && lines_s > 0.9 * bars_s;
         overrule(general, bars, false);
     }
 }
