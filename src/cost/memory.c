@@ -46,19 +46,18 @@ static tc_replay allocated_replay(const tc_step *step, const tc_scenario *scenar
     return replay;
 }
 
-/* Freed blocks are cached, and seldom suit the next request exactly. XLA plans its buffers, and has no cache.
+/* Freed blocks are cached, and seldom suit the next request exactly. XLA plans its buffers, and only pads
+ * them.
  */
 static tc_replay reserved_replay(tc_replay replay, const tc_calibration *c) {
     const tc_runtime *runtime = &replay.step->runtime;
-    if (runtime->fusion == TC_XLA_FUSED) {
-        return replay;
+    if (runtime->fusion != TC_XLA_FUSED) {
+        replay.weight[TC_HOLDS_ACTIVATIONS] += runtime->uniform ? c->slack_activations : c->slack_other;
+        replay.weight[TC_HOLDS_WORKSPACE] += runtime->uniform ? c->slack_workspace : c->slack_other;
+        replay.weight[TC_HOLDS_BUFFERS] += c->slack_buffers;
+        replay.weight[TC_HOLDS_LOGITS] += c->slack_logits;
+        replay.weight[TC_HOLDS_CACHED] = 1;
     }
-    double slack = runtime->uniform ? c->slack_activations : c->slack_other;
-    replay.weight[TC_HOLDS_ACTIVATIONS] += slack;
-    replay.weight[TC_HOLDS_WORKSPACE] += runtime->uniform ? c->slack_workspace : slack;
-    replay.weight[TC_HOLDS_BUFFERS] += c->slack_buffers;
-    replay.weight[TC_HOLDS_LOGITS] += c->slack_logits;
-    replay.weight[TC_HOLDS_CACHED] = 1;
     for (int i = 0; i < TC_HOLDS_KIND_COUNT; i++) {
         replay.weight[i] *= 1 + c->slack_share;
     }

@@ -28,7 +28,7 @@ def test_zero_shards_what_rajbhandari_and_others_say():
     plain, one, two, three = (memory(zero=stage, **common) for stage in range(4))
     assert (plain["weights_bytes"], plain["gradients_bytes"]) == (2 * PARAMS, 2 * PARAMS)
     assert (plain["optimizer_bytes"], one["optimizer_bytes"]) == (12 * PARAMS, 12 * PARAMS / 8)
-    assert two["gradients_bytes"] == 4 * PARAMS / 8
+    assert two["gradients_bytes"] == 2 * PARAMS / 8
     assert three["weights_bytes"] + three["optimizer_bytes"] == 12 * PARAMS / 8
 
 
@@ -90,7 +90,8 @@ def test_attention_kernels_and_windows():
     assert steps == sorted(steps, reverse=True)
     model = {"model_type": "mistral", "max_position_embeddings": 32768}
     window, whole = (
-        estimate(model={**model, "sliding_window": size}, seq_len=32768) for size in (1024, None)
+        estimate(model={**model, "sliding_window": size}, seq_len=32768, attention="flash2")
+        for size in (1024, None)
     )
     assert window["step_s"] < 0.75 * whole["step_s"]
 
@@ -131,9 +132,9 @@ def test_tokens_mfu_and_the_mean_length():
     # PaLM's count, 6 for each weight of a product and 12 x layers x width x length, less the masked half.
     flops = 6 * (PARAMS - 32000 * 4096) + 6 * 32 * 4096 * 2048
     assert result["mfu"] == pytest.approx(result["tokens_per_s"] * flops / (8 * 312e12), rel=0.001)
-    short = estimate(mean_seq_len=512)
-    assert short["step_s"] == estimate(seq_len=512)["step_s"]
-    assert short["memory_bytes"] == estimate()["memory_bytes"]
+    short = estimate(mean_seq_len=512, attention="flash2")
+    assert short["step_s"] == estimate(seq_len=512, attention="flash2")["step_s"]
+    assert short["memory_bytes"] == estimate(attention="flash2")["memory_bytes"]
 
 
 @pytest.mark.parametrize(
@@ -146,10 +147,10 @@ def test_tokens_mfu_and_the_mean_length():
         ({"devices": 8, "expert_parallel": 2}, "no experts"),
         (
             {"model": "mixtral-8x7b", "devices": 4, "expert_parallel": 8},
-            "replicas (4); the nearest that can run is 4",
+            "devices (4); the nearest that can run is 4",
         ),
         ({"devices": 8, "zero": 3, "shard_group": 3}, "nearest that can run is 2"),
-        ({"lora_rank": 8, "lora_targets": ["q_prj"]}, 'the nearest is "q_proj"'),
+        ({"lora_rank": 8, "lora_targets": ["q_prj"]}, "the nearest is q_proj"),
         ({"weight_bits": 4}, "add lora_rank"),
         ({"device": "V100", "attention": "flash2"}, "sdpa"),
         ({"device": "RTX-4090", "devices": 2, "link": "nvlink-bridge"}, "leave link out"),

@@ -137,5 +137,6 @@ void tc_lower_dispatch(tc_lowering *l, const tc_op *op, tc_role *role) {
 
 void tc_lower_combine(tc_lowering *l, const tc_op *op, tc_role *role) {
     lower_routing(l, op, role);
-    tc_keep(l, op->inputs[0], role->takes);
+    /* For the weights' gradient, unless a fused activation has applied them. */
+    tc_keep(l, op->inputs[0], l->job->expert_overlap ? 0 : role->takes);
 }
