@@ -29,7 +29,7 @@ def test_zero_shards_what_rajbhandari_and_others_say():
     assert (plain["weights_bytes"], plain["gradients_bytes"]) == (2 * PARAMS, 2 * PARAMS)
     assert (plain["optimizer_bytes"], one["optimizer_bytes"]) == (12 * PARAMS, 12 * PARAMS / 8)
     assert two["gradients_bytes"] == 2 * PARAMS / 8
-    assert three["weights_bytes"] + three["optimizer_bytes"] == 12 * PARAMS / 8
+    assert three["weights_bytes"] + three["gradients_bytes"] + three["optimizer_bytes"] == 16 * PARAMS / 8
 
 
 def test_hybrid_sharding_keeps_a_copy_in_each_group_and_spares_the_network():

@@ -1,12 +1,31 @@
 """Each trainer's habits. The right values come from those programs' source, or from arithmetic."""
 
+import itertools
 import json
 
 import pytest
 from support import answer, answers, refusal, run
 
 GIB = 2**30
-CONTRACT = ["plain", "transformers", "trl", "axolotl", "llama-factory", "unsloth", "torchtune", "litgpt", "ms-swift", "diffusers", "torchtitan", "composer", "nanotron", "megatron", "megatron-deepspeed", "nemo", "maxtext"]
+CONTRACT = [
+    "plain",
+    "transformers",
+    "trl",
+    "axolotl",
+    "llama-factory",
+    "unsloth",
+    "torchtune",
+    "litgpt",
+    "ms-swift",
+    "diffusers",
+    "torchtitan",
+    "composer",
+    "nanotron",
+    "megatron",
+    "megatron-deepspeed",
+    "nemo",
+    "maxtext",
+]
 LLAMA = {"model": "llama-3.1-8b", "device": "H100", "batch_size": 1, "seq_len": 2048}
 
 
@@ -282,5 +301,5 @@ def test_the_step_can_be_seen(tmp_path):
     assert sum(event["dur"] for event in kernels) / 1e6 == pytest.approx(
         parts["compute_s"] + parts["optimizer_s"]
     )
-    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in zip(kernels, kernels[1:], strict=False))
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in itertools.pairwise(kernels))
     assert "Bound by" in run(*words, "--explain").stdout

@@ -13,7 +13,7 @@ from support import answers
 
 BASE = {"batch_size": 4, "seq_len": 256, "attention": "sdpa"}
 
-# The peak of each falls in another place: the loss, a layer's backward pass, the end of that pass, the update.
+# Each has its peak elsewhere: in the loss, in a layer, at the end of the backward pass, in the update.
 CASES = {
     "full": (llama(), {}),
     "eager": (llama(vocabulary=512), {"attention": "eager"}),
