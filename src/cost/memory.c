@@ -21,6 +21,8 @@ double tc_outside_bytes(const tc_runtime *runtime, const tc_scenario *scenario) 
         scenario->job.devices > scenario->job.devices_per_node && scenario->device->vendor != TC_VENDOR_CPU;
     double gib = c->context_gib + runtime->loads_all_kernels * c->eager_loading_gib;
     if (scenario->device->design.torus_axes == 0) {
+        gib += (scenario->device->design.tile == 0) * scenario->device->multiprocessors * c->processor_mib /
+               1024;
         gib += runtime->communicators * c->communicator_gib +
                networked * (runtime->exchange == TC_EXCHANGE_AFTER ? c->legacy_network_gib : c->network_gib);
     }

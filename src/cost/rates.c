@@ -16,7 +16,7 @@ typedef struct {
 /* On Instinct, PyTorch's own kernels and its untuned choice of matmuls fall well behind the tuned stacks'. */
 static library library_of(const tc_rates *rates) {
     const tc_calibration *c = rates->c;
-    double eager = rates->runtime->launcher == TC_BY_PYTHON ? c->cdna_eager_time : 1;
+    double eager = rates->runtime->stock_kernels ? c->cdna_eager_time : 1;
     switch (rates->device->design.library) {
     case TC_CDNA:
         return (library){c->cdna_matmul_share / sqrt(eager), eager, eager,
@@ -99,6 +99,7 @@ static tc_engine tensor_engine(const tc_rates *rates, tc_dtype dtype, double tra
         tc_dtype half = device->bf16 > 0 ? TC_IN_BF16 : TC_IN_FP16;
         double peaks = tensor_peak(device, dtype) / tensor_peak(device, half);
         double gain = dtype == TC_IN_FP4 ? c->fp4_speedup * peaks / 4 : c->fp8_speedup * peaks / 2;
+        gain *= silicon == TC_4NM_BLACKWELL && device->hbm ? c->narrow_blackwell : 1;
         return (tc_engine){tensor_engine(rates, half, traffic_s).flop_s / fmax(gain, 1), true};
     }
     double width = device->design.fp32_as_bf16 ? 1 : tc_dtype_bytes(dtype) / 2,

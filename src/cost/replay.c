@@ -23,7 +23,7 @@ tc_moment tc_replay_peak(const tc_replay *replay, double *phase_bytes) {
         }
         for (size_t i = run->first; i < run->first + run->count; i++) {
             const tc_allocation *a = &step->allocations.items[i];
-            double bytes = tc_size_at(a->size, replay->batch) * replay->weight[a->holds];
+            double bytes = tc_allocation_bytes(a, replay->batch) * replay->weight[a->holds];
             if (net + bytes > most) {
                 most = net + bytes;
                 most_at = i;
@@ -53,7 +53,7 @@ void tc_replay_to(const tc_replay *replay, const tc_moment *moment, tc_holding_v
             const tc_allocation *a = &step->allocations.items[i];
             double times = a->brief ? i == moment->at : repeats + (r == moment->run && i <= moment->at);
             if (times != 0 && (present || tc_lasts(a->holds))) {
-                visit(a, times * tc_size_at(a->size, replay->batch), user);
+                visit(a, times * tc_allocation_bytes(a, replay->batch), user);
             }
         }
     }

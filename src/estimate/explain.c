@@ -135,7 +135,7 @@ static void draw_run(curve *c, const tc_replay *replay, const tc_run_of *run) {
         double net[2] = {0};
         for (size_t i = run->first; i < run->first + run->count; i++) {
             const tc_allocation *a = &replay->step->allocations.items[i];
-            double bytes = tc_size_at(a->size, replay->batch) * replay->weight[a->holds];
+            double bytes = tc_allocation_bytes(a, replay->batch) * replay->weight[a->holds];
             if (drawn > 0) {
                 double *most = &c->most[(int)(c->done++ / c->all * CURVE_POINTS)];
                 *most = fmax(*most, c->lasting + c->passing + net[0] + net[1] + bytes);

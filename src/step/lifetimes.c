@@ -38,10 +38,8 @@ static bool is_outer(const walk *w, int storage) {
     return w->l->graph->ops[storage].block != w->number;
 }
 
-/* Each repeat has its own input from the block before, but all share a tensor from further back. */
 static double share_of_a_repeat(const walk *w, int storage) {
-    const tc_op *op = &w->l->graph->ops[storage];
-    bool shared = op->block < w->number - 1 || (is_outer(w, storage) && (op->unbatched || op->integer));
+    bool shared = is_outer(w, storage) && !tc_is_fed_back(w->l, w->number, storage);
     return shared ? 1 / (double)w->block->repeat : 1;
 }
 

@@ -154,11 +154,16 @@ static void lower_chunks(const logits *x) {
            chunks = l->job->liger ? ceil(words / width / LIGER_ROUNDING) : USUAL_CHUNKS;
     tc_size scratch = tc_sized(l, head, LIGER_ROUNDING * tokens * width * e);
     if (l->traits.chunks == TC_CHUNKS_TILES) {
-        /* A tile of logits with its gradient, and fp32 sums for the input's gradient and the weight's. */
+        /* fp32 sums for the input's gradient and the weight's, and one buffer for a tile, however few the
+         * words. */
         chunks = ceil(tokens / TILE_TOKENS);
-        double rows = fmin(TILE_TOKENS, tokens / l->batch * (l->graph->tokens < TILE_TOKENS ? 2 : 1));
         scratch = tc_sized(l, head, tokens * width * FP32_BYTES);
-        scratch.fixed += rows * fmin(TILE_WORDS, words) * 2 * e + (e < FP32_BYTES) * trained * FP32_BYTES;
+        scratch.fixed += trained * FP32_BYTES;
+        tc_step_allocate(l->step, TC_HOLDS_LOGITS, "loss", "a chunk of logits", scratch);
+        tc_step_append(l->step, (tc_allocation){"loss", "a tile of logits",
+                                                tc_sized(l, head, tokens * TILE_WORDS * e), TC_HOLDS_LOGITS,
+                                                .brief = true, .most_bytes = TILE_TOKENS * TILE_WORDS * e});
+        tc_step_release(l->step, TC_HOLDS_LOGITS, "loss", "a chunk of logits", scratch);
         tc_matmul again = {.count = 1, .rows = tokens, .columns = words, .depth = width, .dtype = l->dtype};
         tc_emit_matmul(l, TC_BACKWARD, "logits again", again, l->use.no_gradients ? 0 : 1)->part =
             TC_TIME_RECOMPUTE;

@@ -192,6 +192,7 @@ void tc_describe_runtime(tc_lowering *l) {
         .untuned_convolutions = TC_JOB_STATES(job, cudnn_benchmark) && !job->cudnn_benchmark,
         .uniform = l->graph->tokens > 0,
         .hand_written = traits->hand_written,
+        .stock_kernels = !job->compile && !traits->transformer_engine,
         .compiles = job->compile,
         .communicators = (l->tensor > 1) + (l->pipeline > 1) + (l->copies[TC_DENSE] > 1) + (l->context > 1) +
                          (l->expert > 1),

@@ -205,6 +205,14 @@ static inline tc_size tc_sized(const tc_lowering *l, const tc_op *op, double byt
     return op->unbatched ? (tc_size){.fixed = bytes} : (tc_size){.each = bytes / (double)l->job->batch_size};
 }
 
+/* Whether each repeat of the block reads this operator's output from the repeat before it. A tensor from
+ * further back, such as an encoder's output, is one that they all share. */
+static inline bool tc_is_fed_back(const tc_lowering *l, int block, int index) {
+    const tc_op *op = &l->graph->ops[index], *first = &l->graph->ops[l->graph->blocks[block].first_op];
+    bool opens = first->input_count > 0 && l->roles[first->inputs[0]].storage == l->roles[index].storage;
+    return !op->unbatched && !op->integer && (op->block == block - 1 || opens);
+}
+
 /* emit.c: kernels of the operator at hand. Those of the backward pass run only where it takes a gradient.
  * Each returns the kernel, to be amended. */
 tc_kernel *tc_emit_kernel(tc_lowering *l, tc_kernel_kind kind, tc_pass pass, const char *name,

@@ -71,7 +71,7 @@ static void read_input(tc_lowering *l, int index, int from, float fed_back) {
     tc_role *role = &l->roles[index], *source = &l->roles[from], *storage = &l->roles[source->storage];
     bool outer = input->block != op->block;
     float share = outer && source->takes > 0 ? 1 : source->takes;
-    if (outer && !input->integer && !input->unbatched && input->block == op->block - 1) {
+    if (outer && fed_back > 0 && tc_is_fed_back(l, op->block, from)) {
         share = fmaxf(share, fed_back);
     }
     share = op->detached || op->integer ? 0 : share;

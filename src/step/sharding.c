@@ -47,7 +47,7 @@ static void lower_tensor_collectives(tc_lowering *l) {
     sum.transfer = TC_REDUCE_SCATTER;
     gather.transfer = TC_ALL_GATHER;
     gather.bytes =
-        l->traits.fused_fp8_casts ? elements * fmax(1, tc_dtype_bytes(l->narrow_dtype)) : gather.bytes;
+        l->traits.transformer_engine ? elements * fmax(1, tc_dtype_bytes(l->narrow_dtype)) : gather.bytes;
     tc_emit_collective(l, TC_FORWARD, TC_TIME_TENSOR_PARALLEL, rows ? "reduce-scatter" : "all-gather",
                        rows ? sum : gather)
         ->call = TC_CALL_PYTHON;

@@ -49,7 +49,7 @@ tc_kernel *tc_step_kernel(tc_step *step) {
     return kernel;
 }
 
-static void append(tc_step *step, tc_allocation allocation) {
+void tc_step_append(tc_step *step, tc_allocation allocation) {
     bool empty = allocation.size.each == 0 && allocation.size.fixed == 0;
     if (!empty && step->memory_runs.count > 0 && HAS_ROOM(step, allocations, FIRST_ALLOCATIONS)) {
         step->memory_runs.items[step->memory_runs.count - 1].count++;
@@ -58,15 +58,15 @@ static void append(tc_step *step, tc_allocation allocation) {
 }
 
 void tc_step_allocate(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size) {
-    append(step, (tc_allocation){module, name, size, holds});
+    tc_step_append(step, (tc_allocation){module, name, size, holds});
 }
 
 void tc_step_release(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size) {
-    append(step, (tc_allocation){module, name, tc_size_times(size, -1), holds});
+    tc_step_append(step, (tc_allocation){module, name, tc_size_times(size, -1), holds});
 }
 
 void tc_step_borrow(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size) {
-    append(step, (tc_allocation){module, name, size, holds, true});
+    tc_step_append(step, (tc_allocation){module, name, size, holds, true});
 }
 
 double tc_kernel_flops(const tc_kernel *kernel) {

@@ -48,8 +48,14 @@ typedef struct tc_allocation {
     const char *module, *name;
     tc_size size;
     tc_holds holds;
-    bool brief; /* freed at once */
+    bool brief;        /* freed at once */
+    double most_bytes; /* of a brief one that stops growing with the batch; else 0 */
 } tc_allocation;
+
+static inline double tc_allocation_bytes(const tc_allocation *allocation, double batch) {
+    double bytes = tc_size_at(allocation->size, batch);
+    return allocation->most_bytes > 0 && bytes > allocation->most_bytes ? allocation->most_bytes : bytes;
+}
 
 /* A run of kernels, or of allocations, that is stored once and happens `repeat` times. A run of kernels holds
  * both passes of its block; runs of allocations are in the order of time. */
@@ -83,8 +89,9 @@ typedef struct tc_runtime {
     enum { TC_UNFUSED, TC_GRAPH_FUSED, TC_INDUCTOR_FUSED, TC_XLA_FUSED } fusion;
     tc_exchange exchange;
     bool old_kernels, loads_all_kernels, untuned_convolutions;
-    bool uniform;      /* its kernels are alike in size, as a language model's are */
-    bool hand_written; /* its habits are unknown */
+    bool uniform;       /* its kernels are alike in size, as a language model's are */
+    bool hand_written;  /* its habits are unknown */
+    bool stock_kernels; /* PyTorch's own, and not a compiler's or a maker's tuned library's */
     bool compiles;
     int communicators;
     double element_bytes; /* of most tensors */
@@ -128,6 +135,7 @@ void tc_step_memory_run(tc_step *step, const char *name, tc_section section, dou
 
 /* A zeroed kernel to fill in; never NULL. It is valid until the next. */
 tc_kernel *tc_step_kernel(tc_step *step);
+void tc_step_append(tc_step *step, tc_allocation allocation);
 void tc_step_allocate(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size);
 void tc_step_release(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size);
 void tc_step_borrow(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size);

@@ -4,6 +4,7 @@ As a program, it is one of two FSDP ranks on gloo: real_steps.py RANK FOLDER.
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -130,8 +131,9 @@ def fsdp_rank(rank, folder):
 
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     job = json.loads((folder / "job.json").read_text())
-    print(json.dumps(plain_loop(transformers.LlamaConfig(**job["model"]), job, shard)))
-    torch.distributed.destroy_process_group()
+    print(json.dumps(plain_loop(transformers.LlamaConfig(**job["model"]), job, shard)), flush=True)
+    torch.distributed.barrier()
+    os._exit(0)  # After a profile, the interpreter can hang while it collects gloo's objects.
 
 
 if __name__ == "__main__":

@@ -21,6 +21,8 @@ CASES = {
     "recomputed": (llama(vocabulary=512), {"recompute": "full"}),
     "weights": (llama(width=512), {"batch_size": 1, "seq_len": 32}),
     "lora": (llama(), {"lora_rank": 8}),
+    "few-words": (llama(vocabulary=512), {}),
+    "few-words-lora": (llama(vocabulary=512), {"lora_rank": 8, "recompute": "full"}),
     "lora-recomputed": (llama(), {"lora_rank": 8, "lora_targets": ["q_proj", "v_proj"], "recompute": "full"}),
 }
 
@@ -38,7 +40,7 @@ def job_of(case, trainer):
     return config, {"model": config.to_dict(), "trainer": trainer, "recompute": "none", **BASE, **keys}
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("few-words")])
 def test_the_trainer(case, tmp_path):
     config, job = job_of(case, "transformers")
     compare(job, real_steps.with_trainer(config, job, tmp_path))
@@ -50,7 +52,8 @@ def test_a_plain_loop(case):
     compare(job, real_steps.plain_loop(config, job))
 
 
-@pytest.mark.parametrize("case", ["full", "lora"])
+# Without Triton, TRL spells its tile out in many temporaries. Few words keep those small.
+@pytest.mark.parametrize("case", ["few-words", "few-words-lora"])
 def test_trl(case, tmp_path):
     config, job = job_of(case, "trl")
     more = {"processing_class": tiny_lm.make_tokenizer()}

@@ -84,7 +84,7 @@ static void lower_dequantizing(tc_lowering *l, const tc_op *op, tc_role *role, t
 /* Each operand is read for its scale, then read again and written in fp8 both ways round. Fused with its
  * neighbour, only the two copies are left. */
 static void lower_fp8_casts(tc_lowering *l, tc_matmul m) {
-    bool fused = l->traits.fused_fp8_casts;
+    bool fused = l->traits.transformer_engine;
     double copies = 2 * tc_dtype_bytes(m.dtype), each = fused ? copies : 2 * l->operand_bytes + copies;
     double weights = fused || l->job->fp8_weights ? 0 : m.count * m.columns * m.depth;
     double inputs = l->role->sibling ? 0 : m.count * m.rows * m.depth;
