@@ -21,7 +21,7 @@ for step in range(args.steps):
     with torch.autocast("cuda", torch.bfloat16):
         logits = model(tokens)
         loss = nn.functional.cross_entropy(logits.flatten(0, 1), tokens.flatten())
-    loss.backward()
+    loss.backward()  # type: ignore[no-untyped-call]
     optimizer.step()
     optimizer.zero_grad()
     if step % 1000 == 0:

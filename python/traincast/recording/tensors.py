@@ -142,7 +142,7 @@ def _patch_factories() -> None:
     for name in ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Byte", "Bool"):
         host_type = getattr(torch, f"{name}Tensor")
         setattr(torch.cuda, f"{name}Tensor", _legacy_type(host_type.dtype, host_type))
-    Tensor.new_tensor = lambda self, data, dtype=None, device=None, **kwargs: torch.tensor(  # type: ignore[assignment,method-assign]
+    Tensor.new_tensor = lambda self, data, dtype=None, device=None, **kwargs: torch.tensor(  # type: ignore[method-assign]
         data, dtype=dtype or self.dtype, device=self.device if device is None else device, **kwargs
     )
 
