@@ -50,7 +50,7 @@ def save_diffusion_model(folder):
 
 def count_flops(operator, args, result):
     """Two a multiply-add. PyTorch's own counter lacks CPU attention and miscounts grouped convolutions."""
-    name = operator._opname
+    name = operator._opname.removesuffix("_")
     if name in ("mm", "bmm", "addmm", "baddbmm") and not any(getattr(a, "is_sparse", False) for a in args):
         return 2 * result.numel() * args[name in ("addmm", "baddbmm")].shape[-1]
     if name == "convolution":
