@@ -162,7 +162,7 @@ static double gradient_traffic_s(const tc_fleet_work *work, const tc_fleet *flee
 /* Each chunk passes its activations on and their gradients back, and waits for both. */
 static double pipeline_traffic_s(const tc_fleet_work *work, const tc_fleet *fleet, const tc_arrangement *at) {
     double per_node = (double)fleet->devices / work->nodes,
-           in_stage = (double)(fleet->devices / at->pipeline);
+           in_stage = (double)fleet->devices / (double)at->pipeline;
     if (at->pipeline == 1 || work->nodes < 2) {
         return 0;
     }

@@ -102,7 +102,9 @@ def test_the_users_text_stays_text(seen, name):
 
 @pytest.mark.parametrize(("heading", "key"), [("Time", "total_s"), ("Cost", "cost_usd")])
 def test_a_column_sorts_by_value_across_units(seen, heading, key):
-    values = {estimate["device"]: estimate[key] for estimate in seen["comparison"]["estimates"]}
+    values = {
+        estimate["device"]: estimate[key] for estimate in seen["comparison"]["estimates"] if estimate["fits"]
+    }
     rising, falling = (
         [values[name] for name in order] for order in seen["comparison,1100,light"]["sorted"][heading]
     )
