@@ -256,3 +256,8 @@ def test_what_could_be_misread_gives_no_request(tmp_path, log):
         [TRAINCAST, "pilot", "--epochs=9", *save(tmp_path, log)], capture_output=True, text=True
     )
     assert (done.stdout + done.stderr).startswith(("No request: the files hold no times", "traincast: "))
+
+
+def test_the_margin_covers_a_step_that_is_rounded_down(tmp_path):
+    log = steps(lambda n, t: f"step {n} loss 2.1 step_time {0.034:.2f}s")
+    assert pilot(tmp_path, log, "--steps", 1_000_000)["request"]["time_s"] > 34_000

@@ -117,6 +117,8 @@ static double read_figure(tc_groups *groups, tc_mark *mark, const tc_group_use *
                                                     : tc_scan_duration(&at, use->unit);
     if (use->figure <= TC_MARK_EPOCH_ELAPSED) {
         mark->resolution_s = read.resolution_s;
+    } else if (use->figure >= TC_MARK_STEP_S && use->figure <= TC_MARK_LAP_S) {
+        mark->rounding_s = fmax(0, read.resolution_s / 2);
     }
     return use->figure == TC_MARK_TIME || !*tc_skip_spaces(at) || tc_parse_duration(text, &read.seconds)
                ? read.seconds

@@ -248,6 +248,9 @@ static void take_step(tc_progress *p, const tc_mark *mark) {
     take_pending_pause(p);
     p->resolution_s = isnan(clock_s) || HAS(RUNNING_STEP_S) ? 0 : mark->resolution_s;
     p->clocked = !isnan(wall_s);
+    /* Trailing zeros may be left out, so the finest line tells. */
+    double rounding_s = p->clocked ? 0 : mark->rounding_s / (HAS(LAP_S) ? fmax(1, p->stride) : 1);
+    p->rounding_s = p->lines == 0 ? rounding_s : fmin(p->rounding_s, rounding_s);
     if (p->lines == 0 || behind) {
         p->superseded = behind && step <= p->first_step && !(epoch > p->first_epoch);
         p->open = p->in_epoch = (tc_lap){0};

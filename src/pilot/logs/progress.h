@@ -40,6 +40,7 @@ enum { TC_MOST_PATTERNS = 32 };
 typedef struct tc_mark {
     double figure[TC_MARK_FIGURES]; /* NaN where the line is silent */
     double resolution_s;            /* of its clock */
+    double rounding_s;              /* the most that a stated step or lap may be off */
     double watched_s;               /* when it was printed, or NaN */
     size_t pattern;
 } tc_mark;
@@ -57,7 +58,7 @@ typedef struct tc_progress {
 
     tc_observed *by_steps; /* what the lines with a step or a batch say */
     double lines, first_step, step, stride, epoch, total, clock_s, work, usual_s, eta_s, stated_step_s;
-    double chores, slow_lines, steps_run, resolution_s;
+    double chores, slow_lines, steps_run, resolution_s, rounding_s;
     bool within_epochs, from_zero, reached_total, clocked, was_slow, superseded;
     tc_lap open, in_epoch;
     double gaps, gaps_s;                   /* between epochs, on a clock */

@@ -142,7 +142,7 @@ static void settle_steps(tc_progress *p, json_t *notes) {
     tc_pauses seen = remove_pauses(&out->steps);
     if (tc_pace_is_timed(&out->steps)) {
         out->step_s = tc_pace_steady(&out->steps).each_s;
-        out->steps.rounding_s = p->resolution_s / fmax(1, p->steps_run);
+        out->steps.rounding_s = p->resolution_s / fmax(1, p->steps_run) + p->rounding_s;
     } else {
         tc_pace_free(&out->steps);
     }
