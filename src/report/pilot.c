@@ -176,7 +176,10 @@ static json_t *list_missing(const json_t *result) {
                            names[i].words);
         }
         if (command && !same_follows) {
-            tc_note(sentences, "For %s: %s", tc_text_string(&wanted), json_string_value(command));
+            bool of_slurm = tc_starts_with(json_string_value(command), "sacct");
+            tc_note(sentences, "For %s: %s%s", tc_text_string(&wanted),
+                    of_slurm ? "add --job-id ID on the cluster, or a file from " : "",
+                    json_string_value(command));
             tc_text_clear(&wanted);
         }
     }
