@@ -74,7 +74,10 @@ void tc_page_assumptions(tc_page *page, const json_t *result) {
     }
     size_t folded = json_array_size(all) - json_array_size(shown);
     if (folded > 0) {
-        json_array_append_new(shown, json_sprintf("--verbose shows %zu more.", folded));
+        json_array_append_new(shown, json_sprintf(folded == json_array_size(all)
+                                                      ? "%zu routine ones; --verbose shows them."
+                                                      : "--verbose shows %zu more.",
+                                                  folded));
     }
     tc_page_list(page, "Assumptions", shown);
     json_decref(shown);

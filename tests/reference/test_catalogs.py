@@ -55,7 +55,9 @@ def test_catalogs_give_the_offers_that_were_drawn_from_them():
         assert offer["usd_hour"] == pytest.approx(number(row["usd_hour"]), rel=1e-4)
     for row in current_offers():  # the catalog has an a3-highgpu-8g at 43.07, where Google asks 88.49
         if row["source"] == "gcosts" and (place := ("gcp", row["region"], row["instance"])) in offers:
-            assert not offers[place]["usd_hour"] or offers[place]["usd_hour"] > 0.99 * number(row["usd_hour"])
+            assert not offers[place]["usd_hour"] or offers[place]["usd_hour"] > 0.99 * float(
+                row["usd_hour"] or 0
+            )
     assert all("too low" in row["caveat"] for row in read if row["instance"] == "a3-ultragpu-8g")
     assert all(row["spot_usd_hour"] is None for row in read if row["cloud"] in ("vast", "lambda"))
 
