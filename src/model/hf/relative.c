@@ -27,6 +27,9 @@ static int add_distances(tc_builder *builder, const tc_hf_spec *spec) {
 }
 
 int tc_hf_add_relative_positions(tc_builder *builder, const tc_hf_spec *spec, int64_t tokens) {
+    if (!spec->of[DISENTANGLED] && names_option(spec, "norm_rel_ebd", "layer_norm")) {
+        tc_builder_weight(builder, TC_SHAPE(2, spec->of[WIDTH])); /* built, though it has nothing to norm */
+    }
     if (!spec->of[RELATIVE_BUCKETS]) {
         return spec->of[DISENTANGLED] ? add_distances(builder, spec) : TC_NO_OP;
     }
