@@ -10,6 +10,9 @@
 /* The bounds know the correction of one arrangement; that of another is taken to be within this factor. */
 #define CORRECTION_ALLOWANCE 3.0
 
+/* A user's config is not made to depend on DeepSpeed or FSDP for a smaller gain than this. */
+#define WORTH_SHARDING 1.02
+
 enum { MOST_PASSES = 1000000 }; /* the largest grad_accum that a job may have */
 
 typedef struct {
@@ -102,8 +105,11 @@ static tc_status time_trial(arranger *self, tc_scenario *scenario) {
     return tc_forecast_time(&self->trial.time, scenario, self->err);
 }
 
-static void keep_if_faster(tc_plan *best, double *cutoff_s, const tc_plan *trial) {
-    if (!best->fleet.base || trial->time.total_s < best->time.total_s) {
+static void keep_if_faster(const arranger *self, tc_plan *best, double *cutoff_s) {
+    const tc_plan *trial = &self->trial;
+    bool adds_library =
+        self->problem->for_config && best->arrangement.zero == 0 && trial->arrangement.zero > 0;
+    if (!best->fleet.base || trial->time.total_s * (adds_library ? WORTH_SHARDING : 1) < best->time.total_s) {
         *best = *trial;
         *cutoff_s = fmin(*cutoff_s, trial->time.total_s);
     }
@@ -144,9 +150,9 @@ static void try_recomputing(arranger *self) {
         if (self->by_energy) {
             self->status = tc_search_add(self->ranking, trial, self->err);
         } else {
-            keep_if_faster(&self->fastest, &self->cutoff.any_s, trial);
+            keep_if_faster(self, &self->fastest, &self->cutoff.any_s);
             if (room == ROOMY) {
-                keep_if_faster(&self->fastest_roomy, &self->cutoff.roomy_s, trial);
+                keep_if_faster(self, &self->fastest_roomy, &self->cutoff.roomy_s);
             }
         }
         if (!self->problem->exhaustive && (room == ROOMY || !could_matter(self, trial->time.step_s))) {

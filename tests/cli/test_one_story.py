@@ -5,7 +5,7 @@ import random
 import re
 
 import pytest
-from support import answer, answers, refusal, run
+from support import ROOT, answer, answers, refusal, run
 
 UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
@@ -173,3 +173,8 @@ def test_no_forecast_passes_the_peak_however_it_is_corrected(seed, tmp_path):
     results = answers("estimate", [job | {"batch_size": 8}, *jobs], env=env)
     assert results[0]["pilots"] == 1
     assert max(result["mfu"] for result in results) <= 1 + 1e-9
+
+
+def test_a_config_is_not_sharded_for_a_trifle():
+    words = ("plan", ROOT / "examples/qlora.yml", "--device", "L4", "--devices", 2)
+    assert answer(*words, cwd=ROOT)["plans"][0]["job"]["zero"] == 0
