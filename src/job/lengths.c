@@ -122,7 +122,7 @@ static void find_longest(tc_lengths *out, const tc_census *census, const tc_job 
 tc_status tc_lengths_make(tc_lengths *out, const tc_census *census, const tc_job *job, int64_t limit,
                           tc_error *err) {
     enum { MOST_PIECES = 1 << 26 };
-    size_t most = count_pieces(census, job, limit);
+    size_t most = 1 + count_pieces(census, job, limit);
     if (most > MOST_PIECES) {
         return tc_bad_input(err, "split_long would make over %d pieces; raise seq_len", MOST_PIECES);
     }
