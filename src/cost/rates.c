@@ -13,14 +13,13 @@ typedef struct {
     double intensity; /* the most FLOPs for each byte of bandwidth; 0 for no such limit */
 } library;
 
-/* On Instinct, PyTorch's own kernels and its untuned choice of matmuls fall well behind the tuned stacks'. */
+/* On Instinct, PyTorch's own kernels fall well behind the tuned stacks'. */
 static library library_of(const tc_rates *rates) {
     const tc_calibration *c = rates->c;
     double eager = rates->runtime->stock_kernels ? c->cdna_eager_time : 1;
     switch (rates->device->design.library) {
     case TC_CDNA:
-        return (library){c->cdna_matmul_share / sqrt(eager), eager, eager,
-                         c->rocm_attention_time * sqrt(eager), 1};
+        return (library){c->cdna_matmul_share, eager, eager, c->rocm_attention_time * eager, 1};
     case TC_RDNA:
         return (library){c->rdna_matmul_share, 1, 1, c->rocm_attention_time, 1};
     case TC_TPU:

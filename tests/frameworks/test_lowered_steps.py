@@ -21,8 +21,8 @@ CASES = {
     "recomputed": (llama(vocabulary=512), {"recompute": "full"}),
     "weights": (llama(width=512), {"batch_size": 1, "seq_len": 32}),
     "lora": (llama(), {"lora_rank": 8}),
-    "few-words": (llama(vocabulary=512), {}),
-    "few-words-lora": (llama(vocabulary=512), {"lora_rank": 8, "recompute": "full"}),
+    "few-words": (llama(vocabulary=64), {}),
+    "few-words-lora": (llama(vocabulary=64), {"lora_rank": 8, "recompute": "full"}),
     "lora-recomputed": (llama(), {"lora_rank": 8, "lora_targets": ["q_proj", "v_proj"], "recompute": "full"}),
 }
 
