@@ -5,7 +5,7 @@ CPUS ?= $(shell getconf _NPROCESSORS_ONLN)
 CMAKE_FLAGS ?=
 PYTEST = TRAINCAST_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -m pytest -q
 
-.PHONY: all demo test test-build test-reference test-frameworks test-system coverage bench calibration install clean
+.PHONY: all demo test test-build test-reference test-frameworks test-system coverage bench calibration gpu-pack install clean
 
 all:
 	@scripts/setup
@@ -53,6 +53,10 @@ bench: all $(VENV)/frameworks.installed
 RECORDS ?= ../shared/data/measurements
 calibration: all
 	$(BUILD)/traincast refit $(RECORDS) --output data/calibration.json
+
+gpu-pack: all
+	@scripts/install-packages patchelf
+	scripts/pack-gpu-records $(BUILD) gpu-pack
 
 install: all
 	cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))

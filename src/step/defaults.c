@@ -128,7 +128,11 @@ static void choose_machines(tc_job *job, const tc_device *device, json_t *notes)
     if (job->devices_per_node == 0) {
         int64_t domain = (int64_t)device->design.node_devices, usual = domain > 0 ? domain : 8;
         job->devices_per_node =
-            job->devices <= (job->network_gbps > 0 || domain > 0 ? usual : 16) ? job->devices : usual;
+            job->devices <= (job->network_gbps > 0 || (device->fabric && device->design.network_gbps > 0)
+                                 ? usual
+                                 : 16)
+                ? job->devices
+                : usual;
         while (domain > 0 && job->devices % job->devices_per_node != 0) {
             job->devices_per_node--;
         }
@@ -151,7 +155,8 @@ static void choose_machines(tc_job *job, const tc_device *device, json_t *notes)
 
 static tc_status check_length(tc_job *job, const tc_graph *graph, json_t *notes, tc_error *err) {
     if (job->tokens > 0 && (job->steps > 0 || job->samples > 0)) {
-        return tc_bad_input(err, "steps, tokens and samples each give the run's length; keep one of them");
+        return tc_bad_input(err, "tokens and %s each give the run's length; keep one of them",
+                            job->steps > 0 ? "steps" : "samples");
     }
     if (job->epochs > 0 && job->samples == 0 && job->steps == 0 && !job->dataset) {
         return tc_bad_input(err, "epochs needs samples, the size of one epoch (ImageNet has 1.28M)");
