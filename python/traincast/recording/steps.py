@@ -18,10 +18,9 @@ from .tape import Block, Free, Run, tape
 
 Function = Callable[..., Any]
 MOST_STEPS = 24  # where they differ
-PATIENT_S, SAMPLING_S = (
-    3.0,
-    15.0,
-)  # of stepping: after the first, two like steps are enough; the second ends it
+# Seconds of stepping: until the first, three like steps are wanted, and until the second, two. The third
+# ends the sampling of steps that differ.
+PATIENT_S, HURRIED_S, SAMPLING_S = 3.0, 4.0, 15.0
 LONGEST_PERIOD = 32  # updates to wait for an optimizer that has not had its turn
 
 
@@ -230,7 +229,7 @@ class Watcher:
         steps, spent_s = self.steps(period), time.process_time() - self.first_s
         watch = training_loader(steps[-1])
         varies = watch is not None and len(watch.sizes) > 1
-        alike = 3 if spent_s < PATIENT_S else 2 if spent_s < SAMPLING_S / 2 or "devices" in tape.facts else 1
+        alike = 3 if spent_s < PATIENT_S else 2 if spent_s < HURRIED_S or "devices" in tape.facts else 1
         if not varies and len(steps) >= alike and all(s.work == steps[-1].work for s in steps[-alike:]):
             del self.marks[: max(0, len(self.marks) - (alike + 1) * period)]
             return True
