@@ -156,8 +156,10 @@ def build_config(request: Request) -> Any:
         config = transformers.CONFIG_MAPPING[values["model_type"]].from_dict(harmless(values))
         _resize(config, request)
         kind = _choose_class(config, request.classes)
-        if kind.config_class is not type(config) and isinstance(config.get_text_config(), kind.config_class):
-            config = config.get_text_config()  # as AutoModelForCausalLM does with a multimodal config
+        if kind.config_class is not type(config) and isinstance(
+            config.get_text_config(decoder=True), kind.config_class
+        ):
+            config = config.get_text_config(decoder=True)  # as AutoModelForCausalLM does
         config.get_text_config(decoder=True).use_cache = False
         try:
             with torch.device(META):

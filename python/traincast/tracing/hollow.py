@@ -73,6 +73,11 @@ def _is_small(tensor: Tensor) -> bool:
     return tensor.numel() <= (MOST_KNOWN_IDS if ids else MOST_KNOWN_ELEMENTS)
 
 
+def _only_moves(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    to_meta = func is torch.ops.aten._to_copy.default and kwargs.get("device") == META
+    return to_meta and kwargs.get("dtype") in (None, args[0].dtype)
+
+
 class Hollow(TorchDispatchMode):
     """Build a model inside this mode, and its large weights take no memory."""
 
@@ -110,6 +115,8 @@ class Hollow(TorchDispatchMode):
             for tensor in tensors_in(changed):
                 self.forget(tensor)
             return changed if func._schema.returns else None
+        if known and _only_moves(func, args, kwargs):
+            return args[0].detach()  # in a real run it is there already; a copy in each layer would add up
         reads_values = not READS_VALUES.isdisjoint(func.tags)
         if known and reads_values:
             return self._compute(func, args, kwargs)
