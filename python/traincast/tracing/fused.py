@@ -222,7 +222,7 @@ def _needs_flash(source: ModuleType) -> bool:
         for each in vars(source).values()
         if isinstance(each, type) and each.__module__ == source.__name__ and hasattr(each, "_supports_sdpa")
     ]
-    return any(getattr(each, "_supports_flash_attn", False) and not each._supports_sdpa for each in models)  # type: ignore[attr-defined]
+    return any(getattr(each, "_supports_flash_attn", False) and not each._supports_sdpa for each in models)
 
 
 @contextmanager

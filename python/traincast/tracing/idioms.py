@@ -44,7 +44,7 @@ def _as_gated_norm(tape: Tape, module: nn.Module) -> Function:
     def record(hidden_states: Tensor, gate: Tensor | None = None) -> Tensor:
         scan, gating = tape.value(hidden_states), tape.value(gate)
         if isinstance(scan, Op) and scan.kind == "chunk_scan" and gating in tape.ops[: tape.ops.index(scan)]:
-            scan.inputs.append(gating)  # type: ignore[arg-type]
+            scan.inputs.append(gating)
             scan.weights += tape.weights_of(*module.parameters())[0]
             return hidden_states  # Mamba 2's kernel holds its gate and its norm
         x = hidden_states if gate is None else hidden_states * nn.functional.silu(gate)
