@@ -14,6 +14,7 @@ from . import storage, values
 from .patching import Refusal
 from .tape import Context, Operator, spec, tape
 
+_SEQUENCES = (list, tuple)
 _META = torch.device("meta")
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
@@ -93,7 +94,7 @@ def tensors_in(items: Any) -> list[Tensor]:
     for item in items:
         if isinstance(item, Tensor):
             found.append(item)
-        elif isinstance(item, list | tuple):
+        elif isinstance(item, _SEQUENCES):
             found += tensors_in(item)
     return found
 
@@ -103,7 +104,7 @@ def mapped(function: Callable[[Any], Any], item: Any, kind: type = Tensor) -> An
         return function(item)
     if isinstance(item, dict):
         return {key: mapped(function, value, kind) for key, value in item.items()}
-    if isinstance(item, list | tuple):
+    if isinstance(item, _SEQUENCES):
         results = [mapped(function, value, kind) for value in item]
         return results if isinstance(item, list) else tuple(results)
     return item
@@ -112,7 +113,7 @@ def mapped(function: Callable[[Any], Any], item: Any, kind: type = Tensor) -> An
 def _signature(item: Any) -> Any:
     if isinstance(item, Tensor):
         return item.dtype, item.shape, item.stride() if item.layout is torch.strided else None
-    if isinstance(item, list | tuple):
+    if isinstance(item, _SEQUENCES):
         return tuple(map(_signature, item))
     return None if isinstance(item, torch.Generator) else (type(item), item)
 
@@ -149,7 +150,10 @@ def _is_strided(tensors: list[Tensor]) -> bool:
 class Call:
     """One operator on tensors of which some are hollow or on the GPU."""
 
+    # By a call's signature, as layers repeat.
     layouts: dict[Any, tuple[Any, bool]] = {}  # noqa: RUF012
+    records: dict[int, Operator] = {}  # noqa: RUF012
+    shapes: tuple[Any, bool] | None = None
 
     def __init__(self, operator: Any, args: Any, kwargs: Any, inputs: list[Tensor], to_gpu: bool) -> None:
         self.operator, self.kind = operator, _kind_of(operator)
@@ -177,7 +181,8 @@ class Call:
                 result = result.contiguous(memory_format=torch.channels_last)  # as cuDNN leaves it
             small = all(Layout(tensor).is_small for tensor in tensors_in([result]))
             self.layouts[key] = mapped(Layout, result), small
-        return self.layouts[key]
+        self.shapes = self.layouts[key]
+        return self.shapes
 
     def _compute(self) -> Any:
         """Really runs it, on made-up values where there are no others."""
@@ -326,6 +331,10 @@ class Call:
 
     def _record(self, result: Any) -> None:
         name, inputs = self.kind.name, self.inputs
+        repeats = self.shapes and self.from_gpu and self.destination and not self.written
+        if repeats and (known := self.records.get(id(self.shapes))):
+            tape.run(known, self.context)
+            return
         outputs = tensors_in([result]) if not self.kind.returns_written else self.written
         if name in _NO_KERNEL or name in _READS or name.startswith("resize"):
             return
@@ -348,9 +357,10 @@ class Call:
         elif sparse := [tensor for tensor in inputs if tensor.layout is not torch.strided]:
             name, settings = "sparse_mm", [("nonzeros", sparse[0]._nnz())]
             inputs = [tensor for tensor in inputs if tensor.layout is torch.strided]
-        tape.run(
-            Operator(name, tuple(map(spec, inputs)), tuple(map(spec, outputs)), tuple(settings)), self.context
-        )
+        operator = Operator(name, tuple(map(spec, inputs)), tuple(map(spec, outputs)), tuple(settings))
+        if repeats and name != "sparse_mm":
+            self.records[id(self.shapes)] = operator
+        tape.run(operator, self.context)
 
     def answer(self) -> Any:
         start = len(tape.events)
