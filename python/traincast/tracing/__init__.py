@@ -1,4 +1,4 @@
-"""Turns a PyTorch module into traincast's operator graph. docs/pytorch.md describes the result.
+"""Turns a PyTorch module into traincast's operator graph. docs/models.md describes the result.
 
 A change to what is recorded must raise TRACER_REVISION in src/external/tracer.c, which empties users' caches.
 """

@@ -1,4 +1,4 @@
-"""Writes a graph in the trace format of docs/pytorch.md, storing each run of identical layers once."""
+"""Writes a graph in the trace format of docs/models.md, storing each run of identical layers once."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-/* The trace format, which docs/pytorch.md describes: a graph as JSON. */
+/* The trace format, which docs/models.md describes: a graph as JSON. */
 #ifndef TC_MODEL_TRACE_FORMAT_H
 #define TC_MODEL_TRACE_FORMAT_H
 
