@@ -194,7 +194,7 @@ def test_the_first_version_opens_and_its_answer_repeats():
         "gpt.py:"
     )
     assert answers("estimate", [result["job"]])[0]["step_s"] == result["step_s"]
-    assert "Peak memory by line" in run("estimate", STORED, "--device", "L4,H100").stdout
+    assert "Peak memory by line" in run("estimate", STORED, "--device", "L4,H100", "--verbose").stdout
 
 
 def test_a_pilot_corrects_a_recording(tmp_path):

@@ -174,8 +174,12 @@ def test_a_plan_records_several_batch_sizes():
         ),
     ],
 )
-def test_one_process_stands_for_every_rank(launcher, kind, sent):
-    (run,) = answer("trace", "--", *launcher, SCRIPTS / "sharded.py", kind)["runs"]
+def test_one_process_stands_for_every_rank(tmp_path, launcher, kind, sent):
+    saved = tmp_path / "step.json"
+    answer("trace", "--output", saved, "--", *launcher, SCRIPTS / "sharded.py", kind)
+    no_python = {"TRAINCAST_PYTHON": tmp_path / "none"}
+    assert answer("estimate", saved, "--device", "H100", env=no_python)["job"]["devices"] == 16
+    (run,) = json.loads(saved.read_text())["runs"]
     collectives = [operator for operator in run["operators"] if "ranks" in operator[-1]]
     assert {(operator[0], operator[-1]["ranks"]) for operator in collectives} == {(name, 16) for name in sent}
     assert run["params"] == 4 * (2 * 256 * 1024 + 1024 + 256)
