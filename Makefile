@@ -3,7 +3,9 @@ BUILD ?= build
 VENV ?= .venv
 CPUS ?= $(shell getconf _NPROCESSORS_ONLN)
 CMAKE_FLAGS ?=
-PYTEST = TRAINCAST_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -m pytest -q
+COVERAGE_BUILD ?= build-coverage
+# A file's tests stay on one worker, so that its Slurm, browser or models start once.
+PYTEST = TRAINCAST_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -m pytest -q --numprocesses $(CPUS) --dist loadfile
 
 .PHONY: all demo test test-build test-reference test-frameworks test-system coverage bench calibration gpu-pack install clean
 
@@ -30,7 +32,7 @@ test: test-build
 	cd $(BUILD) && ctest --output-on-failure --parallel $(CPUS)
 	$(PYTEST) tests/cli
 
-test-reference: test-build $(VENV)/test.installed
+test-reference: test-build $(VENV)/test.installed $(VENV)/frameworks.installed
 	$(PYTEST) tests/reference
 
 test-frameworks: test-build $(VENV)/test.installed $(VENV)/frameworks.installed
@@ -41,10 +43,10 @@ test-system: test-build $(VENV)/test.installed $(VENV)/frameworks.installed
 
 coverage:
 	@scripts/install-packages gcovr
-	@[ ! -d build-coverage ] || find build-coverage -name '*.gcda' -delete
-	@$(MAKE) --no-print-directory test BUILD=build-coverage CMAKE_FLAGS=-DTRAINCAST_COVERAGE=ON
-	gcovr build-coverage --filter src/ --gcov-ignore-parse-errors --print-summary --fail-under-line 90 \
-	    --output build-coverage/lines.txt
+	@[ ! -d $(COVERAGE_BUILD) ] || find $(COVERAGE_BUILD) -name '*.gcda' -delete
+	@$(MAKE) --no-print-directory test BUILD=$(COVERAGE_BUILD) CMAKE_FLAGS="-DTRAINCAST_COVERAGE=ON $(CMAKE_FLAGS)"
+	gcovr $(COVERAGE_BUILD) --filter src/ --gcov-ignore-parse-errors --print-summary --fail-under-line 90 \
+	    --output $(COVERAGE_BUILD)/lines.txt
 
 bench: all $(VENV)/frameworks.installed
 	@status=0; for benchmark in benchmarks/bench_*.py; do \

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 TRAINCAST = str(Path(os.environ.get("TRAINCAST_BUILD", "build")).absolute() / "traincast")
 ROWS = 1_000_000
@@ -57,7 +58,7 @@ def write_rows(path: Path, longest: list[dict[str, str]]) -> None:
             )
 
 
-def estimate(folder: Path) -> tuple[float, dict]:
+def estimate(folder: Path) -> tuple[float, dict[str, Any]]:
     command = [TRAINCAST, "estimate", "llama-3.2-1b", "--device", "H100", "--batch-size", "4", "--json"]
     command += ["--dataset", str(folder / "rows.jsonl"), "--tokenizer", str(folder / "model")]
     environment = os.environ | {"TRAINCAST_HOME": str(folder), "TRAINCAST_PYTHON": sys.executable}

@@ -36,7 +36,7 @@ def describe(folder: str, arguments: list[str]) -> tuple[float, float, float]:
     """Seconds by the clock and of CPU, and the largest process's MB."""
     start = time.perf_counter()
     environment = {**os.environ, "TRAINCAST_HOME": folder, "TRAINCAST_PYTHON": sys.executable}
-    command = [TRAINCAST, "describe", *arguments, "--json"]
+    command = [str(TRAINCAST), "describe", *arguments, "--json"]
     process = subprocess.Popen(command, env=environment, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0

@@ -3,6 +3,11 @@ import sys
 import pytest
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Parallel workers must name each test alike, and the bytes of an archive hold the time it was made."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def traincast_home(tmp_path, monkeypatch):
     """Each test gets its own store and caches, and this interpreter for work that needs a framework."""

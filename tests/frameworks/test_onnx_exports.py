@@ -78,7 +78,6 @@ def test_the_torchscript_exporter(tmp_path, make):
 
 @pytest.mark.parametrize("make", [image_layers, cloned_and_shared_layers])
 def test_the_dynamo_exporter(tmp_path, make):
-    pytest.importorskip("onnxscript", reason="see requirements/onnx.txt")
     module, example = make()
     torch.onnx.export(module.eval(), (example,), tmp_path / "model.onnx", dynamo=True, verbose=False)
     check(tmp_path / "model.onnx", module, example)

@@ -11,7 +11,6 @@ ROWS = [json.loads(line) for line in (REFERENCE / "measurements" / "fitcheck.jso
 
 @pytest.mark.parametrize("row", [row for row in ROWS if "-lora" in row["id"]], ids=lambda row: row["id"])
 def test_the_peak_is_the_measured_one(row, tmp_path):
-    pytest.importorskip("peft")
     attention = row["job"]["attention"]
     command = [
         "python",

@@ -5,19 +5,12 @@ from support import answer
 from system import slurm_cluster
 
 JOB = ("resnet50", "--device", "H100", "--batch-size", 128, "--emit", "sbatch")
-GPUS = "printf 'Name=gpu Type=h100 File=/dev/%s\\n' null zero > gres.conf\n"
 
 
 @pytest.fixture(scope="module")
 def slurm():
-    with pytest.MonkeyPatch.context() as patch:
-        node = "CPUs=8 RealMemory=64000 Gres=gpu:h100:2\nGresTypes=gpu"
-        patch.setattr(
-            slurm_cluster, "SLURM_CONF", slurm_cluster.SLURM_CONF.replace("CPUs=4 RealMemory=16000", node)
-        )
-        patch.setattr(slurm_cluster, "BOOT", GPUS + slurm_cluster.BOOT)
-        with slurm_cluster.cluster() as running:
-            yield running
+    with slurm_cluster.cluster() as running:
+        yield running
 
 
 def write(slurm, name, *words):
