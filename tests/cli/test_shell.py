@@ -14,10 +14,10 @@ import pytest
 import workspace
 from support import BUILD, ROOT, TRAINCAST, answer, refusal, run
 
-# These train, download, ask Slurm or fit for minutes, so only their flags are checked.
+# These train, need PyTorch, download, ask Slurm or fit for minutes, so only their flags are checked.
 CANNOT_RUN_HERE = re.compile(
     r"calibrate|measure (?!.*--emit)|recheck|refit|--leave-out"
-    r"|hf:|timm:|\.py:|bench wordvec|--job-id|--duration|prices update"
+    r"|hf:|timm:|\.py:|bench wordvec|--job-id|--duration|prices update|trace .* -- python"
 )
 
 
