@@ -34,7 +34,9 @@ def graph_params(graph: dict[str, Any]) -> int:
 
 
 def from_name(job: dict[str, Any], graph: dict[str, Any] | None, name: str) -> tuple[nn.Module, list[Input]]:
-    request = sources.Request(name, *(job.get(key) for key in ("input", "seq_len", "classes", "vocab_size")))
+    request = sources.Request(
+        name, job.get("input"), job.get("seq_len"), job.get("classes"), job.get("vocab_size")
+    )
     library, _, model = name.partition(":")
     try:
         if library in ("timm", "torchvision"):
