@@ -1,26 +1,18 @@
-"""How long a whole `estimate` command takes, and one job through --jobs."""
+"""How long a whole `estimate` command takes, and one job through --jobs, beside release 0.1.0."""
 
 import json
-import os
-import statistics
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
-TRAINCAST = str(Path(os.environ.get("TRAINCAST_BUILD", "build")) / "traincast")
-JOBS = 20_000
+from released import CURRENT, compare
 
-
-def seconds(*arguments: str) -> float:
-    start = time.perf_counter()
-    subprocess.run([TRAINCAST, *arguments], stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
+JOBS = 5_000
 
 
 def peak_megabytes(*arguments: str) -> float:
     """Read while the command waits for its next job: the kernel's own figure would include this Python."""
-    command = [TRAINCAST, *arguments, "--jobs", "-", "--json"]
+    command = [str(CURRENT), *arguments, "--jobs", "-", "--json"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
         assert process.stdin and process.stdout
         process.stdin.write(b"{}\n")
@@ -30,9 +22,8 @@ def peak_megabytes(*arguments: str) -> float:
 
 
 def whole_command(*arguments: str) -> None:
-    milliseconds = 1000 * statistics.median(seconds("estimate", *arguments) for _ in range(50))
-    megabytes = peak_megabytes("estimate", *arguments)
-    print(f"estimate {' '.join(arguments)}: {milliseconds:.1f} ms, {megabytes:.1f} MB (targets 10 ms, 30 MB)")
+    title = f"estimate {' '.join(arguments)}, in {peak_megabytes('estimate', *arguments):.1f} MB"
+    compare(title, ["estimate", *arguments], rounds=100)
 
 
 def many_jobs(layers: int, devices: int, layout: dict[str, object]) -> None:
@@ -54,8 +45,8 @@ def many_jobs(layers: int, devices: int, layout: dict[str, object]) -> None:
         for i in range(JOBS):
             print(json.dumps({**job, "batch_size": 1 + i % 16, "grad_accum": 1 + i // 16}), file=file)
         file.flush()
-        each = min(seconds("estimate", "--jobs", file.name, "--json") for _ in range(3)) / JOBS
-    print(f"estimate --jobs, {layers} layers on {devices:,} devices: {each * 1e6:.0f} µs a job (target 100)")
+        title = f"estimate --jobs, each job of {layers} layers on {devices:,} devices"
+        compare(title, ["estimate", "--jobs", file.name, "--json"], 3, "µs", 1e6 / JOBS)
 
 
 if __name__ == "__main__":
@@ -63,7 +54,7 @@ if __name__ == "__main__":
     whole_command("llama-3-70b", "--device", "H100", "--devices", "64", "--zero", "3", "--tokens", "1T")
     whole_command("resnet50", "--samples", "1.28M", "--epochs", "90")
     many_jobs(2, 1, {})
-    many_jobs(126, 8, {})
+    many_jobs(126, 8, {})  # these do not fit, so each gets advice
     many_jobs(
         126, 16_384, {"tensor_parallel": 8, "pipeline_parallel": 16, "zero": 1, "framework": "megatron"}
     )

@@ -1,32 +1,12 @@
-"""How long a whole `plan` command takes over every built-in offer."""
+"""How long a whole `plan` command takes over every built-in offer, beside release 0.1.0."""
 
-import json
-import os
-import statistics
-import subprocess
-import time
-from pathlib import Path
+from released import compare
 
-TRAINCAST = str(Path(os.environ.get("TRAINCAST_BUILD", "build")) / "traincast")
 LLAMA = "llama-3-70b --seq-len 8192 --tokens 100B --global-batch 1024 --max-devices 1024"
 
 
 def measure(arguments: str) -> None:
-    seconds = []
-    before = os.times()
-    for _ in range(5):
-        start = time.perf_counter()
-        done = subprocess.run(
-            [TRAINCAST, "plan", *arguments.split(), "--json"], capture_output=True, check=True
-        )
-        seconds.append(time.perf_counter() - start)
-    considered = json.loads(done.stdout)["considered"]
-    after = os.times()
-    cpu = (after.children_user + after.children_system - before.children_user - before.children_system) / len(
-        seconds
-    )
-    print(f"plan {arguments}:")
-    print(f"    {statistics.median(seconds):.2f} s, {cpu:.2f} s of CPU, {considered:,} layouts forecast")
+    compare(f"plan {arguments}", ["plan", *arguments.split(), "--json"], rounds=5)
 
 
 if __name__ == "__main__":

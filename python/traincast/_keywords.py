@@ -233,7 +233,6 @@ class Job(TypedDict, total=False):
     rollout_parallel: Number
     device: Any
     gpu: Any
-    gpu_type: Any
     accelerator: Any
     devices: Number
     num_devices: Number
@@ -311,6 +310,7 @@ class EstimateKeywords(Job, total=False):
     verbose: Switch
     no_store: Switch
     max_time: Duration
+    gpu_type: Any
     explain: Switch
     chrome_trace: Any
     html: Any
@@ -367,6 +367,7 @@ class PlanKeywords(Job, total=False):
     verbose: Switch
     no_store: Switch
     max_time: Duration
+    gpu_type: Any
     html: Any
 
 

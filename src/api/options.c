@@ -15,7 +15,7 @@ static const tc_field html_options[] = {
 static const struct {
     const char *key, *aliases[4];
 } alias_rows[] = {
-    {"device", {"gpu", "gpu_type", "accelerator"}},
+    {"device", {"gpu", "accelerator"}},
     {"devices", {"num_devices", "world_size", "num_processes"}},
     {"devices_per_node", {"gpus_per_node", "nproc_per_node"}},
     {"max_devices", {"max_gpus"}},

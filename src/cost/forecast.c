@@ -18,31 +18,69 @@ tc_status tc_forecast_time(tc_time *out, const tc_scenario *scenario, tc_error *
     return tc_add_pauses(out, scenario, err);
 }
 
-tc_status tc_forecast_memory(tc_memory *out, const tc_scenario *scenario, tc_error *err) {
+/* The first pass of a step has no gradients to keep, and a pipeline holds fewer than two micro-batches for
+ * each stage. Further passes hold the same, unless they set the size of a round of generation. */
+static int64_t passes_that_matter(const tc_job *job) {
+    int64_t enough = 2 * job->pipeline_parallel;
+    return job->grad_accum < enough || tc_job_generates(job) ? job->grad_accum : enough;
+}
+
+static tc_status lower_footprint(tc_footprint *footprint, const tc_scenario *scenario, tc_error *err) {
+    int64_t passes = passes_that_matter(&scenario->job);
+    if (footprint->passes > 0 && footprint->passes == passes) {
+        return TC_OK;
+    }
+    tc_footprint_free(footprint);
+    /* Always from the same batch, so that rounding cannot make two askers disagree. */
+    tc_scenario one = *scenario;
+    one.job.batch_size = 1;
+    TC_TRY(tc_step_lower(&footprint->step, &one, TC_WANTS_MEMORY, err));
+    footprint->passes = passes;
+    return TC_OK;
+}
+
+void tc_footprint_free(tc_footprint *footprint) {
+    if (footprint->passes > 0) {
+        tc_step_free(&footprint->step);
+    }
+    footprint->passes = 0;
+}
+
+tc_status tc_footprint_memory(tc_memory *out, tc_footprint *footprint, const tc_scenario *scenario,
+                              tc_error *err) {
     if (scenario->recording) {
         *out = tc_recorded_memory_at(scenario, (double)scenario->job.batch_size);
         return TC_OK;
     }
-    tc_step step;
-    TC_TRY(tc_step_lower(&step, scenario, TC_WANTS_MEMORY, err));
-    tc_cost_memory(out, &step, scenario);
-    tc_step_free(&step);
+    TC_TRY(lower_footprint(footprint, scenario, err));
+    tc_cost_memory(out, &footprint->step, scenario);
     return TC_OK;
 }
 
-tc_status tc_forecast_max_batch(int64_t *out, const tc_scenario *scenario, bool safe, tc_error *err) {
+tc_status tc_footprint_max_batch(int64_t *out, tc_footprint *footprint, const tc_scenario *scenario,
+                                 bool safe, int64_t limit, tc_error *err) {
     if (scenario->recording) {
-        *out = tc_recorded_max_batch(scenario, safe);
+        int64_t most = tc_recorded_max_batch(scenario, safe);
+        *out = most < limit ? most : limit;
         return TC_OK;
     }
-    /* Always from the same batch, so that rounding cannot make two askers disagree. */
-    tc_scenario one = *scenario;
-    one.job.batch_size = 1;
-    tc_step step;
-    TC_TRY(tc_step_lower(&step, &one, TC_WANTS_MEMORY, err));
-    *out = tc_cost_max_batch(&step, &one, safe);
-    tc_step_free(&step);
+    TC_TRY(lower_footprint(footprint, scenario, err));
+    *out = tc_cost_max_batch(&footprint->step, scenario, safe, limit);
     return TC_OK;
+}
+
+tc_status tc_forecast_memory(tc_memory *out, const tc_scenario *scenario, tc_error *err) {
+    tc_footprint footprint = {0};
+    tc_status status = tc_footprint_memory(out, &footprint, scenario, err);
+    tc_footprint_free(&footprint);
+    return status;
+}
+
+tc_status tc_forecast_max_batch(int64_t *out, const tc_scenario *scenario, bool safe, tc_error *err) {
+    tc_footprint footprint = {0};
+    tc_status status = tc_footprint_max_batch(out, &footprint, scenario, safe, (int64_t)TC_MAX_BATCH, err);
+    tc_footprint_free(&footprint);
+    return status;
 }
 
 double tc_forecast_all_reduce_s(const tc_scenario *scenario, double bytes) {

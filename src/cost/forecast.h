@@ -63,6 +63,20 @@ tc_status tc_forecast_memory(tc_memory *out, const tc_scenario *scenario, tc_err
 /* The largest batch_size that fits, with all else as it is; 0 if none does. A `safe` one is not tight. */
 tc_status tc_forecast_max_batch(int64_t *out, const tc_scenario *scenario, bool safe, tc_error *err);
 
+/* A job's allocations, lowered once for several questions. It starts zeroed, and the scenarios that are asked
+ * of one may differ only in batch_size and grad_accum. */
+typedef struct tc_footprint {
+    int64_t passes; /* that the step was lowered for; 0 until it is */
+    tc_step step;
+} tc_footprint;
+
+/* As the two functions above. No batch above `limit` is tried. */
+tc_status tc_footprint_memory(tc_memory *out, tc_footprint *footprint, const tc_scenario *scenario,
+                              tc_error *err);
+tc_status tc_footprint_max_batch(int64_t *out, tc_footprint *footprint, const tc_scenario *scenario,
+                                 bool safe, int64_t limit, tc_error *err);
+void tc_footprint_free(tc_footprint *footprint);
+
 /* One all-reduce among all the job's devices, with nothing to hide it. */
 double tc_forecast_all_reduce_s(const tc_scenario *scenario, double bytes);
 

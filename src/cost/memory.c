@@ -39,8 +39,8 @@ double tc_usable_bytes(const tc_device *device) {
     return fmax(0.9935 * bytes - 0.3 * TC_GIB, 0.5 * bytes);
 }
 
-static tc_replay allocated_replay(const tc_step *step, const tc_scenario *scenario, int stage, double batch) {
-    tc_replay replay = {step, &step->stages[stage], batch};
+static tc_replay allocated_replay(const tc_step *step, const tc_scenario *scenario, double batch) {
+    tc_replay replay = {step, step->stages, batch};
     for (int i = 0; i < TC_HOLDS_KIND_COUNT; i++) {
         replay.weight[i] = i != TC_HOLDS_HOST && i != TC_HOLDS_CACHED;
     }
@@ -103,11 +103,12 @@ static fullness fullest(const tc_step *step, const tc_scenario *scenario, double
     const tc_calibration *c = scenario->calibration;
     double outside = tc_outside_bytes(&step->runtime, scenario), capacity = tc_usable_bytes(scenario->device);
     fullness most = {0};
-    for (int stage = 0; stage < step->stage_count; stage++) {
-        tc_replay replay = allocated_replay(step, scenario, stage, batch),
-                  cached = reserved_replay(replay, c);
-        tc_moment peak = tc_replay_peak(&replay, NULL);
-        double slack = tc_replay_peak(&cached, NULL).bytes - peak.bytes,
+    tc_replay replay = allocated_replay(step, scenario, batch), cached = reserved_replay(replay, c);
+    tc_stage_peak peaks[TC_MOST_STAGES];
+    tc_replay_stages(peaks, &replay, cached.weight);
+    for (int stage = 0; stage < step->stage_count; stage++, replay.stage++) {
+        tc_moment peak = peaks[stage].moment;
+        double slack = peaks[stage].other_bytes - peak.bytes,
                least = peak.bytes + fmin(c->slack_kept, 1) * slack;
         double reserved = fmax(least, fmin(peak.bytes + slack, capacity - outside));
         if (least + outside > most.memory.needed_bytes) {
@@ -155,9 +156,9 @@ void tc_cost_memory(tc_memory *out, const tc_step *step, const tc_scenario *scen
 }
 
 /* The need is nearly a straight line in the batch, so secants close the bracket in a few tries. */
-int64_t tc_cost_max_batch(const tc_step *step, const tc_scenario *scenario, bool safe) {
+int64_t tc_cost_max_batch(const tc_step *step, const tc_scenario *scenario, bool safe, int64_t limit) {
     enum { SECANTS = 8 };
-    int64_t fits = 0, fails = (int64_t)TC_MAX_BATCH + 1, batch = 1;
+    int64_t fits = 0, fails = limit + 1, batch = 1;
     double last_batch = 0, last_excess = 0;
     for (int tries = 0; fails - fits > 1; tries++) {
         tc_memory memory = fullest(step, scenario, (double)batch).memory;

@@ -7,8 +7,8 @@
 
 void tc_cost_memory(tc_memory *out, const tc_step *step, const tc_scenario *scenario);
 
-/* The largest batch_size that fits; 0 if none does. A `safe` one is not tight. */
-int64_t tc_cost_max_batch(const tc_step *step, const tc_scenario *scenario, bool safe);
+/* The largest batch_size that fits, up to `limit`; 0 if none does. A `safe` one is not tight. */
+int64_t tc_cost_max_batch(const tc_step *step, const tc_scenario *scenario, bool safe, int64_t limit);
 
 /* Counts what the framework has allocated, on the fullest stage at the job's batch. */
 tc_replay tc_fullest_replay(const tc_step *step, const tc_scenario *scenario);

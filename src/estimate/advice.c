@@ -34,18 +34,28 @@ static bool changes_job(const tc_scenario *scenario, unsigned levers) {
            job.chunked_loss != old->chunked_loss || job.attention != old->attention;
 }
 
-/* Trades batch_size for grad_accum until the job is safe. Sets *safe to whether that can be done. */
-static tc_status shrink_batch(bool *safe, tc_scenario *scenario, tc_error *err) {
+/* A changed job, with its batch shrunk to what is safe. */
+typedef struct {
+    tc_scenario scenario;
+    bool safe;
+    double needed_bytes; /* if it is safe */
+} candidate;
+
+/* Trades batch_size for grad_accum until the job is safe, if that can be done. */
+static tc_status shrink_batch(candidate *trial, tc_footprint *footprint, tc_error *err) {
+    tc_scenario *scenario = &trial->scenario;
     tc_job *job = &scenario->job;
     int64_t most, batch = job->batch_size, passes = job->grad_accum;
-    TC_TRY(tc_forecast_max_batch(&most, scenario, true, err));
+    TC_TRY(tc_footprint_max_batch(&most, footprint, scenario, true, batch, err));
     if (most < batch && most > 0) {
         /* With more passes, gradients outlive the forward pass and a pipeline holds more micro-batches. */
         job->grad_accum = passes * batch;
-        TC_TRY(tc_forecast_max_batch(&most, scenario, true, err));
+        TC_TRY(tc_footprint_max_batch(&most, footprint, scenario, true, batch, err));
     }
-    *safe = most > 0;
-    int64_t pieces = *safe ? (batch + most - 1) / most : 1;
+    if (!(trial->safe = most > 0)) {
+        return TC_OK;
+    }
+    int64_t pieces = (batch + most - 1) / most;
     for (int64_t even = pieces; even <= 2 * pieces && even <= pieces + 1000; even++) {
         if (batch % even == 0) {
             pieces = even;
@@ -54,43 +64,50 @@ static tc_status shrink_batch(bool *safe, tc_scenario *scenario, tc_error *err) 
     }
     job->batch_size = (batch + pieces - 1) / pieces;
     job->grad_accum = passes * pieces;
+    tc_memory memory;
+    TC_TRY(tc_footprint_memory(&memory, footprint, scenario, err));
+    trial->needed_bytes = memory.needed_bytes;
     return TC_OK;
 }
 
-/* Pulls the fewest levers that make the job safe. */
-static tc_status find_remedy(bool *found, tc_scenario *remedy, const tc_scenario *scenario, tc_error *err) {
+static tc_status try_levers(candidate *out, const tc_scenario *scenario, unsigned levers, tc_error *err) {
+    tc_footprint footprint = {0};
+    *out = (candidate){with_levers(scenario, levers)};
+    tc_status status = shrink_batch(out, &footprint, err);
+    tc_footprint_free(&footprint);
+    return status;
+}
+
+static void append_remedy(tc_advice *advice, const candidate *remedy, const tc_job *old) {
+    const tc_job *job = &remedy->scenario.job;
+    bool learns_otherwise = job->lora_rank != old->lora_rank || job->weight_bits != old->weight_bits;
+    advice->remedies[advice->count++] = (tc_remedy){*job, remedy->needed_bytes, learns_otherwise};
+}
+
+/* Given that `trial` is safe with all the levers, as `remedy`, advises the fewest that keep it so. */
+static tc_status release_levers(tc_advice *advice, candidate *remedy, const tc_scenario *trial,
+                                const tc_job *old, tc_error *err) {
     unsigned levers = ALL_LEVERS;
-    *remedy = with_levers(scenario, levers);
-    TC_TRY(shrink_batch(found, remedy, err));
-    for (unsigned one = RECOMPUTE; *found && one <= FUSE_ATTENTION; one *= 2) {
-        tc_scenario fewer = with_levers(scenario, levers & ~one);
-        bool safe = false;
-        if (changes_job(&fewer, one)) {
-            TC_TRY(shrink_batch(&safe, &fewer, err));
+    for (unsigned one = RECOMPUTE; one <= FUSE_ATTENTION; one *= 2) {
+        candidate fewer = {with_levers(trial, levers & ~one)};
+        if (changes_job(&fewer.scenario, one)) {
+            TC_TRY(try_levers(&fewer, trial, levers & ~one, err));
         }
-        if (safe) {
+        if (fewer.safe) {
             levers &= ~one;
             *remedy = fewer;
         }
     }
-    return TC_OK;
-}
-
-static tc_status append_remedy(tc_advice *advice, const tc_scenario *remedy, const tc_job *old,
-                               tc_error *err) {
-    tc_memory memory;
-    TC_TRY(tc_forecast_memory(&memory, remedy, err));
-    bool learns_otherwise =
-        remedy->job.lora_rank != old->lora_rank || remedy->job.weight_bits != old->weight_bits;
-    advice->remedies[advice->count++] = (tc_remedy){remedy->job, memory.needed_bytes, learns_otherwise};
+    append_remedy(advice, remedy, old);
     return TC_OK;
 }
 
 static tc_status try_job(bool *found, tc_advice *advice, const tc_scenario *trial, const tc_job *old,
                          tc_error *err) {
-    tc_scenario remedy;
-    TC_TRY(find_remedy(found, &remedy, trial, err));
-    return *found ? append_remedy(advice, &remedy, old, err) : TC_OK;
+    candidate remedy;
+    TC_TRY(try_levers(&remedy, trial, ALL_LEVERS, err));
+    *found = remedy.safe;
+    return *found ? release_levers(advice, &remedy, trial, old, err) : TC_OK;
 }
 
 static tc_scenario with_more_devices(const tc_scenario *scenario, int doublings) {
@@ -108,15 +125,20 @@ static tc_scenario with_more_devices(const tc_scenario *scenario, int doublings)
 static tc_status try_more_devices(tc_advice *advice, const tc_scenario *scenario, tc_error *err) {
     int too_few = 0, beyond = 1 + (int)fmax(0, log2((double)MOST_DEVICES / (double)scenario->job.devices)),
         enough = beyond;
-    bool safe;
+    candidate trial, fewest;
     while (enough - too_few > 1 && scenario->device->vendor != TC_VENDOR_CPU) {
         int middle = (too_few + enough) / 2;
-        tc_scenario more = with_more_devices(scenario, middle), trial = with_levers(&more, ALL_LEVERS);
-        TC_TRY(shrink_batch(&safe, &trial, err));
-        *(safe ? &enough : &too_few) = middle;
+        tc_scenario more = with_more_devices(scenario, middle);
+        TC_TRY(try_levers(&trial, &more, ALL_LEVERS, err));
+        if (trial.safe) {
+            enough = middle;
+            fewest = trial;
+        } else {
+            too_few = middle;
+        }
     }
     tc_scenario more = with_more_devices(scenario, enough);
-    return enough < beyond ? try_job(&safe, advice, &more, &scenario->job, err) : TC_OK;
+    return enough < beyond ? release_levers(advice, &fewest, &more, &scenario->job, err) : TC_OK;
 }
 
 static tc_status try_adapters(tc_advice *advice, const tc_scenario *scenario, tc_error *err) {
@@ -137,14 +159,16 @@ static tc_status try_adapters(tc_advice *advice, const tc_scenario *scenario, tc
     return TC_OK;
 }
 
-tc_status tc_advise_on_memory(tc_advice *advice, const tc_scenario *scenario, tc_error *err) {
-    tc_scenario smaller = *scenario;
+tc_status tc_advise_on_memory(tc_advice *advice, tc_footprint *footprint, const tc_scenario *scenario,
+                              tc_error *err) {
+    candidate smaller = {*scenario};
     advice->count = 0;
-    bool found;
-    TC_TRY(shrink_batch(&found, &smaller, err));
-    if (found) {
-        return append_remedy(advice, &smaller, &scenario->job, err);
+    TC_TRY(shrink_batch(&smaller, footprint, err));
+    if (smaller.safe) {
+        append_remedy(advice, &smaller, &scenario->job);
+        return TC_OK;
     }
+    bool found;
     TC_TRY(try_job(&found, advice, scenario, &scenario->job, err));
     if (found) {
         return TC_OK;

@@ -16,7 +16,8 @@ typedef struct tc_advice {
     size_t count;
 } tc_advice;
 
-/* A remedy keeps the global batch where it can. */
-tc_status tc_advise_on_memory(tc_advice *advice, const tc_scenario *scenario, tc_error *err);
+/* A remedy keeps the global batch where it can. The footprint is the scenario's. */
+tc_status tc_advise_on_memory(tc_advice *advice, tc_footprint *footprint, const tc_scenario *scenario,
+                              tc_error *err);
 
 #endif

@@ -29,20 +29,21 @@ bool tc_call_rents(const tc_call *call, const tc_job *job) {
            (!job->device || job->market || job->cloud || job->region || tc_call_option(call, "prices"));
 }
 
-static tc_status set_up(tc_setup *out, const tc_offer **nearest, tc_session *session,
+static tc_status set_up(tc_setup *out, tc_footprint *footprint, const tc_offer **nearest, tc_session *session,
                         const tc_scenario *unplaced, const tc_device *device, json_t *notes, tc_error *err) {
     out->scenario = *unplaced;
     TC_TRY(tc_session_place(&out->scenario, session, device, notes, err));
     TC_TRY(tc_forecast_time(&out->time, &out->scenario, err));
-    TC_TRY(tc_forecast_memory(&out->memory, &out->scenario, err));
+    TC_TRY(tc_footprint_memory(&out->memory, footprint, &out->scenario, err));
     return tc_rent_cheapest(&out->rental, nearest, session, &out->scenario, &unplaced->job, &out->time,
                             &out->memory, err);
 }
 
 /* A price holds only for its own machines, so the job is forecast again on those. It then either becomes the
  * answer, or stands beside one that has no cost. */
-static tc_status move_to_offer(tc_estimate *out, const tc_offer *offer, tc_session *session,
-                               const tc_scenario *unplaced, bool rents, size_t notes_before, tc_error *err) {
+static tc_status move_to_offer(tc_estimate *out, tc_footprint *footprint, const tc_offer *offer,
+                               tc_session *session, const tc_scenario *unplaced, bool rents,
+                               size_t notes_before, tc_error *err) {
     tc_scenario moved = *unplaced;
     if (!tc_job_on_offer(&moved.job, &out->setup.scenario.job, offer)) {
         return TC_OK;
@@ -50,9 +51,14 @@ static tc_status move_to_offer(tc_estimate *out, const tc_offer *offer, tc_sessi
     tc_setup setup;
     const tc_offer *nearest;
     json_t *notes = rents ? json_array() : NULL;
-    tc_status status = set_up(&setup, &nearest, session, &moved, out->setup.scenario.device, notes, err);
+    tc_footprint on_offer = {0};
+    tc_status status =
+        set_up(&setup, &on_offer, &nearest, session, &moved, out->setup.scenario.device, notes, err);
     if (status == TC_OK && setup.rental.quote.offer && rents) {
         out->setup = setup;
+        tc_footprint_free(footprint);
+        *footprint = on_offer;
+        on_offer.passes = 0;
         out->stated = moved.job;
         while (json_array_size(out->notes) > notes_before) {
             json_array_remove(out->notes, notes_before);
@@ -64,6 +70,7 @@ static tc_status move_to_offer(tc_estimate *out, const tc_offer *offer, tc_sessi
         out->as_rented.rental.quote.approximate = true;
     }
     json_decref(notes);
+    tc_footprint_free(&on_offer);
     return status == TC_BAD_INPUT ? TC_OK : status; /* the job's layout may not suit those machines */
 }
 
@@ -83,25 +90,35 @@ static tc_status explain_cost(const tc_estimate *estimate, tc_session *session, 
                : TC_OK;
 }
 
-tc_status tc_estimate_on(tc_estimate *out, tc_session *session, const tc_scenario *unplaced,
-                         const tc_device *device, bool rents, json_t *notes, tc_error *err) {
+static tc_status fill(tc_estimate *out, tc_footprint *footprint, tc_session *session,
+                      const tc_scenario *unplaced, const tc_device *device, bool rents, json_t *notes,
+                      tc_error *err) {
     *out = (tc_estimate){.stated = unplaced->job, .notes = notes};
     const tc_setup *setup = &out->setup;
     const tc_offer *nearest;
     size_t notes_before = json_array_size(notes);
-    TC_TRY(set_up(&out->setup, &nearest, session, unplaced, device, notes, err));
+    TC_TRY(set_up(&out->setup, footprint, &nearest, session, unplaced, device, notes, err));
     const tc_offer *offer = nearest ? nearest : rents ? setup->rental.quote.offer : NULL;
     if (offer) {
-        TC_TRY(move_to_offer(out, offer, session, unplaced, rents, notes_before, err));
+        TC_TRY(move_to_offer(out, footprint, offer, session, unplaced, rents, notes_before, err));
     }
     note_idle_keys(notes, &setup->scenario.job);
     tc_note_thin_evidence(notes, &setup->time, &setup->scenario);
     tc_note_recording(notes, &setup->scenario, &setup->time, &setup->memory);
     TC_TRY(explain_cost(out, session, err));
-    TC_TRY(tc_forecast_max_batch(&out->max_batch_size, &setup->scenario, false, err));
+    TC_TRY(tc_footprint_max_batch(&out->max_batch_size, footprint, &setup->scenario, false,
+                                  (int64_t)TC_MAX_BATCH, err));
     return setup->memory.fits && !setup->memory.tight
                ? TC_OK
-               : tc_advise_on_memory(&out->advice, &setup->scenario, err);
+               : tc_advise_on_memory(&out->advice, footprint, &setup->scenario, err);
+}
+
+tc_status tc_estimate_on(tc_estimate *out, tc_session *session, const tc_scenario *unplaced,
+                         const tc_device *device, bool rents, json_t *notes, tc_error *err) {
+    tc_footprint footprint = {0};
+    tc_status status = fill(out, &footprint, session, unplaced, device, rents, notes, err);
+    tc_footprint_free(&footprint);
+    return status;
 }
 
 tc_status tc_estimate_job(tc_estimate *out, const tc_call *call, const tc_scenario *unplaced, json_t *notes,

@@ -19,13 +19,14 @@ const tc_part_name tc_time_part_names[TC_TIME_PART_COUNT] = {
     {"pipeline_parallel_s", "pipeline traffic"},
     {"bubble_s", "pipeline bubble"}};
 
-const tc_part_name tc_memory_part_names[TC_MEMORY_PART_COUNT] = {{"weights_bytes", "weights"},
-                                                                 {"gradients_bytes", "gradients"},
-                                                                 {"optimizer_bytes", "optimizer state"},
-                                                                 {"activations_bytes", "saved activations"},
-                                                                 {"workspace_bytes", "workspace"},
-                                                                 {"allocator_bytes", "allocator's cache"},
-                                                                 {"context_bytes", "context and libraries"}};
+const tc_part_name tc_memory_part_names[TC_MEMORY_PART_COUNT] = {
+    {"weights_bytes", "weights"},
+    {"gradients_bytes", "gradients"},
+    {"optimizer_bytes", "optimizer state"},
+    {"activations_bytes", "activations and logits"},
+    {"workspace_bytes", "workspace"},
+    {"allocator_bytes", "allocator's cache"},
+    {"context_bytes", "context and libraries"}};
 
 /* The peak that MFU is quoted against: that of the job's number format, and bf16's for fp8. */
 static double quoted_peak(const tc_scenario *scenario) {

@@ -21,7 +21,8 @@ typedef struct {
 } key;
 
 typedef struct {
-    double value;         /* seconds; or bytes, but for the next two */
+    double value;         /* seconds; or bytes, but for the state and what is outside */
+    double each_bytes;    /* what a second sample in the micro-batch adds */
     double state_bytes;   /* the optimizer's, were it not sharded */
     double outside_bytes; /* the context and libraries, which are fewer within one node */
 } reply;
@@ -46,6 +47,28 @@ void tc_bounds_free(tc_bounds *bounds) {
     bounds->cache = NULL;
 }
 
+static double unshardable_bytes(const tc_memory *memory) {
+    return memory->needed_bytes - memory->part_bytes[TC_MEMORY_OPTIMIZER] -
+           memory->part_bytes[TC_MEMORY_CONTEXT];
+}
+
+/* At a micro-batch of one, and of two. */
+static reply weigh(tc_scenario *scenario) {
+    tc_footprint footprint = {0};
+    tc_memory one, two;
+    bool weighed = tc_footprint_memory(&one, &footprint, scenario, NULL) == TC_OK;
+    scenario->job.batch_size = 2;
+    weighed = weighed && tc_footprint_memory(&two, &footprint, scenario, NULL) == TC_OK;
+    tc_footprint_free(&footprint);
+    if (!weighed) {
+        return (reply){0};
+    }
+    return (reply){unshardable_bytes(&one), fmax(0, unshardable_bytes(&two) - unshardable_bytes(&one)),
+                   one.part_bytes[TC_MEMORY_OPTIMIZER] * MANY_REPLICAS *
+                       (double)scenario->job.context_parallel,
+                   one.part_bytes[TC_MEMORY_CONTEXT]};
+}
+
 /* Among many replicas that shard what they can, the least work and the least state are left to each. */
 static reply forecast(const key *asked) {
     tc_arrangement arrangement = {.tensor = asked->tensor,
@@ -61,20 +84,18 @@ static reply forecast(const key *asked) {
     int64_t devices = arrangement.tensor * arrangement.context * arrangement.pipeline * arrangement.expert;
     tc_fleet many = {asked->base, devices * MANY_REPLICAS, arrangement.tensor, 1e6};
     tc_scenario scenario = tc_arranged(&many, &arrangement);
-    tc_time time;
-    tc_memory memory;
     if (tc_job_generates(&scenario.job) || scenario.job.group_by_length) {
         return (reply){0}; /* a pass is then cheaper among many than alone */
     }
-    if (tc_scenario_resolve(&scenario, NULL, NULL) != TC_OK ||
-        (asked->question == MEMORY ? tc_forecast_memory(&memory, &scenario, NULL)
-                                   : tc_forecast_time(&time, &scenario, NULL)) != TC_OK) {
+    if (tc_scenario_resolve(&scenario, NULL, NULL) != TC_OK) {
         return (reply){0};
     }
     if (asked->question == MEMORY) {
-        double state = memory.part_bytes[TC_MEMORY_OPTIMIZER], outside = memory.part_bytes[TC_MEMORY_CONTEXT];
-        return (reply){memory.needed_bytes - state - outside,
-                       state * MANY_REPLICAS * (double)arrangement.context, outside};
+        return weigh(&scenario);
+    }
+    tc_time time;
+    if (tc_forecast_time(&time, &scenario, NULL) != TC_OK) {
+        return (reply){0};
     }
     return (reply){asked->question == PEAK ? time.least_step_s
                                            : time.part_s[TC_TIME_COMPUTE] + time.part_s[TC_TIME_RECOMPUTE] +
@@ -212,13 +233,9 @@ double tc_bound_on_memory(tc_bounds *bounds, const tc_fleet_work *work, const tc
     lean.batch_size = 1;
     reply one = recall(bounds, MEMORY, &(tc_fleet){work->twin}, &lean);
     /* The peak is the highest of several lines in the batch, so it never falls below a chord carried on. */
-    lean.batch_size = 2;
-    double each = at->batch_size > 1
-                      ? fmax(0, recall(bounds, MEMORY, &(tc_fleet){work->twin}, &lean).value - one.value)
-                      : 0;
     double shards = at->zero > 0 ? shards_of(fleet, at) : 1;
     double sharded = HALF_BYTES * share_of_weights(work, at) * (double)(at->zero > 1 ? at->zero - 1 : 0);
-    return MARGIN * (one.value + each * (double)(at->batch_size - 1) +
+    return MARGIN * (one.value + one.each_bytes * (double)(at->batch_size - 1) +
                      (one.state_bytes + sharded) * fmax(0, 1 / shards - 1.0 / MANY_REPLICAS) +
                      (work->nodes > 1 ? one.outside_bytes : 0));
 }

@@ -49,24 +49,8 @@ tc_kernel *tc_step_kernel(tc_step *step) {
     return kernel;
 }
 
-void tc_step_append(tc_step *step, tc_allocation allocation) {
-    bool empty = allocation.size.each == 0 && allocation.size.fixed == 0;
-    if (!empty && step->memory_runs.count > 0 && HAS_ROOM(step, allocations, FIRST_ALLOCATIONS)) {
-        step->memory_runs.items[step->memory_runs.count - 1].count++;
-        step->allocations.items[step->allocations.count++] = allocation;
-    }
-}
-
-void tc_step_allocate(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size) {
-    tc_step_append(step, (tc_allocation){module, name, size, holds});
-}
-
-void tc_step_release(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size) {
-    tc_step_append(step, (tc_allocation){module, name, tc_size_times(size, -1), holds});
-}
-
-void tc_step_borrow(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size) {
-    tc_step_append(step, (tc_allocation){module, name, size, holds, true});
+bool tc_step_grow_allocations(tc_step *step) {
+    return step->memory_runs.count > 0 && HAS_ROOM(step, allocations, FIRST_ALLOCATIONS);
 }
 
 double tc_kernel_flops(const tc_kernel *kernel) {

@@ -105,6 +105,8 @@ typedef struct tc_runtime {
 
 enum { TC_WANTS_KERNELS = 1, TC_WANTS_MEMORY = 2 };
 
+enum { TC_MOST_STAGES = 3 };
+
 typedef struct tc_step {
     unsigned wants;
     TC_LIST_OF(tc_phase) phases;
@@ -116,7 +118,7 @@ typedef struct tc_step {
     tc_kernel spare;
 
     tc_runtime runtime;
-    tc_stage stages[3]; /* a pipeline's first, last and fullest */
+    tc_stage stages[TC_MOST_STAGES]; /* a pipeline's first, last and fullest */
     int stage_count;
     double model_flops;  /* of a step on all ranks, without recomputation */
     double loaded_bytes; /* the weights that one rank reads at the start */
@@ -135,10 +137,33 @@ void tc_step_memory_run(tc_step *step, const char *name, tc_section section, dou
 
 /* A zeroed kernel to fill in; never NULL. It is valid until the next. */
 tc_kernel *tc_step_kernel(tc_step *step);
-void tc_step_append(tc_step *step, tc_allocation allocation);
-void tc_step_allocate(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size);
-void tc_step_release(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size);
-void tc_step_borrow(tc_step *step, tc_holds holds, const char *module, const char *name, tc_size size);
+
+/* False if no run takes allocations, or memory has run out. */
+bool tc_step_grow_allocations(tc_step *step);
+
+/* These are inline because most of what a lowering offers is empty. */
+static inline void tc_step_append(tc_step *step, tc_allocation allocation) {
+    if ((allocation.size.each != 0 || allocation.size.fixed != 0) &&
+        (step->allocations.count < step->allocations.capacity || tc_step_grow_allocations(step))) {
+        step->memory_runs.items[step->memory_runs.count - 1].count++;
+        step->allocations.items[step->allocations.count++] = allocation;
+    }
+}
+
+static inline void tc_step_allocate(tc_step *step, tc_holds holds, const char *module, const char *name,
+                                    tc_size size) {
+    tc_step_append(step, (tc_allocation){module, name, size, holds});
+}
+
+static inline void tc_step_release(tc_step *step, tc_holds holds, const char *module, const char *name,
+                                   tc_size size) {
+    tc_step_append(step, (tc_allocation){module, name, tc_size_times(size, -1), holds});
+}
+
+static inline void tc_step_borrow(tc_step *step, tc_holds holds, const char *module, const char *name,
+                                  tc_size size) {
+    tc_step_append(step, (tc_allocation){module, name, size, holds, true});
+}
 
 /* What one replica sends when it shares its work. */
 typedef struct tc_payload {

@@ -15,11 +15,20 @@ typedef struct {
 
 typedef void row_visitor(const tc_trainer_row *row, void *user);
 
+/* Every lowering asks. Each size is spelt out so that the compiler needs no call. */
 static bool has_value(const tc_job *job, const tc_trainer_setting *setting) {
-    return memcmp((const char *)job + setting->field->offset, &setting->value, setting->size) == 0;
+    const char *member = (const char *)job + setting->field->offset;
+    switch (setting->size) {
+    case sizeof(bool):
+        return memcmp(member, &setting->value, sizeof(bool)) == 0;
+    case sizeof(unsigned):
+        return memcmp(member, &setting->value, sizeof(unsigned)) == 0;
+    default:
+        return memcmp(member, &setting->value, sizeof setting->value) == 0;
+    }
 }
 
-static bool meets_all(const tc_job *job, const tc_trainer_settings *when) {
+static inline bool meets_all(const tc_job *job, const tc_trainer_settings *when) {
     bool met = false;
     for (size_t i = 0; i < when->count; i++) {
         met |= has_value(job, &when->items[i]);
