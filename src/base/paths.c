@@ -93,11 +93,24 @@ static size_t address_length(const char *at) {
     return 0;
 }
 
+static bool starts_word(const char *text, const char *at) {
+    return (at == text || strchr(BEFORE_WORD, at[-1])) && !strchr(BEFORE_WORD, *at);
+}
+
+bool tc_paths_have_root(const char *text) {
+    for (const char *at = text; *at; at++) {
+        if (starts_word(text, at) && root_length(at)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void tc_paths_shorten(tc_text *out, const char *text, bool is_path) {
     for (const char *at = text; *at;) {
-        bool starts_word = (at == text || strchr(BEFORE_WORD, at[-1])) && !strchr(BEFORE_WORD, *at);
-        size_t address = starts_word ? address_length(at) : 0;
-        const char *end = starts_word && !address ? find_path(text, at, is_path) : NULL, *last = end;
+        bool starts = starts_word(text, at);
+        size_t address = starts ? address_length(at) : 0;
+        const char *end = starts && !address ? find_path(text, at, is_path) : NULL, *last = end;
         if (!end) {
             end = at + (address ? address : 1);
             last = at;

@@ -9,6 +9,9 @@
  * deeper, ends in a file's extension, or `is_path` says so. */
 void tc_paths_shorten(tc_text *out, const char *text, bool is_path);
 
+/* Whether a word of `text` starts as only a path does: with /, ~, ./, a drive or the like. */
+bool tc_paths_have_root(const char *text);
+
 /* For a value that is one path or one name: its last part if that is a file's, and else all of it. */
 const char *tc_path_file_name(const char *path);
 

@@ -65,6 +65,11 @@ static void clean_text(json_t *string, const json_t *names, bool is_path) {
     tc_text_free(&clean);
 }
 
+/* An id such as suite/V100/5 only looks like a path. Cut short, it would no longer tell its record. */
+static bool is_chosen_id(const char *key, const json_t *value) {
+    return strcmp(key, "id") == 0 && json_is_string(value) && !tc_paths_have_root(json_string_value(value));
+}
+
 static void clean(json_t *value, const json_t *names, bool is_path) {
     static const char *const path_keys[] = {"command", "file",   "files",   "logs", "path",
                                             "folder",  "script", "dataset", NULL};
@@ -85,7 +90,7 @@ static void clean(json_t *value, const json_t *names, bool is_path) {
     json_object_foreach_safe(value, next, key, member) {
         if (is_among(key, private_keys) && json_is_string(member)) {
             json_object_del(value, key);
-        } else {
+        } else if (!is_chosen_id(key, member)) {
             clean(member, is_among(key, own_words) || strcmp(key, "memory_kind") == 0 ? NULL : names,
                   is_among(key, path_keys));
         }

@@ -230,3 +230,10 @@ def test_the_store_is_in_the_xdg_folder_by_default(variable, below, tmp_path):
     add([record(1)], env={"TRAINCAST_HOME": "", "XDG_DATA_HOME": "", variable: tmp_path})
     assert_sound(tmp_path / below / "traincast")
     assert (tmp_path / below / "traincast/store.sqlite").stat().st_size > 0
+
+
+def test_an_export_keeps_an_id_with_slashes_but_no_folder():
+    names = ["suite/V100/fp32/5", "/home/ada/runs/6", "run of ~/ada/7"]
+    run("db", "import", "-", stdin="".join(json.dumps(record(name)) + "\n" for name in names))
+    exported = [json.loads(line)["id"] for line in run("db", "export").stdout.splitlines()]
+    assert exported == ["suite/V100/fp32/5", "6", "run of 7"]
