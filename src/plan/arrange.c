@@ -52,7 +52,7 @@ static bool could_matter(const arranger *self, double least_step_s) {
 static double rough_bound(const arranger *self) {
     const tc_arrangement *at = &self->trial.arrangement;
     double pass_s = self->sample_s * (double)at->batch_size / (double)(at->tensor * at->context);
-    return tc_bound_on_step(&self->work, &self->trial.fleet, at, pass_s);
+    return tc_bound_on_step(&self->work, &self->trial.fleet, at, (tc_pass_time){pass_s});
 }
 
 static double bound(arranger *self) {
@@ -299,6 +299,7 @@ static bool measure_work(arranger *self) {
     self->per_node = plain.job.devices_per_node;
     self->work = (tc_fleet_work){
         .twin = tc_memory_twin(self->problem, fleet->base),
+        .layers = (double)self->space->layers,
         .steps = self->space->steps,
         .least_fixed_s = tc_bound_on_fixed_time(&plain),
         .least_step_s = self->sample_s * (double)self->problem->global_batch / (double)fleet->devices,

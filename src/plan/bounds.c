@@ -1,5 +1,6 @@
 #include "plan/bounds.h"
 
+#include "cost/timeline.h"
 #include "job/workload.h"
 
 #include <math.h>
@@ -21,7 +22,8 @@ typedef struct {
 } key;
 
 typedef struct {
-    double value;         /* seconds; or bytes, but for the state and what is outside */
+    double value; /* seconds; or bytes, but for the state and what is outside */
+    double head_s;
     double each_bytes;    /* what a second sample in the micro-batch adds */
     double state_bytes;   /* the optimizer's, were it not sharded */
     double outside_bytes; /* the context and libraries, which are fewer within one node */
@@ -31,6 +33,11 @@ typedef struct tc_remembered {
     key key;
     reply reply;
 } remembered;
+
+/* fmax is a call into the C library, for the sake of NaN. */
+static double larger(double a, double b) {
+    return a > b ? a : b;
+}
 
 /* Fibonacci hashing, a word at a time: a search asks millions of times. */
 static size_t slot_of(const key *asked) {
@@ -63,10 +70,44 @@ static reply weigh(tc_scenario *scenario) {
     if (!weighed) {
         return (reply){0};
     }
-    return (reply){unshardable_bytes(&one), fmax(0, unshardable_bytes(&two) - unshardable_bytes(&one)),
-                   one.part_bytes[TC_MEMORY_OPTIMIZER] * MANY_REPLICAS *
-                       (double)scenario->job.context_parallel,
-                   one.part_bytes[TC_MEMORY_CONTEXT]};
+    return (reply){
+        unshardable_bytes(&one), .each_bytes = fmax(0, unshardable_bytes(&two) - unshardable_bytes(&one)),
+        one.part_bytes[TC_MEMORY_OPTIMIZER] * MANY_REPLICAS * (double)scenario->job.context_parallel,
+        one.part_bytes[TC_MEMORY_CONTEXT]};
+}
+
+static double kernels_s(const tc_time *time) {
+    return time->part_s[TC_TIME_COMPUTE] + time->part_s[TC_TIME_RECOMPUTE] +
+           time->part_s[TC_TIME_TENSOR_PARALLEL];
+}
+
+/* Drops the step's other kernels. */
+static double time_head(tc_step *step, const tc_scenario *scenario) {
+    size_t kept = 0;
+    for (size_t i = 0; i < step->kernel_runs.count; i++) {
+        if (step->kernel_runs.items[i].section == TC_BACK) {
+            step->kernel_runs.items[kept++] = step->kernel_runs.items[i];
+        }
+    }
+    if ((step->kernel_runs.count = kept) == 0) {
+        return 0;
+    }
+    tc_time time;
+    tc_cost_time(&time, NULL, step, scenario);
+    return kernels_s(&time);
+}
+
+static reply time_pass(const tc_scenario *scenario, question what) {
+    tc_step step;
+    tc_time time;
+    if (tc_step_lower(&step, scenario, TC_WANTS_KERNELS, NULL) != TC_OK) {
+        return (reply){0};
+    }
+    tc_cost_time(&time, NULL, &step, scenario);
+    reply answer =
+        what == PEAK ? (reply){time.least_step_s} : (reply){kernels_s(&time), time_head(&step, scenario)};
+    tc_step_free(&step);
+    return answer;
 }
 
 /* Among many replicas that shard what they can, the least work and the least state are left to each. */
@@ -90,16 +131,7 @@ static reply forecast(const key *asked) {
     if (tc_scenario_resolve(&scenario, NULL, NULL) != TC_OK) {
         return (reply){0};
     }
-    if (asked->question == MEMORY) {
-        return weigh(&scenario);
-    }
-    tc_time time;
-    if (tc_forecast_time(&time, &scenario, NULL) != TC_OK) {
-        return (reply){0};
-    }
-    return (reply){asked->question == PEAK ? time.least_step_s
-                                           : time.part_s[TC_TIME_COMPUTE] + time.part_s[TC_TIME_RECOMPUTE] +
-                                                 time.part_s[TC_TIME_TENSOR_PARALLEL]};
+    return asked->question == MEMORY ? weigh(&scenario) : time_pass(&scenario, (question)asked->question);
 }
 
 static reply recall(tc_bounds *bounds, question what, const tc_fleet *fleet, const tc_arrangement *at) {
@@ -161,11 +193,13 @@ double tc_bound_by_peak(tc_bounds *bounds, const tc_fleet *fleet) {
     return MARGIN * recall(bounds, PEAK, fleet, &whole).value;
 }
 
-double tc_bound_by_kernels(tc_bounds *bounds, const tc_fleet *fleet, const tc_arrangement *arrangement) {
+tc_pass_time tc_bound_by_kernels(tc_bounds *bounds, const tc_fleet *fleet,
+                                 const tc_arrangement *arrangement) {
     tc_arrangement pass = *arrangement;
     pass.pipeline = pass.grad_accum = 1;
     pass.zero = 2;
-    return recall(bounds, KERNELS, fleet, &pass).value;
+    reply known = recall(bounds, KERNELS, fleet, &pass);
+    return (tc_pass_time){known.value, known.head_s};
 }
 
 /* What a stage's nodes send to sum their gradients, or to shard them. */
@@ -188,19 +222,33 @@ static double pipeline_traffic_s(const tc_fleet_work *work, const tc_fleet *flee
         return 0;
     }
     double bytes = work->boundary_bytes * (double)at->batch_size / (double)(at->tensor * at->context);
-    return 2 * (double)at->interleave * bytes * fmin(per_node, in_stage) / (work->network_gbps * 1e9 / 8);
+    return 2 * (double)at->interleave * bytes * (per_node < in_stage ? per_node : in_stage) /
+           (work->network_gbps * 1e9 / 8);
+}
+
+/* Each micro-batch waits for the slowest stage: the last, or one that has a layer more. */
+static double slowest_stage_s(const tc_fleet_work *work, const tc_arrangement *at, tc_pass_time pass) {
+    double stages = (double)at->pipeline, layer_s = (pass.whole_s - pass.head_s) / work->layers;
+    double most = ceil(work->layers / stages), last = most * stages > work->layers ? most - 1 : most;
+    return larger(most * layer_s, last * layer_s + pass.head_s);
 }
 
 double tc_bound_on_step(const tc_fleet_work *work, const tc_fleet *fleet, const tc_arrangement *at,
-                        double pass_s) {
+                        tc_pass_time pass) {
+    double pass_s = pass.whole_s;
     double stages = (double)at->pipeline, passes = (double)at->grad_accum, chunks = (double)at->interleave;
-    double bubble = fmax((stages - 1) / chunks, stages - passes + (passes - 1) / chunks);
+    double bubble = larger((stages - 1) / chunks, stages - passes + (passes - 1) / chunks);
     double sends_s = pipeline_traffic_s(work, fleet, at), traffic_s = gradient_traffic_s(work, fleet, at);
     /* The bubble holds no share of the head, which is at most one stage's worth unless it sets the pace. */
-    double work_s = pass_s / stages * (passes + bubble * (1 - 1 / stages)) + sends_s * (passes + bubble);
+    double work_s = pass_s / stages * (passes + bubble * (1 - 1 / stages));
+    if (pass.head_s > 0 && at->pipeline > 1) {
+        work_s = larger(work_s,
+                        passes * slowest_stage_s(work, at, pass) + bubble * (pass_s - pass.head_s) / stages);
+    }
+    work_s += sends_s * (passes + bubble);
     /* Unless they are sharded, gradients travel beside the last pass alone. */
     double before_s = at->zero <= 1 ? (pass_s / stages + sends_s) * (passes - 1) : 0;
-    return MARGIN * work->straggling * fmax(work_s, before_s + traffic_s);
+    return MARGIN * work->straggling * larger(work_s, before_s + traffic_s);
 }
 
 static double share_of_weights(const tc_fleet_work *work, const tc_arrangement *at) {
@@ -236,6 +284,6 @@ double tc_bound_on_memory(tc_bounds *bounds, const tc_fleet_work *work, const tc
     double shards = at->zero > 0 ? shards_of(fleet, at) : 1;
     double sharded = HALF_BYTES * share_of_weights(work, at) * (double)(at->zero > 1 ? at->zero - 1 : 0);
     return MARGIN * (one.value + one.each_bytes * (double)(at->batch_size - 1) +
-                     (one.state_bytes + sharded) * fmax(0, 1 / shards - 1.0 / MANY_REPLICAS) +
+                     (one.state_bytes + sharded) * larger(0, 1 / shards - 1.0 / MANY_REPLICAS) +
                      (work->nodes > 1 ? one.outside_bytes : 0));
 }

@@ -17,6 +17,7 @@ typedef struct tc_fleet_work {
     double steps;
     double least_fixed_s; /* of total_s, whatever the steps take */
     double least_step_s;  /* with every device at its peak rate */
+    double layers;
     double trained_weights;
     double state_bytes;    /* the least that the optimizer keeps for each */
     double boundary_bytes; /* of one sample, between two layers */
@@ -32,14 +33,19 @@ double tc_bound_on_fixed_time(const tc_scenario *scenario);
 /* The time of one sample on one of the fleet's devices, at its peak rate. */
 double tc_bound_by_peak(tc_bounds *bounds, const tc_fleet *fleet);
 
+typedef struct tc_pass_time {
+    double whole_s;
+    double head_s; /* the part after the layers, which is all the last stage's; 0 if it is not known */
+} tc_pass_time;
+
 /* The time of one micro-batch through the whole model. Its kernels do not depend on the number of replicas or
  * stages, so one forecast serves every fleet of the device. */
-double tc_bound_by_kernels(tc_bounds *bounds, const tc_fleet *fleet, const tc_arrangement *arrangement);
+tc_pass_time tc_bound_by_kernels(tc_bounds *bounds, const tc_fleet *fleet, const tc_arrangement *arrangement);
 
-/* The least step_s if a micro-batch takes `pass_s`: with the pipeline's bubble, and the traffic that must
+/* The least step_s if a micro-batch takes `pass`: with the pipeline's bubble, and the traffic that must
  * cross the network. */
 double tc_bound_on_step(const tc_fleet_work *work, const tc_fleet *fleet, const tc_arrangement *arrangement,
-                        double pass_s);
+                        tc_pass_time pass);
 
 /* The least bytes on a device for what is trained. */
 double tc_bound_on_state(const tc_fleet_work *work, const tc_fleet *fleet, const tc_arrangement *arrangement);
