@@ -48,26 +48,31 @@ static size_t name_length(const char *text, const char *at, const json_t *names)
     return 0;
 }
 
-static void clean_text(json_t *string, const json_t *names, bool is_path) {
-    if (!names && !strpbrk(json_string_value(string), "/\\")) {
-        return;
-    }
-    tc_text shortened = {0}, clean = {0};
-    tc_paths_shorten(&shortened, json_string_value(string), is_path);
-    const char *text = tc_text_string(&shortened);
+static void set_without_names(json_t *string, const char *text, const json_t *names) {
+    tc_text clean = {0};
     for (const char *at = text; *at;) {
         size_t length = name_length(text, at, names);
         tc_text_append(&clean, length ? "anonymous" : at, length ? strlen("anonymous") : 1);
         at += length ? length : 1;
     }
     json_string_set(string, tc_text_string(&clean));
-    tc_text_free(&shortened);
     tc_text_free(&clean);
+}
+
+static void clean_text(json_t *string, const json_t *names, bool is_path) {
+    if (!names && !strpbrk(json_string_value(string), "/\\")) {
+        return;
+    }
+    tc_text shortened = {0};
+    tc_paths_shorten(&shortened, json_string_value(string), is_path);
+    set_without_names(string, tc_text_string(&shortened), names);
+    tc_text_free(&shortened);
 }
 
 /* An id such as suite/V100/5 only looks like a path. Cut short, it would no longer tell its record. */
 static bool is_chosen_id(const char *key, const json_t *value) {
-    return strcmp(key, "id") == 0 && json_is_string(value) && !tc_paths_have_root(json_string_value(value));
+    const char *text = json_string_value(value);
+    return strcmp(key, "id") == 0 && text && strpbrk(text, "/\\") && !tc_paths_have_root(text);
 }
 
 static void clean(json_t *value, const json_t *names, bool is_path) {
@@ -90,7 +95,9 @@ static void clean(json_t *value, const json_t *names, bool is_path) {
     json_object_foreach_safe(value, next, key, member) {
         if (is_among(key, private_keys) && json_is_string(member)) {
             json_object_del(value, key);
-        } else if (!is_chosen_id(key, member)) {
+        } else if (is_chosen_id(key, member)) {
+            set_without_names(member, json_string_value(member), names);
+        } else {
             clean(member, is_among(key, own_words) || strcmp(key, "memory_kind") == 0 ? NULL : names,
                   is_among(key, path_keys));
         }

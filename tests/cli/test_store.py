@@ -237,3 +237,8 @@ def test_an_export_keeps_an_id_with_slashes_but_no_folder():
     run("db", "import", "-", stdin="".join(json.dumps(record(name)) + "\n" for name in names))
     exported = [json.loads(line)["id"] for line in run("db", "export").stdout.splitlines()]
     assert exported == ["suite/V100/fp32/5", "6", "run of 7"]
+
+
+def test_an_export_hides_the_user_in_an_id():
+    run("db", "import", "-", stdin=json.dumps(record("suite/grace/5")) + "\n")
+    assert json.loads(run("db", "export", env={"USER": "grace"}).stdout)["id"] == "suite/anonymous/5"
