@@ -43,7 +43,7 @@ def test_numpy_values_and_threads():
 
 
 def test_many_jobs_at_once():
-    good, bad = traincast.run("estimate", jobs=[{"model": "resnet18"}, {"model": "resnet19"}], **JOB)
+    good, bad = traincast.run("estimate", jobs=[{"model": "resnet18"}, {"model": "resent18"}], **JOB)
     assert good.step_s == traincast.estimate("resnet18", **JOB).step_s
     assert "resnet18" in bad.error
 
