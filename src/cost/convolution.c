@@ -86,7 +86,7 @@ static tc_kernel_time cost_dense(tc_rates *rates, const tc_convolution *conv, op
     double reshaping_s = reshaped_bytes(rates, engine, conv, bytes) *
                          tc_byte_s(rates, bytes.input + bytes.output + bytes.weight),
            walking_s = 0;
-    if (falls_back && conv->channels_last && conv->result == TC_CONV_WEIGHT_GRADIENT &&
+    if (falls_back && conv->channels_last && !conv->any_layout && conv->result == TC_CONV_WEIGHT_GRADIENT &&
         rates->device->design.library == TC_CUDA) {
         /* The fallback gives each group one multiprocessor, which walks every pixel. */
         walking_s = c->grouped_gradient_cycles * conv->pixels * conv->inputs *

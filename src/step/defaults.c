@@ -83,6 +83,10 @@ static void choose_kernels(tc_job *job, const tc_device *device, const tc_traits
     }
     choose(&job->memory_format, traits->picks_layout || compiled ? TC_CHANNELS_LAST : TC_CONTIGUOUS,
            "memory_format", model.convolves ? ", the framework's default" : NULL, notes);
+    if (traits->compiler == TC_XLA && job->tensor_parallel > 1) {
+        /* XLA keeps no tensor whole that it can leave sharded. */
+        job->sequence_parallel |= !TC_JOB_STATES(job, sequence_parallel);
+    }
     if (job->liger) {
         job->fused_norm |= !TC_JOB_STATES(job, fused_norm);
         job->chunked_loss |= !TC_JOB_STATES(job, chunked_loss);

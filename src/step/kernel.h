@@ -59,6 +59,7 @@ typedef struct tc_convolution {
     tc_dtype dtype;
     tc_conv_result result;
     bool channels_last;
+    bool any_layout; /* the framework leaves a layout that has no good kernel */
 } tc_convolution;
 
 /* FlashAttention and its like. */

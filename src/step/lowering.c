@@ -91,6 +91,17 @@ static void count_ranks(tc_lowering *l) {
     l->shards[TC_ROUTED] = fmax(1, shards / fewer);
 }
 
+/* A language model's head has a row for each word of an embedding, however few: bytes, or amino acids. */
+static bool scores_words(const tc_graph *graph, const tc_op *head) {
+    bool found = head->linear.outputs > head->linear.inputs;
+    for (const tc_op *op = graph->ops; !found && op < head; op++) {
+        found = op->kind == TC_OP_EMBEDDING && op->split == TC_SPLIT_ROWS && op->weight_count > 0 &&
+                graph->weights[op->weights[0]].elements ==
+                    (double)head->linear.outputs * (double)head->linear.inputs;
+    }
+    return found;
+}
+
 static void find_layers(tc_lowering *l) {
     const tc_graph *graph = l->graph;
     for (int i = 0; i < graph->block_count; i++) {
@@ -104,9 +115,7 @@ static void find_layers(tc_lowering *l) {
     l->head = graph->ops + graph->op_count;
     for (const tc_op *op = l->head - 1; op >= graph->ops && op->block > l->last_layer && l->marks_layers;
          op--) {
-        l->head = op->kind == TC_OP_LINEAR && op->linear.head && op->linear.outputs > op->linear.inputs
-                      ? op
-                      : l->head;
+        l->head = op->kind == TC_OP_LINEAR && op->linear.head && scores_words(graph, op) ? op : l->head;
     }
     if (!l->marks_layers) {
         /* The square root keeps least (Chen and others, 2016). */

@@ -99,10 +99,18 @@ static void lower_convolution(const source *s) {
                    {op->conv.weight_gradient, TC_CONV_WEIGHT_GRADIENT}};
     for (size_t i = 0; i < TC_COUNT_OF(kernels); i++) {
         if (kernels[i].runs) {
-            emit(s, TC_KERNEL_CONVOLUTION, TC_CALL_CONVOLUTION)->convolution = (tc_convolution){
-                op->conv.groups,   op->conv.inputs,       op->conv.outputs, op->conv.taps,
-                op->conv.stride,   op->conv.input_pixels, op->conv.pixels,  dtype_of(s, s->run->tf32_conv),
-                kernels[i].result, op->conv.channels_last};
+            emit(s, TC_KERNEL_CONVOLUTION, TC_CALL_CONVOLUTION)->convolution =
+                (tc_convolution){op->conv.groups,
+                                 op->conv.inputs,
+                                 op->conv.outputs,
+                                 op->conv.taps,
+                                 op->conv.stride,
+                                 op->conv.input_pixels,
+                                 op->conv.pixels,
+                                 dtype_of(s, s->run->tf32_conv),
+                                 kernels[i].result,
+                                 op->conv.channels_last,
+                                 false};
         }
     }
     if (op->conv.bias) { /* cuDNN leaves it to a kernel of its own */

@@ -99,7 +99,8 @@ void tc_lower_op_collectives(tc_lowering *l, double whole_again) {
     lower_tensor_collectives(l);
 }
 
-/* FSDP gathers the ends for the whole pass, and the next layer beside the present one. */
+/* FSDP gathers the ends for the whole pass, and the next layer beside the present one. XLA gathers each
+ * weight as its matmul comes near. */
 void tc_lower_gathers(tc_lowering *l, double sign) {
     double bytes[TC_EVERY_STAGE] = {0}, all = 0, held = 0;
     if (!offloads_weights(l) &&
@@ -116,10 +117,11 @@ void tc_lower_gathers(tc_lowering *l, double sign) {
                         : read / l->shards[spread] / l->pipeline;
         }
     }
-    double gathered = l->traits.hooks == TC_HOOKS_MODULE
-                          ? fmax(REUSED_WEIGHTS, 2 * l->largest_tensor) * l->operand_bytes
-                          : (bytes[TC_FRONT] + bytes[TC_BACK]) / fmin(l->pipeline, 2) +
-                                fmin(2, l->layers) * bytes[TC_BODY] / l->layers;
+    double gathered =
+        l->traits.hooks == TC_HOOKS_MODULE ? fmax(REUSED_WEIGHTS, 2 * l->largest_tensor) * l->operand_bytes
+        : l->traits.compiler == TC_XLA     ? 2 * l->largest_tensor * l->operand_bytes
+                                           : (bytes[TC_FRONT] + bytes[TC_BACK]) / fmin(l->pipeline, 2) +
+                                             fmin(2, l->layers) * bytes[TC_BODY] / l->layers;
     tc_step_memory_run(l->step, "gather", TC_EVERY_STAGE, 1, TC_BACKWARD);
     tc_step_allocate(l->step, TC_HOLDS_BUFFERS, NULL, "gathered weights",
                      (tc_size){.fixed = sign * fmin(gathered, all - held)});

@@ -30,7 +30,8 @@ void tc_lower_conv(tc_lowering *l, const tc_op *op, tc_role *role) {
                            .input_pixels = tc_elements(l, from) / (double)from->shape.dim[0],
                            .pixels = tc_elements(l, to) / (double)to->shape.dim[0],
                            .dtype = l->conv_dtype,
-                           .channels_last = role->channels_last};
+                           .channels_last = role->channels_last,
+                           .any_layout = l->traits.picks_layout};
     for (int i = 0; i < op->window.axes; i++) {
         conv.taps *= (double)op->window.kernel[i];
         conv.stride *= (double)op->window.stride[i];
