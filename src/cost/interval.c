@@ -75,7 +75,8 @@ void tc_set_interval(tc_time *time, const tc_scenario *scenario) {
     time->step_s_low = fmax(working_s * exp(-c->interval_below * spread),
                             fmax(0.97 * floor_s, fmin(time->least_step_s, working_s)));
     time->step_s_high = fmax(working_s * exp(c->interval_above * spread), 1.03 * floor_s);
-    time->spread = log(time->step_s_high / time->step_s_low) / (2 * TC_NORMAL_P90);
+    /* Of the slow side, which is the longer one, and the one that deadlines and budgets meet. */
+    time->spread = log(time->step_s_high / time->step_s) / TC_NORMAL_P90;
 }
 
 void tc_note_thin_evidence(json_t *notes, const tc_time *time, const tc_scenario *scenario) {

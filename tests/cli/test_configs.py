@@ -315,4 +315,4 @@ def test_advice_to_shard_counts_the_masters_that_sharding_adds():
     sharded = save(text + f"deepspeed: {{zero_optimization: {{stage: {change['zero']}}}}}\n")
     followed = answer("estimate", sharded, "--device", "A100-40GB", "--devices", change["devices"])
     assert followed["fits"]
-    assert followed["memory_bytes"] == pytest.approx(remedy["memory_bytes"], rel=0.1)
+    assert followed["memory_needed_bytes"] == pytest.approx(remedy["memory_bytes"], rel=0.05)

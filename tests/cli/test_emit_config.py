@@ -63,7 +63,7 @@ def test_an_emitted_config_reads_back_as_the_plan(name):
             if zero
             else []
         )
-        done = run("plan", save(FILES[name]), *PLAN, *flags, "--emit", "config", "--json")
+        done = run("plan", save(FILES[name]), *PLAN, *flags, "--risky", "--emit", "config", "--json")
         result = json.loads(done.stdout)
         job, text = result["plans"][0]["job"], result["script"]
         read = answer("estimate", save(text, "planned.yml"), "--device", "H100", "--devices", job["devices"])

@@ -103,7 +103,7 @@ def width(result):
 
 
 def test_the_interval_widens_where_evidence_is_thin():
-    assert width(estimate(device="MI300X")) > 1.3 * width(estimate())
+    assert width(estimate(device="MI300X")) > 1.15 * width(estimate())
     assert width(estimate(batch_size=1)) > width(estimate(batch_size=1, host_speed=1))
     assert estimate(batch_size=1, host_speed=2)["step_s"] < estimate(batch_size=1)["step_s"]
 

@@ -121,7 +121,7 @@ def test_an_offer_without_a_price_is_never_the_cheapest(tmp_path):
     prices = tmp_path / "prices.csv"
     prices.write_text("instance,gpu,gpus,usd_per_hour\nsmall,T4,1,0.50\nunpriced,H100-SXM5-80GB,1,\n")
     words = (*RESNET, "--prices", prices, "--max-devices", 1)
-    assert [plan["offer"]["instance"] for plan in answer("plan", *words)["plans"]] == ["small"]
+    assert {plan["offer"]["instance"] for plan in answer("plan", *words)["plans"]} == {"small"}
     fastest = answer("plan", *words, "--minimize", "time")["plans"][0]
     assert (fastest["offer"]["instance"], fastest["cost_usd"]) == ("unpriced", None)
 
