@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import workspace
-from support import TRAINCAST
+from support import TRAINCAST, run
 
 SCRIPT = """
 mount -t tmpfs -o size=256k none "$TRAINCAST_HOME" && "$0" db import small >/dev/null || exit 9
@@ -37,7 +37,7 @@ WRITERS = [
     "db export --format csv --output FILE",
     "trace resnet32-cifar --output FILE",
     "fit --dry-run --export FILE",
-    "pilot train.log --epochs 50 --max-time 20m --script FILE",
+    "pilot train.log --epochs 50 --max-time 20m --script FILE.sh",
     "bench --report FILE -- true",
 ]
 
@@ -45,15 +45,18 @@ WRITERS = [
 def test_a_full_disk_leaves_each_old_file_whole(tmp_path):
     workspace.fill(tmp_path)
     (tmp_path / "disk").mkdir()
+    # pilot and bench write only over files of their own kind.
+    run("pilot", "train.log", "--epochs", 60, "--max-time", "20m", "--script", "old.sh", cwd=tmp_path)
     script = [
-        "mount -t tmpfs -o size=64k none disk && cp laptop.json disk/old && cp prices.csv disk || exit 9",
+        "mount -t tmpfs -o size=64k none disk || exit 9",
+        "cp laptop.json disk/old && cp old.sh prices.csv disk || exit 9",
         "cat /dev/zero > disk/filler 2>/dev/null",
         *(f'"$0" {writer.replace("FILE", "disk/old")} >/dev/null && exit 8' for writer in WRITERS),
         'TRAINCAST_HOME=disk "$0" prices import prices.csv && exit 7',
-        "cmp disk/old laptop.json && cmp disk/prices.csv prices.csv && ls disk",
+        "cmp disk/old laptop.json && cmp disk/old.sh old.sh && cmp disk/prices.csv prices.csv && ls disk",
     ]
     command = ["unshare", "--mount", "--map-root-user", "sh", "-c", "\n".join(script), TRAINCAST]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("No space left on device") == len(WRITERS) + 1
-    assert done.stdout.split() == ["filler", "old", "prices.csv"]
+    assert done.stdout.split() == ["filler", "old", "old.sh", "prices.csv"]
