@@ -1,6 +1,6 @@
 """Accuracy on published measurements that the fit did not see. docs/accuracy.md has the figures.
 
-Files of timm models need timm, so they are left out here. The bounds are there to catch a change for the worse.
+Files of timm models need timm, so they are left out here. The bounds catch a change for the worse.
 """
 
 import pytest
