@@ -2,7 +2,7 @@
  * _convert_peft_config_moe. */
 #include "job/lora.h"
 
-#include "base/notes.h"
+#include "job/lora_rules.h"
 #include "job/modules.h"
 
 #include <math.h>
@@ -11,8 +11,6 @@
 #include <string.h>
 
 enum { MOST_REPEATS = 1024 }; /* deeper stacks are sampled evenly */
-
-static const char all_linear[] = "all-linear";
 
 /* All that the rules ask about a module. */
 typedef struct {
@@ -25,11 +23,11 @@ typedef struct {
     int place;  /* of its block */
 } module;
 
-static const char *item_at(const json_t *list, size_t index) {
+const char *tc_list_item(const json_t *list, size_t index) {
     return json_string_value(json_array_get(list, index));
 }
 
-static const char *last_part(const char *name) {
+const char *tc_last_part(const char *name) {
     const char *dot = strrchr(name, '.');
     return dot ? dot + 1 : name;
 }
@@ -41,7 +39,7 @@ static const char *fact(const module *self, const char *key) {
 
 static bool lists(const json_t *list, const char *path, tc_match how) {
     for (size_t i = 0; i < json_array_size(list); i++) {
-        if (tc_module_matches(path, item_at(list, i), how)) {
+        if (tc_module_matches(path, tc_list_item(list, i), how)) {
             return true;
         }
     }
@@ -58,7 +56,7 @@ static bool is_in_tower(const module *self, const char *path, const char *tower)
     return lists(json_object_get(all, tower), path, TC_MATCH_WITHIN);
 }
 
-static const char *tower_named(const char *item) {
+const char *tc_tower_named(const char *item) {
     for (size_t i = 0; i < TC_COUNT_OF(towers); i++) {
         if (strcmp(item, towers[i].word) == 0) {
             return towers[i].tower;
@@ -68,7 +66,7 @@ static const char *tower_named(const char *item) {
 }
 
 static bool holds(const char *item, const module *self, const char *path) {
-    const char *tower = tower_named(item);
+    const char *tower = tc_tower_named(item);
     if (tower && is_in_tower(self, path, tower)) { /* a projector may lie inside the tower's module */
         return strcmp(tower, "projector") == 0 || !is_in_tower(self, path, "projector");
     }
@@ -77,7 +75,7 @@ static bool holds(const char *item, const module *self, const char *path) {
 
 static bool any_holds(const json_t *list, const module *self, const char *path) {
     for (size_t i = 0; i < json_array_size(list); i++) {
-        if (holds(item_at(list, i), self, path)) {
+        if (holds(tc_list_item(list, i), self, path)) {
             return true;
         }
     }
@@ -118,7 +116,7 @@ static bool names_former(const char *target, const module *self, const char *pat
                    {"gate_up_proj", "w1", LIKE_MIXTRAL},
                    {"gate_up_proj", "w3", LIKE_MIXTRAL},
                    {"down_proj", "w2", LIKE_MIXTRAL}};
-    const char *last = last_part(path);
+    const char *last = tc_last_part(path);
     expert_names where = former_experts(self);
     for (size_t i = 0; i < TC_COUNT_OF(renamed) && (where != NO_EXPERT || !tc_is_pattern(target)); i++) {
         if (renamed[i].where == where && strcmp(last, renamed[i].now) == 0) {
@@ -135,7 +133,7 @@ static bool names_former(const char *target, const module *self, const char *pat
 /* How many of the layers that the module stands for the target names: two for experts' fused gate and up
  * projections, whose adapter then has twice the rank. */
 static int count_named(const char *target, const module *self, const char *path) {
-    bool all = strcmp(target, all_linear) == 0;
+    bool all = strcmp(target, TC_ALL_LINEAR) == 0;
     tc_module_path wrapped;
     /* A target written for a multimodal model also fits its language model alone. */
     if (strstr(target, "language_model") && !strstr(path, "language_model") &&
@@ -164,16 +162,16 @@ static int count_targeted(const tc_job *job, const module *self, const char *pat
     if (expert && !job->lora_experts && (!targets || TC_JOB_STATES(job, lora_experts))) {
         return 0;
     }
-    int count = expert ? job->lora_experts : !targets && count_named(all_linear, self, path);
+    int count = expert ? job->lora_experts : !targets && count_named(TC_ALL_LINEAR, self, path);
     for (size_t i = 0; i < json_array_size(targets) && count <= expert; i++) {
-        int named = count_named(item_at(targets, i), self, path);
+        int named = count_named(tc_list_item(targets, i), self, path);
         count = named > count ? named : count;
     }
     return count;
 }
 
 /* "3" or "0-7". */
-static bool read_range(int64_t *first, int64_t *last, const char *item) {
+bool tc_read_layer_range(int64_t *first, int64_t *last, const char *item) {
     char *end;
     *first = *last = strtoll(item, &end, 10);
     if (end > item && *end == '-' && end[1]) {
@@ -192,7 +190,8 @@ static bool is_chosen(const tc_job *job, const module *self, int64_t repeat, con
     }
     int64_t index = tc_layer_index(self->graph, self->block, repeat), first, last;
     for (size_t i = 0; i < json_array_size(job->lora_layers); i++) {
-        if (read_range(&first, &last, item_at(job->lora_layers, i)) && first <= index && index <= last) {
+        if (tc_read_layer_range(&first, &last, tc_list_item(job->lora_layers, i)) && first <= index &&
+            index <= last) {
             return true;
         }
     }
@@ -286,7 +285,7 @@ static uint64_t question(const tc_job *job, const module *self) {
                : hash;
     for (size_t i = 0; i < TC_COUNT_OF(all); i++) {
         for (size_t j = 0, count = all[i] ? json_array_size(all[i]) : 0; j < count; j++) {
-            hash = mix_text(mix(hash, i), item_at(all[i], j));
+            hash = mix_text(mix(hash, i), tc_list_item(all[i], j));
         }
     }
     const char *key;
@@ -347,7 +346,7 @@ static module module_of(const tc_graph *graph, const tc_op *op) {
     return self;
 }
 
-static bool trains_everything(const tc_job *job) {
+bool tc_trains_everything(const tc_job *job) {
     return job->lora_rank == 0 && !job->frozen && !job->unfrozen && !chooses_layers(job);
 }
 
@@ -355,7 +354,7 @@ tc_tuning tc_tuning_of(const tc_job *job, const tc_graph *graph, const tc_op *op
     if (op->weight_count == 0) {
         return (tc_tuning){0};
     }
-    if (trains_everything(job)) {
+    if (tc_trains_everything(job)) {
         double trained = !graph->weights[op->weights[0]].frozen;
         return (tc_tuning){.trained = trained, .reached = trained};
     }
@@ -382,7 +381,7 @@ static module idle_module(const tc_graph *graph, const tc_weight *weight) {
 
 tc_tuning tc_idle_tuning(const tc_job *job, const tc_graph *graph, const tc_weight *weight) {
     module self = idle_module(graph, weight);
-    return trains_everything(job) ? (tc_tuning){.trained = !weight->frozen} : recall(job, &self);
+    return tc_trains_everything(job) ? (tc_tuning){.trained = !weight->frozen} : recall(job, &self);
 }
 
 static bool names(const char *item, bool target, const module *self) {
@@ -398,7 +397,7 @@ static bool names(const char *item, bool target, const module *self) {
     return false;
 }
 
-static bool matches_any(const tc_graph *graph, const char *item, bool target) {
+bool tc_names_a_module(const tc_graph *graph, const char *item, bool target) {
     bool found = false;
     for (const tc_op *op = graph->ops; !found && op < graph->ops + graph->op_count; op++) {
         if (op->weight_count > 0) {
@@ -414,148 +413,9 @@ static bool matches_any(const tc_graph *graph, const char *item, bool target) {
     return found;
 }
 
-static tc_nearest nearest_linear(const tc_graph *graph, const char *item) {
-    tc_nearest nearest = {.wanted = item};
-    for (const tc_op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
-        if (op->kind == TC_OP_LINEAR) {
-            tc_nearest_offer(&nearest, last_part(op->name));
-        }
-    }
-    return nearest;
-}
-
-static void note_unmatched(const json_t *list, const char *key, bool targets, const tc_graph *graph,
-                           json_t *notes) {
-    tc_text absent = {0};
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const char *item = item_at(list, i);
-        if (!tower_named(item) && !matches_any(graph, item, targets)) {
-            tc_text_printf(&absent, "%s%.80s", absent.length ? ", " : "", item);
-        }
-    }
-    if (absent.length > 0) {
-        tc_note(notes, "%s has nothing for these %s, which are left out: %.400s.", graph->name, key,
-                tc_text_string(&absent));
-    }
-    tc_text_free(&absent);
-}
-
-void tc_lora_note(const tc_job *job, const tc_graph *graph, json_t *notes) {
-    if (!notes) {
-        return;
-    }
-    note_unmatched(job->lora_targets, "lora_targets", true, graph, notes);
-    note_unmatched(job->modules_to_save, "modules_to_save", false, graph, notes);
-    note_unmatched(job->frozen, "names in frozen", false, graph, notes);
-    note_unmatched(job->unfrozen, "names in unfrozen", false, graph, notes);
-    for (const tc_op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
-        if (op->kind == TC_OP_LINEAR && op->linear.experts > 0 && !job->lora_experts &&
-            tc_tuning_of(job, graph, op).adapted > 0) {
-            tc_note_default(notes, "lora_experts",
-                            "Every expert gets adapters, as peft gives them for these targets; lora_experts "
-                            "false leaves them out.");
-        }
-    }
-}
-
-static tc_status check_patterns(const json_t *list, const char *key, tc_error *err) {
-    for (size_t i = 0; list && i < json_array_size(list); i++) {
-        if (tc_is_pattern(item_at(list, i))) {
-            TC_TRY(tc_check_pattern(item_at(list, i), key, err));
-        }
-    }
-    return TC_OK;
-}
-
-static tc_status check_ranks(json_t *ranks, tc_error *err) {
-    enum { MOST_RANK = 65536 };
-    const char *key;
-    json_t *rank;
-    if (ranks && !json_is_object(ranks)) {
-        return tc_bad_input(err, "lora_ranks must give modules' ranks, such as {\"q_proj\": 8}");
-    }
-    json_object_foreach(ranks, key, rank) {
-        if (json_integer_value(rank) < 1 || json_integer_value(rank) > MOST_RANK) {
-            return tc_bad_input(err, "lora_ranks: %.80s must be a whole number from 1 to %d", key, MOST_RANK);
-        }
-        TC_TRY(tc_is_pattern(key) ? tc_check_pattern(key, "lora_ranks", err) : TC_OK);
-    }
-    return TC_OK;
-}
-
-static tc_status check_keys(const tc_job *job, tc_error *err) {
-    const char *needy = job->lora_targets      ? "lora_targets"
-                        : job->lora_exclude    ? "lora_exclude"
-                        : job->lora_layers     ? "lora_layers"
-                        : job->lora_ranks      ? "lora_ranks"
-                        : job->lora_experts    ? "lora_experts"
-                        : job->modules_to_save ? "modules_to_save"
-                        : job->dora            ? "dora"
-                                               : NULL;
-    if (needy && job->lora_rank == 0) {
-        return tc_bad_input(err, "%s needs lora_rank; add one, such as 16", needy);
-    }
-    for (size_t i = 0; i < json_array_size(job->lora_layers); i++) {
-        int64_t first, last;
-        if (!read_range(&first, &last, item_at(job->lora_layers, i))) {
-            return tc_bad_input(err, "lora_layers: \"%.40s\" is not an index or a range, such as 3 or 0-7",
-                                item_at(job->lora_layers, i));
-        }
-    }
-    TC_TRY(check_patterns(job->lora_targets, "lora_targets", err));
-    TC_TRY(check_patterns(job->lora_exclude, "lora_exclude", err));
-    TC_TRY(check_patterns(job->modules_to_save, "modules_to_save", err));
-    TC_TRY(check_patterns(job->frozen, "frozen", err));
-    TC_TRY(check_patterns(job->unfrozen, "unfrozen", err));
-    return check_ranks(job->lora_ranks, err);
-}
-
-static tc_status refuse_idle(const tc_job *job, const tc_graph *graph, tc_error *err) {
-    const char *target = job->lora_targets ? item_at(job->lora_targets, 0) : all_linear;
-    if (job->lora_rank == 0) {
-        return tc_bad_input(err, "%s leaves nothing of %s to train; `traincast describe` lists its modules",
-                            job->unfrozen ? "unfrozen"
-                            : job->frozen ? "frozen"
-                                          : "the choice of layers",
-                            graph->name);
-    }
-    if (matches_any(graph, target, true)) {
-        return tc_bad_input(
-            err,
-            "no module of %s is left for an adapter, once the chosen layers, lora_exclude and "
-            "frozen are applied; `traincast describe` lists its modules",
-            graph->name);
-    }
-    tc_nearest nearest = nearest_linear(graph, target);
-    if (!nearest.best || strcmp(target, all_linear) == 0) {
-        return tc_bad_input(
-            err, "lora_rank: %s has no linear layer to adapt but its head, if any; leave lora_rank out",
-            graph->name);
-    }
-    return tc_bad_input(
-        err,
-        "lora_targets: %s has no linear layer \"%.120s\"%s (`traincast describe` lists them), or "
-        "give all-linear",
-        graph->name, target, tc_nearest_hint(&nearest).text);
-}
-
-tc_status tc_lora_check(const tc_job *job, const tc_graph *graph, tc_error *err) {
-    TC_TRY(check_keys(job, err));
-    if (trains_everything(job)) {
-        return TC_OK;
-    }
-    for (const tc_op *op = graph->ops; op < graph->ops + graph->op_count; op++) {
-        tc_tuning tuning = tc_tuning_of(job, graph, op);
-        if ((job->lora_rank > 0 ? tuning.adapted : tuning.trained) > 0) {
-            return TC_OK;
-        }
-    }
-    return refuse_idle(job, graph, err);
-}
-
 tc_status tc_trainable_params(double *out, const tc_graph *graph, const tc_job *job, tc_error *err) {
     TC_TRY(tc_lora_check(job, graph, err));
-    if (trains_everything(job)) {
+    if (tc_trains_everything(job)) {
         *out = tc_graph_counts(graph).trainable_params;
         return TC_OK;
     }
