@@ -47,7 +47,7 @@ ANSWERS = [
     ("prices reset", ""),
 ]
 # Their keys are the user's own, or depend on the machine or on the fit.
-OPAQUE = {"job", "coefficients", "gpus", "frameworks", "python"}
+OPAQUE = {"job", "change", "coefficients", "teams", "gpus", "frameworks", "python"}
 
 
 def keys_of(value, prefix):

@@ -41,7 +41,7 @@ def by_network(results, key):
 
 @pytest.mark.filterwarnings("ignore")
 def test_every_format_gives_the_same_counts_and_time(jobs):
-    described = answers("describe", jobs)
+    described = answers("describe", jobs, "--trust-code")
     for name, params in by_network(described, "params").items():
         own = sum(parameter.numel() for parameter in getattr(twins, name)().parameters())
         assert params == dict.fromkeys(FORMATS, own), name
@@ -52,6 +52,6 @@ def test_every_format_gives_the_same_counts_and_time(jobs):
         ("H100", 32, "amp-bf16"),
         ("H100", 4096, "amp-bf16"),
     ):
-        flags = "--device", device, "--batch-size", batch_size, "--precision", precision
+        flags = "--device", device, "--batch-size", batch_size, "--precision", precision, "--trust-code"
         for name, times in by_network(answers("estimate", jobs, *flags), "step_s").items():
             assert max(times.values()) <= 1.05 * min(times.values()), (name, flags, times)
