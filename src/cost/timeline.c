@@ -352,7 +352,7 @@ static void sum_up(tc_time *out, const whole_step *whole, const tc_step *step, c
     out->total_s = out->steps * out->step_s + out->setup_s + job->overhead_s;
     double busy =
         (part_s[TC_TIME_COMPUTE] + part_s[TC_TIME_RECOMPUTE] + part_s[TC_TIME_OPTIMIZER]) / out->step_s;
-    double draw_w = scenario->device->power_w * (busy * c->busy_power + (1 - busy) * c->idle_power);
+    double draw_w = scenario->device->rated_w * (busy * c->busy_power + (1 - busy) * c->idle_power);
     out->power_w =
         (double)job->devices * (job->power_limit_w > 0 ? fmin(draw_w, job->power_limit_w) : draw_w);
 }

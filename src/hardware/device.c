@@ -88,7 +88,11 @@ static void set_processors(tc_device *device, const tc_sheet *sheet, json_t *not
                                                                         : sheet->l2_mib) *
         TC_GIB / 1024;
     device->power_w = isnan(sheet->tdp_w) ? USUAL_POWER_W : sheet->tdp_w;
-    if (isnan(sheet->tdp_w)) {
+    /* A Mac draws a small and unpublished part of a card's power. */
+    device->rated_w = device->design.library == TC_METAL ? sheet->tdp_w : device->power_w;
+    if (isnan(device->rated_w)) {
+        tc_note(notes, "%s states no tdp_w, so its energy is not known.", device->name);
+    } else if (isnan(sheet->tdp_w)) {
         tc_note(notes, "%s states no tdp_w; %.0f W is assumed.", device->name, device->power_w);
     }
 }

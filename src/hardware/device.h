@@ -19,6 +19,7 @@ typedef struct tc_device {
     double bandwidth;                 /* of that memory */
     double cache_bytes;               /* of the L2; 0 if unknown */
     double power_w;
+    double rated_w; /* the same, but NaN where nothing is known of what it draws */
     const char *link;
     double link_rate;             /* to a peer, one way */
     double host_rate;             /* to the host, one way */

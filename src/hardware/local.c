@@ -234,6 +234,7 @@ tc_device tc_cpu_device(const tc_cpu *cpu) {
                        .memory_bytes = cpu->memory_bytes,
                        .bandwidth = bandwidth,
                        .power_w = core_power_w * cpu->threads,
+                       .rated_w = core_power_w * cpu->threads,
                        .link = "shared memory",
                        .link_rate = core_bandwidth / 4,
                        .host_rate = bandwidth};

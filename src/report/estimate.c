@@ -243,9 +243,10 @@ static void show_cost(tc_page *page, const json_t *result) {
     }
     tc_text_free(&offer);
     if (!isnan(number(result, "gpu_hours"))) {
+        double kwh = number(result, "energy_kwh");
         tc_page_line(page, "Uses    ", "%s GPU-hours, %s kWh",
                      tc_format_number(number(result, "gpu_hours")).text,
-                     tc_format_number(number(result, "energy_kwh")).text);
+                     isnan(kwh) ? "unknown" : tc_format_number(kwh).text);
     }
 }
 

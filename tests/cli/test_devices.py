@@ -148,3 +148,9 @@ def test_a_mac_has_the_memory_that_its_name_gives():
     assert [(row["sm_count"], row["memory_gib"]) for row in rows] == list(names.values())
     assert any("128 GB of memory" in note for note in rows[0]["assumptions"])
     assert "only with 40 GPU cores" in refusal("devices", "M4 Max 32-core")
+
+
+def test_a_mac_is_not_given_a_cards_energy():
+    job = ("resnet50", "--steps", 100, "--device")
+    assert answer("estimate", *job, "M4 Max")["energy_kwh"] is None
+    assert answer("estimate", *job, "L4")["energy_kwh"] > 0
