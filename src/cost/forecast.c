@@ -97,9 +97,11 @@ static tc_status choose_batch(tc_scenario *scenario, json_t *notes, tc_error *er
     tc_job *job = &scenario->job;
     int64_t most = 0, usual = scenario->device->vendor == TC_VENDOR_CPU ? USUAL_CPU_SAMPLES : USUAL_SAMPLES;
     job->batch_size = 1;
-    TC_TRY(tc_forecast_max_batch(&most, scenario, true, err));
-    while (2 * job->batch_size <= (most < usual ? most : usual) &&
-           2 * job->batch_size * scenario->graph->tokens <= USUAL_TOKENS) {
+    tc_footprint footprint = {0};
+    tc_status status = tc_footprint_max_batch(&most, &footprint, scenario, true, usual, err);
+    tc_footprint_free(&footprint);
+    TC_TRY(status);
+    while (2 * job->batch_size <= most && 2 * job->batch_size * scenario->graph->tokens <= USUAL_TOKENS) {
         job->batch_size *= 2;
     }
     tc_note_default(notes, "batch_size", "batch_size is %lld%s.", (long long)job->batch_size,

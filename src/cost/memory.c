@@ -102,8 +102,8 @@ typedef struct {
 static fullness fullest(const tc_step *step, const tc_scenario *scenario, double batch) {
     const tc_calibration *c = scenario->calibration;
     double outside = tc_outside_bytes(&step->runtime, scenario), capacity = tc_usable_bytes(scenario->device);
-    fullness most = {0};
     tc_replay replay = allocated_replay(step, scenario, batch), cached = reserved_replay(replay, c);
+    fullness most = {.replay = replay};
     tc_stage_peak peaks[TC_MOST_STAGES];
     tc_replay_stages(peaks, &replay, cached.weight);
     for (int stage = 0; stage < step->stage_count; stage++, replay.stage++) {

@@ -6,6 +6,7 @@
 #include "cost/memory.h"
 
 #include <math.h>
+#include <string.h>
 
 /* The bounds know the correction of one arrangement; that of another is taken to be within this factor. */
 #define CORRECTION_ALLOWANCE 3.0
@@ -14,6 +15,12 @@
 #define WORTH_SHARDING 1.02
 
 enum { MOST_PASSES = 1000000 }; /* the largest grad_accum that a job may have */
+
+/* One lowering serves all the micro-batches of a layout. */
+typedef struct {
+    tc_job job; /* without batch_size and grad_accum */
+    tc_footprint footprint;
+} lowered_layout;
 
 typedef struct {
     tc_ranking *ranking;
@@ -28,6 +35,7 @@ typedef struct {
     bool prunes;
     bool corrected; /* by the user's records, in a way that depends on the arrangement */
 
+    lowered_layout lowered[TC_RECOMPUTE_FULL + 1]; /* the latest, for each way to recompute */
     tc_plan trial;
     size_t too_big_in_chunks;       /* so many of the ways to recompute, for the trial's micro-batch */
     tc_plan fastest, fastest_roomy; /* their fleets are zeroed until one fits */
@@ -86,9 +94,23 @@ static bool resolve(arranger *self, tc_scenario *scenario) {
     return runs;
 }
 
+static tc_footprint *footprint_of(arranger *self, const tc_scenario *scenario) {
+    lowered_layout *last = &self->lowered[scenario->job.recompute];
+    tc_job job;
+    memcpy(&job, &scenario->job, sizeof job);
+    job.batch_size = job.grad_accum = 0;
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a false difference costs only a lowering */
+    if (memcmp(&job, &last->job, sizeof job) != 0) {
+        tc_footprint_free(&last->footprint);
+        memcpy(&last->job, &job, sizeof job);
+    }
+    return &last->footprint;
+}
+
 static fit weigh(arranger *self, const tc_scenario *scenario) {
     tc_plan *trial = &self->trial;
-    if ((self->status = tc_forecast_memory(&trial->memory, scenario, self->err)) != TC_OK) {
+    self->status = tc_footprint_memory(&trial->memory, footprint_of(self, scenario), scenario, self->err);
+    if (self->status != TC_OK) {
         return CANNOT_RUN;
     }
     if (!trial->memory.fits || (trial->memory.tight && self->problem->roomy_only)) {
@@ -330,6 +352,9 @@ tc_status tc_arrange_fleet(tc_ranking *ranking, const tc_space *space, tc_bounds
                      .err = err};
     if (measure_work(&self) && could_matter(&self, self.work.least_step_s)) {
         try_degrees(&self);
+    }
+    for (size_t i = 0; i < TC_COUNT_OF(self.lowered); i++) {
+        tc_footprint_free(&self.lowered[i].footprint);
     }
     TC_TRY(self.status);
     if (self.fastest_roomy.fleet.base) {

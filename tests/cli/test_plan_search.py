@@ -146,3 +146,15 @@ def test_bounds_change_no_answer(seed, tmp_path):
     quick, whole = answer("plan", *words), answer("plan", *words, "--exhaustive")
     assert outcomes(quick) == outcomes(whole)
     assert quick["considered"] <= 1.1 * whole["considered"]  # it also probes the leanest layouts
+
+
+@pytest.mark.parametrize("limits", [[], ["--minimize=time"]])
+@pytest.mark.parametrize("model", ["llama-3.2-1b", "qwen2.5-0.5b", "smollm2-135m"])
+def test_no_pipeline_is_missed_where_the_head_outweighs_a_stage(model, limits, tmp_path):
+    prices = tmp_path / "offers.csv"
+    prices.write_text("device,count,usd_hour,network_gbps\nA10G,1,1,2\n")
+    keys = {"seq_len": 512, "steps": 10**5, "global_batch": 16, "max_devices": 16, "framework": "megatron"}
+    words = [model, *flags(keys | {"prices": prices}), *limits]
+    quick, whole = answer("plan", *words), answer("plan", *words, "--exhaustive")
+    assert outcomes(quick) == outcomes(whole)
+    assert any(plan["job"].get("pipeline_parallel", 1) > 1 for plan in whole["plans"])
