@@ -14,9 +14,11 @@ def flags_of(job):
 
 def test_every_way_of_asking_gives_the_same_json(tmp_path):
     jobs = random_jobs(40, seed=11)
-    for job, expected in zip(jobs, answers("estimate", jobs), strict=True):
+    for job, line in zip(jobs, answers("estimate", jobs), strict=True):
         (tmp_path / "job.json").write_text(json.dumps(job))
-        assert answer("estimate", *flags_of(job)) == expected
+        expected = answer("estimate", *flags_of(job))
+        # --jobs leaves out the sensitivity, which takes several more forecasts.
+        assert {key: value for key, value in expected.items() if key != "sensitivity"} == line
         assert answer("estimate", "--job", tmp_path / "job.json") == expected
         assert traincast.estimate(**job) == expected
         # An answer's own job leaves nothing to assume, and so gives the same figures.
