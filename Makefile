@@ -4,8 +4,9 @@ VENV ?= .venv
 CPUS ?= $(shell getconf _NPROCESSORS_ONLN)
 CMAKE_FLAGS ?=
 COVERAGE_BUILD ?= build-coverage
-# A file's tests stay on one worker, so that its Slurm, browser or models start once.
-PYTEST = TRAINCAST_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -m pytest -q --numprocesses $(CPUS) --dist loadfile
+PYTEST = TRAINCAST_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -m pytest -q
+# A worker for each core, with one thread. A file's tests stay on one worker, so that its fixtures are made once.
+PARALLEL_PYTEST = OMP_NUM_THREADS=1 $(PYTEST) --numprocesses $(CPUS) --dist loadfile
 
 .PHONY: all demo test test-build test-reference test-frameworks test-system coverage bench calibration gpu-pack install clean
 
@@ -30,14 +31,15 @@ $(VENV)/%.installed: requirements/%.txt
 test: test-build
 	@$(MAKE) --no-print-directory -s $(VENV)/test.installed
 	cd $(BUILD) && ctest --output-on-failure --parallel $(CPUS)
-	$(PYTEST) tests/cli
+	$(PARALLEL_PYTEST) tests/cli
 
 test-reference: test-build $(VENV)/test.installed $(VENV)/frameworks.installed
-	$(PYTEST) tests/reference
+	$(PARALLEL_PYTEST) tests/reference
 
 test-frameworks: test-build $(VENV)/test.installed $(VENV)/frameworks.installed
-	$(PYTEST) tests/frameworks
+	$(PARALLEL_PYTEST) tests/frameworks
 
+# One at a time: jobs under Slurm must keep the pace of their pilot.
 test-system: test-build $(VENV)/test.installed $(VENV)/frameworks.installed
 	$(PYTEST) tests/system
 
