@@ -31,6 +31,7 @@ def test_checkpointing_stops_at_the_last_saved_tensor(family):
     )
     # In fp32 the products take nearly all the time. PyTorch 2.0 could not yet stop early.
     job = {"model": config.to_dict(), "device": "A100", "precision": "fp32", "seq_len": 256, "batch_size": 32}
+    job["trainer"] = "plain"  # transformers of that age asks for the reentrant kind
     old, new = (
         result["breakdown"]["time"]["recompute_s"]
         for result in answers(
