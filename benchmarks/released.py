@@ -39,7 +39,7 @@ def released_command() -> Path:
 def time_once(command: Path, arguments: Sequence[str], environment: dict[str, str]) -> Timing:
     silence = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     start = time.perf_counter()
-    child = os.posix_spawn(command, [command, *arguments], environment, file_actions=silence)
+    child = os.posix_spawn(command, [str(command), *arguments], environment, file_actions=silence)
     _, status, usage = os.wait4(child, 0)
     wall_s = time.perf_counter() - start
     if status != 0:
