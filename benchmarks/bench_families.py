@@ -4,7 +4,8 @@ import json
 import statistics
 import subprocess
 
-from bench_estimate import TRAINCAST, seconds
+from command import seconds
+from released import CURRENT
 
 
 def milliseconds(model: str) -> float:
@@ -14,7 +15,7 @@ def milliseconds(model: str) -> float:
 
 
 def main() -> None:
-    models = json.loads(subprocess.check_output([TRAINCAST, "models", "--json"]))
+    models = json.loads(subprocess.check_output([CURRENT, "models", "--json"]))
     times = {name: milliseconds(name) for name, model in models.items() if (model["family"] or "").islower()}
     slowest = max(times, key=times.__getitem__)
     print(f"{len(times)} built-in names: median {statistics.median(times.values()):.1f} ms,", end=" ")
