@@ -49,7 +49,7 @@ typedef struct tc_memory {
     double allocated_bytes, reserved_bytes, device_bytes;
     double needed_bytes; /* the least that the job runs in, once the allocator gives up its cache */
     double needed_bytes_low, needed_bytes_high; /* its 80% interval */
-    double uncertain_bytes;                     /* the part of it that is not weights or state */
+    double uncertain_bytes;                     /* the part that is not weights or state; more if in doubt */
     double fit_chance;
     double capacity_bytes; /* what the device really offers */
     double host_bytes;     /* offloaded, for each device */

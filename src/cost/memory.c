@@ -121,7 +121,9 @@ static fullness fullest(const tc_step *step, const tc_scenario *scenario, double
                               peak};
         }
     }
-    most.memory.uncertain_bytes = most.memory.needed_bytes - certain_bytes(&most.replay);
+    most.memory.uncertain_bytes =
+        (most.memory.needed_bytes - certain_bytes(&most.replay)) *
+        (step->runtime.hand_written && step->runtime.uniform ? c->memory_spread_hand_written : 1);
     tc_judge_memory(&most.memory, c);
     return most;
 }
