@@ -4,7 +4,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from bench_estimate import seconds
+from command import seconds
 
 LOGGING = "".join(f"wandb_{i}: {i}\n" for i in range(40))
 CONFIGS = {

@@ -14,6 +14,7 @@ def traincast_home(tmp_path, monkeypatch):
     home = tmp_path / "traincast-home"
     monkeypatch.setenv("TRAINCAST_HOME", str(home))
     monkeypatch.setenv("TRAINCAST_PYTHON", sys.executable)
+    monkeypatch.delenv("COLUMNS", raising=False)  # which pytest-xdist may set
     # A sanitizer's report must not pass for the exit status of bad input.
     monkeypatch.setenv("ASAN_OPTIONS", "exitcode=86")
     monkeypatch.setenv("UBSAN_OPTIONS", "exitcode=86:print_stacktrace=1")

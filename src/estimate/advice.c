@@ -73,7 +73,18 @@ static tc_status shrink_batch(candidate *trial, tc_footprint *footprint, tc_erro
 static tc_status try_levers(candidate *out, const tc_scenario *scenario, unsigned levers, tc_error *err) {
     tc_footprint footprint = {0};
     *out = (candidate){with_levers(scenario, levers)};
-    tc_status status = shrink_batch(out, &footprint, err);
+    /* Sharding and a quantized base bring defaults of their own, which whoever follows the advice gets. */
+    candidate followed = *out;
+    tc_job *job = &followed.scenario.job;
+    job->precision = job->weight_bits > 0 && !TC_JOB_STATES(job, precision) ? 0 : job->precision;
+    if (tc_scenario_complete(&followed.scenario, NULL, NULL) != TC_OK) {
+        return TC_OK;
+    }
+    tc_status status = shrink_batch(&followed, &footprint, err);
+    out->safe = followed.safe;
+    out->needed_bytes = followed.needed_bytes;
+    out->scenario.job.batch_size = job->batch_size;
+    out->scenario.job.grad_accum = job->grad_accum;
     tc_footprint_free(&footprint);
     return status;
 }

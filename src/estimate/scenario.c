@@ -79,6 +79,18 @@ tc_model_args tc_mean_model_args(const tc_job *job, const tc_graph *longest) {
     return args;
 }
 
+/* Packed sequences are over half full on average, so a shorter mean is that of samples not yet packed. */
+static void pack_short_samples(tc_scenario *scenario, json_t *notes) {
+    tc_job *job = &scenario->job;
+    double full = job->mean_seq_len / (double)scenario->graph->tokens;
+    if (job->packing && !job->dataset && full > 0 && full <= 0.5) {
+        tc_note(notes, "Samples of %g tokens are packed into full sequences, which samples then counts.",
+                job->mean_seq_len);
+        job->samples = (int64_t)ceil((double)job->samples * full);
+        job->mean_seq_len = 0;
+    }
+}
+
 static tc_status load_mean_graph(tc_scenario *scenario, tc_session *session, tc_error *err) {
     scenario->mean_graph = scenario->graph;
     if (scenario->job.mean_seq_len == 0) {
@@ -115,6 +127,7 @@ tc_status tc_session_job(tc_scenario *out, tc_session *session, json_t *object, 
     TC_TRY(tc_session_workload(out, session, notes, err));
     tc_notes_merge(notes, out->graph->notes);
     note_unknown_operators(notes, out->graph);
+    pack_short_samples(out, notes);
     return load_mean_graph(out, session, err);
 }
 

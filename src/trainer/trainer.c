@@ -24,7 +24,7 @@ static bool has_value(const tc_job *job, const tc_trainer_setting *setting) {
     case sizeof(unsigned):
         return memcmp(member, &setting->value, sizeof(unsigned)) == 0;
     default:
-        return memcmp(member, &setting->value, sizeof setting->value) == 0;
+        return memcmp(member, &setting->value.count, sizeof(int64_t)) == 0; /* or a number's bits */
     }
 }
 

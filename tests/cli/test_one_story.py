@@ -64,7 +64,8 @@ def test_every_row_of_a_comparison_does_the_same_training(seed):
     )
     rows = answer("estimate", model, *flags.split())["estimates"]
     (work,) = {(row["global_batch"], row["steps"], row["job"]["optimizer"]) for row in rows}
-    assert work[0] == answer("estimate", model, *flags.split(), "--device", "B200")["global_batch"]
+    roomiest = max(rows, key=lambda row: row["memory_capacity_bytes"])["device"]
+    assert work[0] == answer("estimate", model, *flags.split(), "--device", roomiest)["global_batch"]
 
 
 def test_a_comparison_folds_away_what_does_not_fit():
@@ -178,3 +179,23 @@ def test_no_forecast_passes_the_peak_however_it_is_corrected(seed, tmp_path):
 def test_a_config_is_not_sharded_for_a_trifle():
     words = ("plan", ROOT / "examples/qlora.yml", "--device", "L4", "--devices", 2)
     assert answer(*words, cwd=ROOT)["plans"][0]["job"]["zero"] == 0
+
+
+@pytest.mark.parametrize("trainer", ["transformers", "trl", "plain", "torchtune"])
+@pytest.mark.parametrize("model", ["llama-3.1-8b", "qwen2.5-7b", "qwen2.5-32b"])
+def test_advice_states_the_memory_that_following_it_takes(model, trainer):
+    job = {"model": model, "trainer": trainer, "device": "L4", "batch_size": 2}
+    advice = answers("estimate", [job])[0]["advice"]
+    followed = answers("estimate", [job | remedy["change"] for remedy in advice])
+    assert advice and [one["memory_needed_bytes"] for one in followed] == [
+        pytest.approx(remedy["memory_bytes"], rel=0.01) for remedy in advice
+    ]
+
+
+def test_short_samples_are_packed_without_a_data_set():
+    job = {"model": "llama-3.2-1b", "device": "H100", "seq_len": 4096, "batch_size": 2, "packing": True}
+    short, packed = answers(
+        "estimate", [job | {"samples": 64000, "mean_seq_len": 128}, job | {"samples": 2000}]
+    )
+    assert (short["steps"], short["step_s"]) == (1000, packed["step_s"])
+    assert answers("estimate", [short["job"]])[0]["total_s"] == short["total_s"]

@@ -297,7 +297,10 @@ static void note_lacking_data(const json_t *job, const tc_settings *settings, js
     const char *missing = fact(settings, "_missing_dataset");
     const json_t *epochs = tc_settings_get(settings, "epochs");
     if (*missing && !has(job, "dataset") && !has(job, "mean_seq_len")) {
-        tc_note(notes, "The data set %.200s is not on this machine; give a copy as --dataset.", missing);
+        tc_note(notes,
+                "The data set %.200s is not on this machine; give a copy as --dataset, or --samples and "
+                "--mean-seq-len.",
+                missing);
     }
     if (epochs && !has(job, "epochs") && !has(job, "steps") && !has(job, "tokens")) {
         tc_note(notes, "The run is %g epoch%s, so its length also needs samples, the size of the data set.",
