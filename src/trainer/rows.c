@@ -155,6 +155,12 @@ static tc_status read_row(tc_trainer_row **out, tc_trainers *trainers, json_t *j
     TC_TRY(read_version(&version, json, "version", err));
     TC_TRY(read_version(&row->before, json, "before", err));
     TC_TRY(read_version(&row->before_framework, json, "before_framework", err));
+    /* Memory is lowered once for every batch. */
+    if (tc_json_at(json, "when.batch_size") || tc_json_at(json, "unless.batch_size") ||
+        tc_json_at(json, "when.grad_accum") || tc_json_at(json, "unless.grad_accum")) {
+        return tc_bad_input(err,
+                            "a trainer's habits cannot depend on batch_size or grad_accum; leave it out");
+    }
     TC_TRY(read_settings(&row->when, arena, json, "when", true, err));
     TC_TRY(read_settings(&row->unless, arena, json, "unless", true, err));
     TC_TRY(read_settings(&row->traits, arena, json, "traits", false, err));

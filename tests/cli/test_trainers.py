@@ -303,3 +303,8 @@ def test_the_step_can_be_seen(tmp_path):
     )
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in itertools.pairwise(kernels))
     assert "Bound by" in run(*words, "--explain").stdout
+
+
+def test_habits_cannot_depend_on_the_batch():
+    row = '{"name": "ours", "like": "plain", "when": {"batch_size": 2}, "traits": {"update": "fused"}}'
+    assert "cannot depend" in refusal("estimate", "gpt2", "--device", "L4", "--trainer", row)
