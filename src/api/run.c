@@ -61,6 +61,13 @@ static tc_status check_arguments(const tc_call *call, tc_error *err) {
         return tc_fail(err, TC_BAD_USAGE, "%s needs %s", command->info.name, command->info.arguments);
     }
     if (command->most_arguments != TC_ANY_NUMBER && count > (size_t)command->most_arguments) {
+        for (size_t i = 0; command->runs_program && !call->request->program && i < count; i++) {
+            if (tc_ends_with(tc_call_argument(call, i), ".py")) {
+                return tc_fail(err, TC_BAD_USAGE,
+                               "%s takes a script's command last, after --, as in `-- python %s`",
+                               command->info.name, tc_call_argument(call, i));
+            }
+        }
         return tc_fail(err, TC_BAD_USAGE, "%s does not expect the argument \"%s\"", command->info.name,
                        tc_call_argument(call, (size_t)command->most_arguments));
     }

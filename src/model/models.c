@@ -5,8 +5,11 @@
 #include "base/notes.h"
 #include "base/random.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define MOST_NAMES_SHOWN 6
 
 json_t *tc_builtin_model_names(void) {
     json_t *names = json_array();
@@ -16,6 +19,52 @@ json_t *tc_builtin_model_names(void) {
         }
     }
     return names;
+}
+
+/* Dashes do not count, and the start may not end within a number: gemma-3-2 does not begin gemma-3-27b. */
+static bool begins(const char *start, const char *name) {
+    for (; *start; start++) {
+        if (*start != '-' && *start != '_') {
+            name += strspn(name, "-_");
+            if (tolower((unsigned char)*start) != tolower((unsigned char)*name++) ||
+                (!start[1] && isdigit((unsigned char)*start) && isdigit((unsigned char)*name))) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* The same with the name's first two words cut to their initials, as in sdxl for stable-diffusion-xl. */
+static bool abbreviates(const char *start, const char *name) {
+    const char *second = strchr(name, '-'), *rest = second ? strchr(second + 1, '-') : NULL;
+    return rest && isalpha((unsigned char)second[1]) && tolower((unsigned char)start[0]) == name[0] &&
+           tolower((unsigned char)start[1]) == second[1] && begins(start + 2, rest);
+}
+
+static void write_suggestions(tc_text *out, const char *name) {
+    json_t *names = tc_builtin_model_names();
+    tc_nearest nearest = {.wanted = name};
+    tc_text begun = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *builtin = json_string_value(json_array_get(names, i));
+        tc_nearest_offer(&nearest, builtin);
+        if (isalpha((unsigned char)*name) && (begins(name, builtin) || abbreviates(name, builtin)) &&
+            count++ < MOST_NAMES_SHOWN) {
+            tc_text_printf(&begun, "%s%s", count > 1 ? ", " : "", builtin);
+        }
+    }
+    if (count == 0) {
+        tc_text_puts(out, tc_nearest_hint(&nearest).text);
+    } else {
+        tc_text_printf(out, "; the nearest %s %s", count > 1 ? "are" : "is", tc_text_string(&begun));
+    }
+    if (count > MOST_NAMES_SHOWN) {
+        tc_text_printf(out, " and %zu more", count - MOST_NAMES_SHOWN);
+    }
+    tc_text_free(&begun);
+    json_decref(names);
 }
 
 static tc_status refuse_name(const char *name, tc_error *err) {
@@ -28,14 +77,11 @@ static tc_status refuse_name(const char *name, tc_error *err) {
     if (strchr(name, '/') || tc_ends_with(name, ".json")) {
         return tc_bad_input(err, "model \"%s\": there is no such file or folder", name);
     }
-    json_t *names = tc_builtin_model_names();
-    tc_nearest nearest = {.wanted = name};
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        tc_nearest_offer(&nearest, json_string_value(json_array_get(names, i)));
-    }
+    tc_text suggestions = {0};
+    write_suggestions(&suggestions, name);
     tc_error_set(err, "model \"%s\" is neither a file nor a built-in name%s (`traincast models` lists them)",
-                 name, tc_nearest_hint(&nearest).text);
-    json_decref(names);
+                 name, tc_text_string(&suggestions));
+    tc_text_free(&suggestions);
     return TC_BAD_INPUT;
 }
 

@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 #define NOTICEABLE 0.05 /* as a log ratio */
+#define LIKELY 0.75     /* the least chance at which a job "should" fit */
 
 static double number(const json_t *result, const char *path) {
     return tc_json_get_number(result, path);
@@ -156,13 +157,17 @@ tc_label tc_format_fit_chance(const json_t *result) {
 
 static void show_fit(tc_page *page, const json_t *result) {
     bool fits = tc_json_get_switch(result, "fits"), tight = tc_json_get_switch(result, "tight");
+    bool likely = number(result, "fit_chance") >= LIKELY;
     double most = number(result, "max_batch_size");
     tc_page_line(page, "Memory  ", "%s: needs %s of %s%s; %s%s",
-                 fits ? (tight ? "tight, but should fit" : "fits")
+                 fits ? (!tight   ? "fits"
+                         : likely ? "tight, but should fit"
+                                  : "tight, but may fit")
                       : (tight ? "tight, and may not fit" : "does not fit"),
                  tc_format_bytes(number(result, "memory_needed_bytes")).text,
                  tc_format_bytes(number(result, "memory_capacity_bytes")).text,
-                 tc_format_fit_chance(result).text, most > 0 ? "the largest batch is " : "no batch fits",
+                 tc_format_fit_chance(result).text,
+                 most > 0 ? "the largest batch is " : "no batch fits as it is set up",
                  most > 0 ? tc_format_integer(most).text : "");
     const json_t *advice = json_object_get(result, "advice"),
                  *swings = json_object_get(result, "sensitivity");
@@ -237,7 +242,13 @@ static void show_cost(tc_page *page, const json_t *result) {
     } else if (json_is_object(json_object_get(result, "as_rented"))) {
         tc_text_clear(&offer);
         tc_write_as_rented(&offer, json_object_get(result, "as_rented"));
-        tc_page_line(page, "Cost    ", "unknown: no offer has such nodes. %s", tc_text_string(&offer));
+        double wanted = number(result, "job.devices_per_node");
+        if (number(result, "as_rented.devices_per_node") < wanted) {
+            tc_page_line(page, "Cost    ", "no offer has %.0f of these GPUs in one machine. %s", wanted,
+                         tc_text_string(&offer));
+        } else {
+            tc_page_line(page, "Cost    ", "no offer has such nodes. %s", tc_text_string(&offer));
+        }
     } else {
         tc_page_line(page, "Cost    ", "unknown; --usd-device-hour gives your own price");
     }

@@ -180,3 +180,38 @@ def test_the_answer_comes_first_and_wraps_to_the_terminal():
 def test_a_key_that_changes_nothing_is_named():
     notes = estimate(averaging_frequency=50)["assumptions"]
     assert "averaging_frequency changes nothing without strategy parameter-averaging." in notes
+
+
+def test_a_job_at_the_edge_of_memory_only_may_fit():
+    edge = estimate(batch_size=estimate()["max_batch_size"])
+    assert edge["fit_chance"] < 0.75
+    assert "tight, but may fit" in run("estimate", "--job", "-", stdin=json.dumps(edge["job"])).stdout
+
+
+def test_no_batch_fits_only_as_the_job_is_set_up():
+    text = run("estimate", "qwen2.5-7b", "--lora", "--gpu", "4090", "--seq-len", 2048).stdout
+    assert "no batch fits as it is set up" in text
+
+
+def test_the_cost_says_why_it_is_that_of_other_machines():
+    text = run("estimate", "resnet50", "--gpu", "4090", "--gpus", 2).stdout
+    assert "Cost    no offer has 2 of these GPUs in one machine. On 2 x " in text
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [("sdxl", "is stable-diffusion-xl "), ("FLUX", "are flux.1-dev, flux.1-schnell "), ("qwen", " more ")],
+)
+def test_a_short_name_gets_the_models_that_it_could_mean(name, hint):
+    assert hint in refusal("estimate", name, "--gpu", "H100")
+
+
+def test_a_script_without_the_two_dashes_gets_them_as_the_remedy():
+    assert "`-- python train.py`" in refusal("estimate", "--gpu", "H100", "python", "train.py", status=2)
+    assert "`-- python train.py`" in refusal("estimate", "train.py", "--gpu", "H100")
+
+
+def test_a_pilot_with_a_gpu_and_no_model_is_told_what_to_leave_out_or_add():
+    message = refusal("pilot", "slurm-1.out", "--epochs", 90, "--gpu", "H100", status=2)
+    assert "leave out --gpu" in message
+    assert "add --model" in message

@@ -65,7 +65,9 @@ static const char *find_misuse(const tc_call *call) {
         return "--log keeps the output of a command that pilot runs; name a log to read without the flag";
     }
     if (!has_model(call) && (json_object_size(call->request->job) > 0 || tc_call_option(call, "from"))) {
-        return "a job's keys describe the pilot to the forecast, which needs --model too";
+        return "leave out --gpu, --batch-size, --from and the like to size the run from the log alone, or "
+               "add "
+               "--model too if they describe the run that was logged";
     }
     return NULL;
 }
