@@ -195,8 +195,8 @@ static const int *read_indexes(trace_reader *reader, const json_t *list, int64_t
         return NULL;
     }
     int *indexes = tc_arena_alloc(&reader->builder->graph->arena, json_array_size(list), sizeof *indexes);
-    for (size_t i = 0; tc_builder_allocated(reader->builder, indexes != NULL) && i < json_array_size(list);
-         i++) {
+    tc_builder_allocated(reader->builder, indexes != NULL);
+    for (size_t i = 0; indexes && i < json_array_size(list); i++) {
         indexes[i] = read_int(reader, "indexes", json_array_get(list, i));
     }
     return indexes;
