@@ -248,13 +248,15 @@ void tc_builder_leave_idle(tc_builder *builder, tc_builder_mark mark) {
         }
         weight->op = TC_NO_OP;
     }
-    for (const tc_op *op = graph->ops + mark.ops; op < graph->ops + graph->op_count; op++) {
+    for (int index = mark.ops; index < graph->op_count; index++) {
+        const tc_op *op = &graph->ops[index];
         for (int i = 0; i < op->input_count; i++) {
             graph->ops[op->inputs[i]].readers--;
         }
     }
     graph->op_count = mark.ops;
-    for (tc_block *block = graph->blocks + mark.blocks; block < graph->blocks + graph->block_count; block++) {
+    for (int index = mark.blocks; index < graph->block_count; index++) {
+        tc_block *block = &graph->blocks[index];
         block->first_op = mark.ops;
         block->op_count = 0;
         block->layer = false;

@@ -26,10 +26,12 @@ bool tc_settings_next_word(tc_settings_word *word, const char **list) {
 
 bool tc_settings_among(const char *word, const char *words, char separator) {
     size_t length = strlen(word);
-    for (const char *at = words; at; at = strchr(at, separator), at += at != NULL) {
+    for (const char *at = words; at;) {
         if (strncasecmp(at, word, length) == 0 && (!at[length] || at[length] == separator)) {
             return true;
         }
+        const char *end = strchr(at, separator);
+        at = end ? end + 1 : NULL;
     }
     return false;
 }
