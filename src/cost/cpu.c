@@ -267,7 +267,8 @@ double tc_cpu_job_setup_s(const tc_calibration *c, const tc_job *job, const tc_g
         setup_s += (double)graph->blocks[op->block].repeat *
                    (op->kind == TC_OP_RECURRENT ? c->cpu_setup_recurrent_ms : c->cpu_setup_op_ms) * MS;
     }
-    for (const tc_weight *weight = graph->weights; weight < graph->weights + graph->weight_count; weight++) {
+    for (const tc_weight *weight = graph->weights; weight && weight < graph->weights + graph->weight_count;
+         weight++) {
         setup_s += (double)weight->copies * ((double)weight->elements * c->cpu_setup_weight_ns * NS +
                                              kernels * c->cpu_setup_update_ms * MS);
     }

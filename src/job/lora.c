@@ -405,8 +405,8 @@ bool tc_names_a_module(const tc_graph *graph, const char *item, bool target) {
             found = names(item, target, &self);
         }
     }
-    for (const tc_weight *weight = graph->weights; !found && weight < graph->weights + graph->weight_count;
-         weight++) {
+    for (const tc_weight *weight = graph->weights;
+         !found && weight && weight < graph->weights + graph->weight_count; weight++) {
         module self = idle_module(graph, weight);
         found = weight->module && names(item, target, &self);
     }
@@ -432,7 +432,8 @@ tc_status tc_trainable_params(double *out, const tc_graph *graph, const tc_job *
             }
         }
     }
-    for (const tc_weight *weight = graph->weights; weight < graph->weights + graph->weight_count; weight++) {
+    for (const tc_weight *weight = graph->weights; weight && weight < graph->weights + graph->weight_count;
+         weight++) {
         if (weight->op == TC_NO_OP) {
             tc_tuning tuning = tc_idle_tuning(job, graph, weight);
             sum += (tuning.trained * (double)weight->elements + tuning.adapted * tuning.params) *

@@ -46,7 +46,8 @@ static size_t outer_module(const char *path) {
 static void add_idle_rows(json_t *rows, const tc_graph *graph) {
     json_t *totals = json_object(), *total;
     const char *name;
-    for (const tc_weight *weight = graph->weights; weight < graph->weights + graph->weight_count; weight++) {
+    for (const tc_weight *weight = graph->weights; weight && weight < graph->weights + graph->weight_count;
+         weight++) {
         if (weight->op == TC_NO_OP && weight->module) {
             size_t length = outer_module(weight->module);
             double before = json_number_value(json_object_getn(totals, weight->module, length));

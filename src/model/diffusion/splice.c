@@ -77,7 +77,7 @@ static int append(splice *at) {
         block.layer = block.layer && !at->frozen_name;
         block.checkpointed = block.checkpointed && !at->frozen_name;
         tc_builder_begin_block(builder, block);
-        for (; weight < part->weights + part->weight_count && weight->block == b; weight++) {
+        for (; weight && weight < part->weights + part->weight_count && weight->block == b; weight++) {
             int index = tc_builder_weight(builder, TC_SHAPE(weight->elements));
             if (index >= 0) {
                 builder->graph->weights[index].frozen = weight->frozen || at->frozen_name;
