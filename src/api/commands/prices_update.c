@@ -1,4 +1,4 @@
-#include "api/command.h"
+#include "api/price_calls.h"
 #include "external/price_update.h"
 #include "report/prices.h"
 
@@ -7,19 +7,12 @@ static const tc_field options[] = {
 
 static tc_status run(tc_call *call, tc_error *err) {
     tc_offers offers = {0};
-    tc_text path = {0};
     tc_status status = tc_fetch_offers(&offers, call->session, tc_call_text(call, "url"), err);
     if (status != TC_OK) {
         tc_error_prefix(err, "the prices are left as they were");
     }
-    status = status == TC_OK ? tc_prices_store(&path, &offers, err) : status;
-    if (status == TC_OK) {
-        status = tc_call_emit(
-            call, json_pack("{sIso}", "offers", (json_int_t)offers.count, "path", tc_json_string(path.data)),
-            err);
-    }
+    status = status == TC_OK ? tc_call_store_prices(call, &offers, err) : status;
     tc_offers_free(&offers);
-    tc_text_free(&path);
     return status;
 }
 
