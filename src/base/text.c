@@ -99,6 +99,11 @@ bool tc_starts_with(const char *text, const char *prefix) {
     return *prefix == '\0';
 }
 
+const char *tc_last_part(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return dot ? dot + 1 : name;
+}
+
 bool tc_ends_with(const char *text, const char *suffix) {
     size_t length = strlen(text), tail = strlen(suffix);
     return length >= tail && strcmp(text + length - tail, suffix) == 0;

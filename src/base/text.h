@@ -30,6 +30,9 @@ void tc_text_free(tc_text *text);
 bool tc_starts_with(const char *text, const char *prefix);
 bool tc_ends_with(const char *text, const char *suffix);
 
+/* What follows the last dot of a dotted name, or all of it. */
+const char *tc_last_part(const char *name);
+
 /* Cuts the spaces from both ends, in place. */
 char *tc_trim(char *text);
 

@@ -27,11 +27,6 @@ const char *tc_list_item(const json_t *list, size_t index) {
     return json_string_value(json_array_get(list, index));
 }
 
-const char *tc_last_part(const char *name) {
-    const char *dot = strrchr(name, '.');
-    return dot ? dot + 1 : name;
-}
-
 static const char *fact(const module *self, const char *key) {
     const char *value = tc_json_get_string(self->graph->facts, key);
     return value ? value : "";

@@ -7,7 +7,6 @@
 #define TC_ALL_LINEAR "all-linear"
 
 const char *tc_list_item(const json_t *list, size_t index);
-const char *tc_last_part(const char *name);
 const char *tc_tower_named(const char *item);
 bool tc_read_layer_range(int64_t *first, int64_t *last, const char *item);
 bool tc_trains_everything(const tc_job *job);

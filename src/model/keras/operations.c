@@ -285,7 +285,7 @@ void tc_build_operation(tc_layer *layer) {
     const char *name = tc_layer_type_name(layer->spec),
                *function = tc_json_get_string(layer->config, "function");
     if (function && tc_ends_with(name, "OpLambda")) {
-        name = strrchr(function, '.') ? strrchr(function, '.') + 1 : function;
+        name = tc_last_part(function);
     }
     for (size_t i = 0; i < TC_COUNT_OF(operations); i++) {
         for (const char *const *known = operations[i].names; *known; known++) {
